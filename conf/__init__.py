@@ -1,0 +1,1 @@
+"""The study file's schema, the presets and deployment examples."""

@@ -1,0 +1,1 @@
+"""The study file's sections, one module an area."""

@@ -1,0 +1,20 @@
+"""The errors that Ceara raises on purpose."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+class CearaError(Exception):
+    """A failure that its message explains in full, so the command line shows no traceback."""
+
+
+class InputError(CearaError):
+    """The user's files or settings are at fault. The message names the file, the place and the mend."""
+
+
+def some_of(names: Iterable[object], most: int = 5) -> str:
+    """The first few names for a message: ``a, b, c and 4 more``."""
+    listed = [str(name) for name in names]
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more

@@ -1,0 +1,1 @@
+"""One stage a file: read tables, call transforms and models, write tables."""

@@ -1,0 +1,1 @@
+"""What several stages share, and the parts of the longer stages."""

@@ -1,0 +1,1 @@
+"""Distributed computations: a panel in, a DataFrame out."""

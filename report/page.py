@@ -1,0 +1,103 @@
+"""What a report is made of. Each area turns its result tables into sections of these parts.
+
+Every string is plain text: the page escapes it, and figures never read it as mathematics.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    from ceara.conf.study import Settings
+
+Filters = Mapping[str, Any]
+Reader = Callable[[str, Sequence[str] | None, Filters | None], pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph. A warning is set apart, for what changes how a result should be read."""
+
+    text: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Facts:
+    """A few headline numbers, each under its label."""
+
+    values: Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A figure. It is also saved as ``<name>.png`` and ``<name>.pdf``; ``name`` may hold users' text."""
+
+    name: str
+    figure: Figure
+    caption: str
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A table that the reader can sort, search and download as ``<name>.csv``.
+
+    Rows keep their order, and those beyond ``report.table_rows`` are left out with a note, so put the best
+    first. ``source`` names the result table that has them all. Headings are the column names with spaces
+    for underscores, unless ``headings`` gives others. Rows join the clone look-up through each of
+    ``clone_columns`` that the frame has.
+    """
+
+    name: str
+    frame: pd.DataFrame
+    caption: str
+    source: str | None = None
+    headings: Mapping[str, str] = field(default_factory=dict)
+    clone_columns: Sequence[str] = ("clone", "female", "male")
+
+
+Part = Text | Facts | Chart | Listing
+
+
+@dataclass(frozen=True)
+class Section:
+    """A titled run of parts.
+
+    ``findings`` are at most two sentences, in a breeder's words, for the report's opening page.
+    """
+
+    title: str
+    parts: Sequence[Part]
+    findings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Results:
+    """A study's settings and result tables, as the sections see them."""
+
+    settings: Settings
+    has: Callable[[str], bool]
+    reader: Reader
+
+    def table(
+        self, name: str, columns: Sequence[str] | None = None, where: Filters | None = None
+    ) -> pd.DataFrame:
+        """Read a table, or only some of it. ``where`` maps a column to a value or a list of values."""
+        return self.reader(name, columns, where)
+
+    @classmethod
+    def of(cls, tables: Mapping[str, pd.DataFrame], settings: Any = None) -> Results:
+        """Results that are already in memory."""
+
+        def read(name: str, columns: Sequence[str] | None, where: Filters | None) -> pd.DataFrame:
+            frame = tables[name]
+            for column, wanted in (where or {}).items():
+                frame = frame[frame[column].isin(wanted if pd.api.types.is_list_like(wanted) else [wanted])]
+            return (frame if columns is None else frame[list(columns)]).reset_index(drop=True).copy()
+
+        return cls(settings, tables.__contains__, read)

@@ -1,0 +1,137 @@
+"""One look for every figure: colours that colour-blind readers can tell apart, and a genome axis.
+
+Figures use matplotlib's object API, never pyplot. Draw and save them inside ``house_style()``, as the report
+does for its sections. Pass ``rasterized=True`` for more than a few thousand points, to keep PDFs small.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+
+from ceara.genome.chromosomes import natural_order
+
+# Okabe and Ito's colours, then three of Paul Tol's for when eight are too few.
+BLUE, ORANGE, GREEN, PINK = "#0072B2", "#E69F00", "#009E73", "#CC79A7"
+SKY, VERMILION, YELLOW, BLACK = "#56B4E9", "#D55E00", "#F0E442", "#222222"
+PALETTE = (BLUE, ORANGE, GREEN, PINK, SKY, VERMILION, YELLOW, BLACK, "#332288", "#999933", "#882255")
+GREY, PALE = "#8A8A8A", "#DDDDDD"
+DONOR, BACKGROUND = VERMILION, BLUE
+SYMBOLS = ("o", "s", "^", "D", "v", "P", "X")
+
+# Donor dosage from 0 to 2. It darkens steadily, so it survives a grey printer; missing is grey.
+DOSAGE_COLOURS = LinearSegmentedColormap.from_list("dosage", ["#FFFDF5", ORANGE, "#5A1A00"]).with_extremes(
+    bad=PALE
+)
+SEQUENTIAL, DIVERGING = "cividis", "PuOr_r"
+
+WIDTH = 9.0
+_SETTINGS: dict[Any, Any] = {
+    "text.parse_math": False,
+    "axes.formatter.use_mathtext": False,
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.axisbelow": True,
+    "font.size": 9,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "lines.linewidth": 1.3,
+    "image.cmap": SEQUENTIAL,
+    "pdf.fonttype": 42,
+}
+
+
+def house_style() -> AbstractContextManager[None]:
+    """Ceara's matplotlib settings for the length of a ``with`` block. Text is never read as mathematics."""
+    return matplotlib.rc_context(_SETTINGS)
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, *, height: float = 3.4, width: float = WIDTH, **options: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure as wide as the page, and its axes row by row. ``options`` go to ``Figure.subplots``."""
+    figure = Figure(figsize=(width, height), layout="constrained")
+    return figure, list(figure.subplots(rows, columns, squeeze=False, **options).ravel())
+
+
+def colours(names: Iterable[Any]) -> dict[Any, str]:
+    """A colour for each distinct name, in order of first appearance."""
+    return {name: PALETTE[i % len(PALETTE)] for i, name in enumerate(dict.fromkeys(names))}
+
+
+def shorten(text: object, most: int = 24) -> str:
+    """A user's name, cut to fit an axis."""
+    name = str(text)
+    return name if len(name) <= most else name[: most - 1] + "…"
+
+
+def log_axis(axes: Axes, which: str = "y") -> None:
+    """A logarithmic axis with plain labels; matplotlib's own labels need mathtext, which is off."""
+    (axes.set_yscale if which == "y" else axes.set_xscale)("log")
+    axis = axes.yaxis if which == "y" else axes.xaxis
+    axis.set_major_formatter(lambda value, _: f"{value:,.10g}")
+    axis.set_minor_formatter(lambda value, _: "")
+
+
+@dataclass(frozen=True)
+class GenomeAxis:
+    """Chromosomes laid end to end, in base pairs and natural order."""
+
+    lengths: dict[str, int]
+    offsets: dict[str, int]
+
+    @classmethod
+    def covering(cls, chrom: Iterable[str], pos: Iterable[int]) -> GenomeAxis:
+        """The shortest axis that holds every given position."""
+        ends = pd.Series(np.asarray(pos)).groupby(np.asarray(chrom)).max()
+        lengths = {str(name): int(ends[name]) for name in sorted(ends.index, key=natural_order)}
+        starts = np.cumsum([0, *lengths.values()])
+        return cls(lengths, {name: int(start) for name, start in zip(lengths, starts, strict=False)})
+
+    @property
+    def length(self) -> int:
+        return sum(self.lengths.values())
+
+    def x(self, chrom: Any, pos: Any) -> Any:
+        """Where positions fall; ``chrom`` is one name or one for each. NaN for a chromosome off the axis."""
+        if isinstance(chrom, str):
+            return self.offsets.get(chrom, np.nan) + np.asarray(pos, dtype=float)
+        return pd.Series(np.asarray(chrom)).map(self.offsets).to_numpy(float) + np.asarray(pos, dtype=float)
+
+    def alternate(self, chrom: Iterable[str], pair: tuple[str, str] = (BLUE, SKY)) -> np.ndarray:
+        """One colour for each point, changing from a chromosome to the next."""
+        by_name = {name: pair[i % 2] for i, name in enumerate(self.lengths)}
+        return pd.Series(np.asarray(chrom)).map(by_name).to_numpy()
+
+    def draw(self, axes: Axes, *, label: bool = True) -> None:
+        """Set the x axis: chromosome names and borders, or megabases when there is one chromosome."""
+        axes.set_xlim(0, max(self.length, 1))
+        if len(self.lengths) == 1:
+            axes.xaxis.set_major_formatter(lambda value, _: f"{value / 1e6:g}")
+            axes.set_xlabel(f"Position on {shorten(next(iter(self.lengths)))} (Mb)" if label else "")
+            return
+        # Small scaffolds would bury the chromosomes under their names.
+        named = [name for name, length in self.lengths.items() if length >= self.length / 80]
+        for name in named[1:]:
+            axes.axvline(self.offsets[name], color=GREY, linewidth=0.4)
+        crowded = sum(len(name) + 1 for name in named) > 90
+        axes.set_xticks(
+            [self.offsets[name] + self.lengths[name] / 2 for name in named],
+            [shorten(name, 14) for name in named],
+            rotation=90 if crowded else 0,
+        )
+        axes.tick_params(axis="x", length=0)
+        axes.set_xlabel("Chromosome" if label else "")

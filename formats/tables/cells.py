@@ -1,0 +1,75 @@
+"""What one cell means: clean text, a missing value, or a number in either decimal convention."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+# Stricter than for numbers, and case matters: "Nan" and "None" may be clones.
+MISSING_NAMES = frozenset(
+    {"", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", ".", "-", "#N/A", "#VALUE!", "#REF!"}
+)
+_MISSING_WORDS = frozenset(
+    {"", "na", "n/a", "n.a.", "<na>", "nan", "null", "none", "missing", "nd", "n.d.", "\\n"}
+    | {".", "-", "--", "?", "*"}
+)
+_SPREADSHEET_ERROR = re.compile(r"#[^\W\d][\w/.]*[!?]?|Err:\d{3}")
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
+_DASHES = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"))
+_PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_GROUPED = {
+    # By decimal mark: digits grouped by the other mark, a space or an apostrophe.
+    ".": re.compile(r"[+-]?[1-9][0-9]{0,2}([, '’])(?:[0-9]{2,3}\1)*[0-9]{3}(\.[0-9]*)?"),
+    ",": re.compile(r"[+-]?[1-9][0-9]{0,2}([. '’])(?:[0-9]{3}\1)*[0-9]{3}(,[0-9]*)?"),
+}
+
+
+def clean_text(cell: str) -> str:
+    """The cell without invisible characters or stray spaces, and with accents composed."""
+    if not (cell.isascii() and cell.isprintable()):
+        cell = unicodedata.normalize("NFC", _INVISIBLE.sub("", cell))
+    cell = " ".join(cell.split())
+    if cell.startswith('="') and cell.endswith('"'):  # How exporters keep 007 from becoming 7 in Excel.
+        return cell[2:-1]
+    return cell
+
+
+def column_key(name: str) -> str:
+    """What two spellings of a header share: ``Plot Number``, ``plot_number`` and ``plotNumber`` are one."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return "".join(character for character in folded if character.isalnum())
+
+
+def plain_digits(cell: str) -> str:
+    """Full-width digits and typographic minus signs as ASCII."""
+    if cell.isascii():
+        return cell
+    # NFKC would also turn a footnote mark into a digit.
+    if any(unicodedata.category(character) == "No" for character in cell):
+        return cell
+    return unicodedata.normalize("NFKC", cell).translate(_DASHES)
+
+
+def is_missing_number(cell: str) -> bool:
+    return cell.casefold() in _MISSING_WORDS or _SPREADSHEET_ERROR.fullmatch(cell) is not None
+
+
+def parse_number(cell: str, decimal: str) -> float | None:
+    """The finite number that the cell spells when its decimal mark is ``decimal``, or None."""
+    grouped = _GROUPED[decimal].fullmatch(cell)
+    if grouped:
+        cell = cell.replace(grouped.group(1), "")
+    if decimal == ",":
+        if "." in cell:
+            return None
+        cell = cell.replace(",", ".")
+    if not _PLAIN_NUMBER.fullmatch(cell):
+        return None
+    value = float(cell)
+    return value if abs(value) != float("inf") else None
+
+
+def decimal_mark(cell: str) -> str | None:
+    """The decimal mark that the cell proves: ``,`` for 1,5 and for 1.234,5; None for 12 and for 1,234."""
+    marks = [mark for mark in ".," if parse_number(cell, mark) is not None]
+    return marks[0] if len(marks) == 1 else None

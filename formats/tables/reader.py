@@ -1,0 +1,220 @@
+"""``read_table``: any user's table as text cells, with the line that each row came from."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+
+from ceara.formats.tables.cells import clean_text, column_key
+from ceara.formats.tables.header import (
+    HEAD_ROWS,
+    Header,
+    Wanted,
+    choose_separator,
+    find_header,
+    head_of,
+    tassel_header,
+)
+from ceara.formats.tables.table import TextTable
+from ceara.formats.tables.text import WHITESPACE, Row, decode_text, read_bytes, split_rows
+from ceara.formats.tables.workbook import is_workbook, open_sheets
+from ceara.genome.errors import InputError, some_of
+
+MAX_COLUMNS = 100_000
+_CELLS_AT_ONCE = 100_000
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|overall)( ?\(.*\))?:?", flags=re.IGNORECASE)
+
+
+def read_table(
+    path: str,
+    required: Sequence[str] = (),
+    *,
+    synonyms: Mapping[str, Sequence[str]] | None = None,
+    headerless: Sequence[str] | Mapping[int, Sequence[str]] | None = None,
+    sheet: str | None = None,
+    allow_empty: bool = False,
+) -> TextTable:
+    """Read CSV, TSV, space-separated text or xlsx, compressed or not, however it was saved.
+
+    ``required`` columns must be there; they also tell the header from title rows, and choose a
+    workbook's sheet. ``synonyms`` gives other headers for required or optional columns, best first.
+    Letter case, spaces and punctuation in headers do not count. ``headerless`` names the columns of a
+    file in which no known header is found: one list, or a list for each number of columns.
+
+    Whatever was skipped or assumed is in the table's ``notes``, for the caller to report.
+    """
+    path = str(path)
+    wanted = Wanted.of(required, synonyms or {})
+    notes: list[str] = []
+    data = read_bytes(path)
+    separator = None
+    if is_workbook(data):
+        head, rows = _choose_sheet(data, path, wanted, sheet, notes)
+    else:
+        text = _without_wrapping(decode_text(data, path, notes))
+        _refuse_other_kinds(text, path)
+        separator, head = choose_separator(text, path, wanted)
+        rows = split_rows(text, separator, path)
+    del data
+    header = find_header(head, wanted)
+    if header is None:
+        raise InputError(f"{path} is empty. Export it again.")
+    last_line, names, kinds = tassel_header(head) or _column_names(header, head, headerless, separator, path)
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"{path} has {len(names):,} columns; the limit for a table is {MAX_COLUMNS:,}.")
+    above = [line for line, _ in head if line < last_line]
+    if above and not kinds:
+        notes.append(f"{path}: skipped {len(above)} title row(s) above the header on line {last_line}.")
+
+    def table_of(body: Iterator[Row]) -> TextTable:
+        lines, columns = _gather(body, len(names))
+        return TextTable(path, names, columns, lines, synonyms or {}, kinds, notes, separator is None)
+
+    # A missing column explains more than the ragged rows that come with it.
+    table_of(iter(())).require(required)
+    table = table_of(_body((row for row in rows if row[0] > last_line), names, separator, path, notes))
+    if not len(table) and not allow_empty:
+        raise InputError(f"{path} has a header but no rows.")
+    return table
+
+
+def _without_wrapping(text: str) -> str:
+    """Blank Excel's ``sep=;`` line and the code fence of a pasted table, keeping the line numbers."""
+    wrapping = re.match(r'"?sep=."?[ ,;\t]*(?=\n)|```\w*(?=\n)', text, flags=re.IGNORECASE)
+    if wrapping is None:
+        return text
+    return text[wrapping.end() :].rstrip("\n").removesuffix("```") + "\n"
+
+
+def _refuse_other_kinds(text: str, path: str) -> None:
+    start = text[:200].lstrip().casefold()
+    if start.startswith(("<!doctype", "<html", "<?xml")):
+        raise InputError(f"{path} is a web page or XML, not a table. Did the download ask for a login?")
+    if start.startswith("version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not the table. Run 'git lfs pull'.")
+
+
+def _choose_sheet(
+    data: bytes, path: str, wanted: Wanted, sheet: str | None, notes: list[str]
+) -> tuple[list[Row], Iterator[Row]]:
+    sheets = open_sheets(data, path)
+    if sheet is not None:
+        named = {name: rows for name, rows in sheets.items() if column_key(name) == column_key(sheet)}
+        if not named:
+            raise InputError(f"{path} has no sheet {sheet!r}. Its sheets are {some_of(sheets, 12)}.")
+        sheets = {sheet: named[sheet]} if sheet in named else named
+    heads = {name: head_of(list(islice(rows(), HEAD_ROWS))) for name, rows in sheets.items()}
+    headers = {name: header for name, head in heads.items() if (header := find_header(head, wanted))}
+    if not headers:
+        return [], iter(())
+    best = max(header.rank(wanted) for header in headers.values())
+    fitting = [name for name, header in headers.items() if header.rank(wanted) == best]
+    if not any(best):  # With no header to go by, a table is longer than a cover sheet.
+        fitting = [name for name in fitting if headers[name].regularity and len(heads[name]) > 1] or fitting
+    if len(fitting) > 1 and best[0] == len(wanted.required):
+        raise InputError(
+            f"{path}: the sheets {some_of(map(repr, fitting))} could each be the table. Put the rows on "
+            "one sheet, or save each sheet as a file. For plots, plots.sheet names the one to read."
+        )
+    if len(headers) > 1:
+        others = some_of(repr(name) for name in headers if name != fitting[0])
+        notes.append(f"{path}: read the sheet {fitting[0]!r}, and not {others}.")
+    return heads[fitting[0]], sheets[fitting[0]]()
+
+
+def _column_names(
+    header: Header,
+    head: list[Row],
+    headerless: Sequence[str] | Mapping[int, Sequence[str]] | None,
+    separator: str | None,
+    path: str,
+) -> tuple[int, list[str], dict[str, str]]:
+    if headerless and not header.known:
+        width = max(index for _, cells in head for index, cell in enumerate(cells) if cell) + 1
+        layouts = headerless if isinstance(headerless, Mapping) else {width: headerless}
+        if width in layouts:
+            names = list(layouts[width][:width])
+            # No row is skipped: without a header, nothing tells a title from a faulty first row.
+            return 0, names + [""] * (width - len(names)), {}
+    below = [cells for line, cells in head if line > header.line]
+    # R's write.table gives row names no header. With commas, the same shape is a bare decimal comma.
+    row_names = (
+        separator in ("\t", ";", WHITESPACE)
+        and all(len(cells) == len(header.cells) + 1 for cells in below)
+        and any(cells[-1] for cells in below)
+        and len({cells[0] for cells in below}) == len(below)
+    )
+    return header.line, [""] * row_names + header.cells, {}
+
+
+def _body(
+    rows: Iterator[Row], names: list[str], separator: str | None, path: str, notes: list[str]
+) -> Iterator[Row]:
+    """The rows of data, each as wide as the header."""
+    width = len(names)
+    named = max((index + 1 for index, name in enumerate(names) if name), default=width)
+    skipped: dict[str, list[int]] = {}
+    short: list[int] = []
+    held: Row | None = None
+    for line, cells in rows:
+        first = cells[0].strip() if cells else ""
+        if not first[:1].isalnum() and not clean_text("".join(cells)):
+            continue
+        if first.startswith(("#", "```")) and (named > 1 or first[1:2] in " `") and not any(cells[1:]):
+            skipped.setdefault("a comment", []).append(line)
+            continue
+        if first == names[0] and [clean_text(cell) for cell in cells[:named]] == names[:named]:
+            skipped.setdefault("the header again", []).append(line)
+            continue
+        if len(cells) != width:
+            if len(cells) < named and separator is not None:
+                short.append(line)
+            cells = _fit(cells, width, named, separator, f"{path}, line {line}")
+        if held:
+            yield held
+        held = line, cells
+    if held and named > 1 and _is_summary(held[1]):
+        skipped["a row of totals"] = [held[0]]
+    elif held:
+        if short == [held[0]] and separator != "\t":
+            raise InputError(
+                f"{path}, line {held[0]}: the last row has fewer cells than the header. "
+                "If the file was cut short, copy it again; if the row is a footnote, delete it."
+            )
+        yield held
+    notes.extend(f"{path}: skipped {what} on line {some_of(lines)}." for what, lines in skipped.items())
+    if short:
+        notes.append(
+            f"{path}: {len(short):,} row(s) end early (line {some_of(short)}); their last cells are missing."
+        )
+
+
+def _is_summary(cells: list[str]) -> bool:
+    label = next((cell for cell in map(clean_text, cells) if cell), "")
+    return _SUMMARY.fullmatch(label) is not None
+
+
+def _fit(cells: list[str], width: int, named: int, separator: str | None, place: str) -> list[str]:
+    too_long = any(cell.strip() for cell in cells[width:])
+    if (too_long and separator is not None) or (separator == WHITESPACE and len(cells) < named):
+        mend = {
+            WHITESPACE: "Spaces separate the cells: quote names that hold one, and write NA in empty cells.",
+            ",": "Put quotes around any cell that holds a comma, such as a decimal comma.",
+        }.get(separator or "", "Put quotes around any cell that holds the separator.")
+        raise InputError(f"{place} has {len(cells)} cells, but the header has {named}. {mend}")
+    return cells[:width] + [""] * (width - len(cells))
+
+
+def _gather(rows: Iterator[Row], width: int) -> tuple[np.ndarray, list[pa.ChunkedArray]]:
+    """Columns in Arrow's memory, a piece at a time: a Python string for each cell would be ten times larger."""
+    lines: list[int] = []
+    pieces: list[list[pa.Array]] = [[] for _ in range(width)]
+    while piece := list(islice(rows, max(_CELLS_AT_ONCE // width, 50))):
+        lines.extend(line for line, _ in piece)
+        for column, cells in zip(pieces, zip(*(cells for _, cells in piece), strict=True), strict=True):
+            column.append(pa.array(cells, pa.string()))
+    return np.array(lines, dtype=np.int64), [pa.chunked_array(column, pa.string()) for column in pieces]

@@ -39,7 +39,6 @@ class Header:
     line: int
     cells: list[str]
     known: frozenset[str]  # The wanted columns that it has.
-    width: int  # Of most rows below it.
     regularity: float  # The share of rows, from it down, that have its width.
 
     def rank(self, wanted: Wanted) -> tuple[int, int]:
@@ -64,9 +63,10 @@ def find_header(head: list[Row], wanted: Wanted) -> Header | None:
         index = spanning
     line, cells = head[index]
     widths = Counter(len(row) for _, row in head[index:])
-    width, count = widths.most_common(1)[0]
-    fits = len(cells) > 1 and width > 1
-    return Header(line, cells, frozenset(found[index]), width, fits * count / (len(head) - index))
+    alike = max(widths[len(cells)], 1 + widths[len(cells) + 1], 1 + widths[len(cells) - 1] * (not cells[-1]))
+    # A wrong separator can look regular too, but only from below the true header.
+    regularity = alike / (len(head) - index) * (0.8 if index else 1.0) if len(cells) > 1 else 0.0
+    return Header(line, cells, frozenset(found[index]), regularity)
 
 
 def _has_numbers(cells: list[str]) -> bool:
@@ -99,7 +99,7 @@ def choose_separator(text: str, path: str, wanted: Wanted) -> tuple[str, list[Ro
     present = [separator for separator in _SEPARATORS if separator in start]
     # A tab also stands for "no separator", as in a list of names.
     score, separator, head = max(map(trial, dict.fromkeys(["\t", *present])), key=lambda tried: tried[0])
-    if score[2] < 0.9 or not score[0]:
+    if score[2] < 0.7 or not score[0]:
         # Names may hold spaces, so spaces separate only where nothing else does.
         spaced, _, spaced_head = trial(WHITESPACE)
         if spaced[0] > score[0] or (spaced[2] > score[2] + 0.5 and spaced[:2] >= score[:2] and not score[0]):

@@ -210,7 +210,7 @@ def _fit(cells: list[str], width: int, named: int, separator: str | None, place:
 
 
 def _gather(rows: Iterator[Row], width: int) -> tuple[np.ndarray, list[pa.ChunkedArray]]:
-    """Columns in Arrow's memory, a piece at a time: a Python string for each cell would be ten times larger."""
+    """Columns in Arrow's memory, a piece at a time: Python strings would be ten times larger."""
     lines: list[int] = []
     pieces: list[list[pa.Array]] = [[] for _ in range(width)]
     while piece := list(islice(rows, max(_CELLS_AT_ONCE // width, 50))):

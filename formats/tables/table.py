@@ -89,7 +89,7 @@ class TextTable:
             )
 
     def error(self, row: int, column: str | int | None, problem: str) -> InputError:
-        """An error, for the caller to raise, that names the file, the line of a row (from 0) and the column."""
+        """An error to raise, which names the file, the line of a row (from 0) and the column."""
         place = f"{self.path}, {'row' if self.from_workbook else 'line'} {self.lines[row]}"
         if column is not None:
             index = self._index(column)
@@ -97,7 +97,7 @@ class TextTable:
         return InputError(f"{place}: {problem}")
 
     def text(self, column: str | int) -> np.ndarray:
-        """The cells as ``str`` without stray spaces; an empty cell is ``""``. An int is a column's position."""
+        """The cells as ``str`` without stray spaces; an empty cell is ``""``. An int is a position."""
         values, codes = self._distinct(column)
         return np.array(values, dtype=object)[codes]
 

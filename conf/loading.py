@@ -1,0 +1,57 @@
+"""Reading a study file: YAML, its preset, and errors that name the key."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from ceara.conf.settings import Settings
+from ceara.genome.errors import InputError
+
+
+def load_settings(path: str | Path) -> Settings:
+    """The settings of a study file, with its preset filled in and its paths made absolute."""
+    try:
+        written = yaml.safe_load(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"The study file {path} cannot be read: {error.strerror}. `ceara init` writes one.") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+    return settings_from(written, Path(path).absolute().parent, str(path))
+
+
+def settings_from(written: Any, folder: Path, source: str = "The study") -> Settings:
+    """Settings from a study file's content. Paths are relative to ``folder``."""
+    if not isinstance(written, Mapping):
+        raise InputError(f"{source} holds no settings. It needs keys such as genotypes: or plots:.")
+    try:
+        return Settings.model_validate(merged(preset(written.get("preset")), written), context={"folder": folder})
+    except ValidationError as error:
+        problems = [f"{'.'.join(map(str, found['loc']))}: {found['msg']}" for found in error.errors()]
+        raise InputError(f"{source}: " + "; ".join(problems)) from None
+
+
+def preset(name: Any) -> dict[str, Any]:
+    """A paper's choices: the merge of the files in its folder. The schema refuses an unknown name."""
+    choices: dict[str, Any] = {}
+    for folder in resources.files("ceara.conf").joinpath("presets").iterdir():
+        if folder.name == name:
+            for file in sorted(folder.iterdir(), key=lambda entry: entry.name):
+                choices = merged(choices, yaml.safe_load(file.read_text(encoding="utf-8")) or {})
+    return choices
+
+
+def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """``over`` laid on ``base``, key by key at every depth. An empty section keeps what ``base`` has."""
+    result = dict(base)
+    for key, value in over.items():
+        if isinstance(result.get(key), Mapping) and (value is None or value is True or isinstance(value, Mapping)):
+            result[key] = merged(result[key], value if isinstance(value, Mapping) else {})
+        else:
+            result[key] = value
+    return result

@@ -1,0 +1,10 @@
+# Wolfe et al. 2019: diagnostic markers, windows of donor dosage, and tagging.
+markers:
+  panel_size: 10
+  pruning: {window: 50, step: 10, r2: 0.3}
+  distance_window: 1000
+  outlier_distance: 0.2
+  # The paper's sweep. On its own 38,000 markers it chose total_ld above 500, a sum that grows with the markers.
+  tag_threshold: auto
+introgression:
+  window: 250000

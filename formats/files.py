@@ -1,0 +1,125 @@
+"""Files by path or URI, on the driver and in tasks alike."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+import pyarrow as pa
+from pyarrow import fs
+
+from ceara.genome.errors import InputError
+
+_URI = re.compile(r"([a-z][a-z0-9+]+)://")
+_WILDCARD = re.compile(r"[*?\[]")
+_S3_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_ENDPOINT_URL")
+
+
+@dataclass(frozen=True)
+class FileStamp:
+    """What tells, without reading it, that a file is as it was."""
+
+    size: int
+    modified: int  # Nanoseconds.
+
+
+def is_uri(path: str) -> bool:
+    return _URI.match(path) is not None
+
+
+def locate(path: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
+    """The file system that holds a path, and the path inside it."""
+    text = os.fspath(path)
+    scheme = _URI.match(text)
+    if scheme is None or scheme.group(1) == "file":
+        return fs.LocalFileSystem(), os.path.abspath(text.removeprefix("file://"))
+    if scheme.group(1) in ("s3", "s3a"):
+        return _s3(*(os.environ.get(name) for name in _S3_VARIABLES)), text[scheme.end() :]
+    try:
+        return fs.FileSystem.from_uri(text)
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{text} cannot be reached: {error}. Use a path, or an s3, gs or abfs URI.") from None
+
+
+@lru_cache(maxsize=4)
+def _s3(key: str | None, secret: str | None, token: str | None, region: str | None, endpoint: str | None) -> fs.FileSystem:
+    return fs.S3FileSystem(
+        access_key=key, secret_key=secret, session_token=token, region=region, endpoint_override=endpoint
+    )
+
+
+def open_binary(path: str | os.PathLike[str]) -> pa.NativeFile:
+    """Open a file's raw bytes, with ``read``, ``seek``, ``size`` and ``read_at``."""
+    system, inside = locate(path)
+    try:
+        return system.open_input_file(inside)
+    except FileNotFoundError:
+        raise _absent(path) from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be opened: {error}. Name a file that you may read.") from None
+
+
+def exists(path: str | os.PathLike[str]) -> bool:
+    system, inside = locate(path)
+    return system.get_file_info(inside).type != fs.FileType.NotFound
+
+
+def stamp(path: str) -> FileStamp:
+    system, inside = locate(path)
+    info = system.get_file_info(inside)
+    if info.type == fs.FileType.NotFound:
+        raise _absent(path)
+    if info.type != fs.FileType.File:
+        raise InputError(f"{path} is a folder. Name a file, or a pattern such as {path}/*.vcf.gz.")
+    return FileStamp(info.size, info.mtime_ns or 0)
+
+
+def fingerprint(path: str) -> str:
+    """A digest of a file's whole content."""
+    digest = hashlib.sha256()
+    with open_binary(path) as file:
+        while piece := file.read_buffer(4 << 20):
+            digest.update(piece)
+    return digest.hexdigest()[:32]
+
+
+def is_pattern(path: str) -> bool:
+    return _WILDCARD.search(path) is not None
+
+
+def expand(pattern: str) -> list[str]:
+    """The files that a path or glob names, with numbers in their natural order. Hidden files never match."""
+    if not is_pattern(pattern):
+        return [pattern] if exists(pattern) else []
+    if is_uri(pattern):
+        found = _expand_uri(pattern)
+    elif os.path.isfile(pattern):
+        found = [pattern]
+    else:
+        found = [path for path in glob.glob(pattern, recursive=True) if os.path.isfile(path)]
+    return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits.group().zfill(20), path))
+
+
+def matches(path: str, pattern: str) -> bool:
+    """Whether a glob would list this path, if the file were there."""
+    if "**" in pattern:
+        return fnmatchcase(path, pattern.replace("**/", "*"))
+    return path == pattern or (path.count("/") == pattern.count("/") and fnmatchcase(path, pattern))
+
+
+def _expand_uri(pattern: str) -> list[str]:
+    folder = _WILDCARD.split(pattern)[0].rpartition("/")[0]
+    system, inside = locate(folder)
+    deep = pattern.count("/") > folder.count("/") + 1
+    listed = system.get_file_info(fs.FileSelector(inside, allow_not_found=True, recursive=deep))
+    paths = [folder + info.path[len(inside) :] for info in listed if info.is_file and info.base_name[0] != "."]
+    return [path for path in paths if matches(path, pattern)]
+
+
+def _absent(path: str | os.PathLike[str]) -> InputError:
+    return InputError(f"{path} does not exist. Check the spelling; paths are relative to the study file.")

@@ -1,0 +1,72 @@
+"""Machine operations that numba lacks, for use inside its kernels. LLVM picks the instructions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+WINDOW = 32  # Bytes that `matching_bytes` looks at.
+
+
+def _load(context: Any, builder: Any, signature: Any, args: Any, kind: Any, size: int) -> Any:
+    """Read ``size`` bytes at an unaligned index of a byte array; NUMBA_BOUNDSCHECK covers both ends."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    index = context.cast(builder, args[1], signature.args[1], types.intp)
+    if context.enable_boundscheck:
+        last = builder.add(index, context.get_constant(types.intp, size - 1))
+        for end in (index, last):
+            cgutils.do_boundscheck(context, builder, end, array.nitems)
+    return builder.load(builder.bitcast(builder.gep(array.data, [index]), kind.as_pointer()), align=1)
+
+
+def _word_loader(result: Any) -> Any:
+    def load(typing: Any, buffer: Any, index: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            width = result.bitwidth
+            return _load(context, builder, signature, args, ir.IntType(width), width // 8)
+
+        return result(buffer, index), build
+
+    return intrinsic(load)
+
+
+load_32: Any = _word_loader(types.uint32)  # load_32(bytes, index), little-endian
+load_64: Any = _word_loader(types.int64)
+
+
+def _matching_bytes(typing: Any, buffer: Any, index: Any, byte: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), WINDOW)
+        text = _load(context, builder, signature, args, vector, WINDOW)
+        wanted = context.cast(builder, args[2], signature.args[2], types.uint8)
+        blank = ir.Constant(vector, None)
+        first = builder.insert_element(blank, wanted, ir.Constant(ir.IntType(32), 0))
+        spread = builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(ir.IntType(32), WINDOW), None))
+        equal = builder.icmp_unsigned("==", text, spread)
+        return builder.zext(builder.bitcast(equal, ir.IntType(WINDOW)), ir.IntType(64))
+
+    return types.int64(buffer, index, byte), build
+
+
+def _popcount(typing: Any, word: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(context.cast(builder, args[0], signature.args[0], types.int64))
+
+    return types.int64(word), build
+
+
+def _lowest_bit(typing: Any, word: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = context.cast(builder, args[0], signature.args[0], types.int64)
+        return builder.cttz(wide, ir.Constant(ir.IntType(1), 0))
+
+    return types.int64(word), build
+
+
+matching_bytes: Any = intrinsic(_matching_bytes)  # Bit i is set where bytes[index + i] == byte.
+popcount: Any = intrinsic(_popcount)  # The number of set bits.
+lowest_bit: Any = intrinsic(_lowest_bit)  # The index of the lowest set bit; 64 for none.

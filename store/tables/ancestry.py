@@ -1,0 +1,5 @@
+"""Tables of the ancestry area."""
+
+from ceara.store.tables.declaration import Table
+
+TABLES: tuple[Table, ...] = ()

@@ -1,0 +1,100 @@
+"""How a table is declared. Validation, the Delta schema and docs/tables.md all come from it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TYPES = {
+    "string": pa.string(),
+    "long": pa.int64(),
+    "bigint": pa.int64(),
+    "int": pa.int32(),
+    "double": pa.float64(),
+    "float": pa.float32(),
+    "boolean": pa.bool_(),
+    "binary": pa.binary(),
+}
+
+
+def arrow_type(name: str) -> pa.DataType:
+    """The Arrow form of string, long, int, double, float, boolean, binary or array<one of those>."""
+    if inner := re.fullmatch(r"array<(.+)>", name):
+        return pa.list_(arrow_type(inner.group(1)))
+    return _TYPES[name]
+
+
+@dataclass(frozen=True)
+class Column:
+    """``type`` is Spark SQL's name for it (see ``arrow_type``). Any value may be null; NaN is stored as null."""
+
+    name: str
+    type: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """A result table. It has one row for each value of ``key``, where that is given.
+
+    Rows come back in the order they were written, or in that of ``sorted_by`` for a table that grows by
+    appending.
+    """
+
+    name: str
+    stage: str
+    description: str
+    columns: tuple[Column, ...]
+    key: tuple[str, ...] = ()
+    sorted_by: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([(column.name, arrow_type(column.type)) for column in self.columns])
+
+    def require_columns(self, found: list[str]) -> None:
+        """Report every difference at once. A difference is a fault of the program, not of the user."""
+        absent = [name for name in self.names if name not in found]
+        unknown = [name for name in found if name not in self.names]
+        if absent or unknown:
+            raise ValueError(f"Table {self.name}: columns absent {absent}, columns not declared {unknown}")
+
+    def conform(self, frame: pd.DataFrame) -> pa.Table:
+        """The frame with the declared columns, order and types. An empty frame needs no columns."""
+        if not len(frame):
+            return self.schema.empty_table()
+        self.require_columns(list(frame.columns))
+        if self.key and (repeated := frame.duplicated(list(self.key))).any():
+            first = frame.loc[repeated.to_numpy(), list(self.key)].iloc[0].to_dict()
+            raise ValueError(f"Table {self.name}: the key {first} is repeated")
+        columns = []
+        for field in self.schema:
+            values = frame[field.name]
+            try:
+                columns.append(
+                    pa.nulls(len(frame), field.type)
+                    if values.isna().all()
+                    else pa.array(values, field.type if values.dtype == object else None).cast(field.type)
+                )
+            except (pa.ArrowException, TypeError) as error:
+                raise ValueError(f"Table {self.name}, column {field.name}: {error}") from error
+        return pa.Table.from_arrays(columns, schema=self.schema)
+
+
+CHROM = Column("chrom", "string", "Chromosome, spelled as in the panel's first file.")
+POS = Column("pos", "long", "Position, from 1.")
+REF = Column("ref", "string", "REF allele; empty where the file has no letters.")
+ALT = Column("alt", "string", "ALT allele; empty where the file has no letters.")
+SITE = (CHROM, POS, REF, ALT)
+CLONE = Column("clone", "string", "The clone's name.")
+PANEL = Column("panel", "string", "The panel's name.")

@@ -1,0 +1,5 @@
+"""Tables of the names area."""
+
+from ceara.store.tables.declaration import Table
+
+TABLES: tuple[Table, ...] = ()

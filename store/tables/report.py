@@ -1,0 +1,5 @@
+"""Tables of the report area."""
+
+from ceara.store.tables.declaration import Table
+
+TABLES: tuple[Table, ...] = ()

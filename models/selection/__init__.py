@@ -1,0 +1,1 @@
+"""From predictions to decisions: the index, crosses, recombinants, parentage and assays."""

@@ -1,0 +1,123 @@
+"""What each cross should give, and the best set of crosses under the breeder's caps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, sparse, special
+
+_SHORTLIST = 20_000  # Crosses handed to the integer program.
+
+
+def selection_intensity(share: float) -> float:
+    """Mean of the best ``share`` of a standard normal: 2.06 for 5%."""
+    return float(np.exp(-(special.ndtri(share) ** 2) / 2) / np.sqrt(2 * np.pi) / share)
+
+
+def possible_crosses(
+    can_be_female: np.ndarray, can_be_male: np.ndarray, *, selfs: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """The female and male of each pair that can be crossed. Reciprocals predict alike, so count once."""
+    first, second = np.triu_indices(len(can_be_female), 0 if selfs else 1)
+    forward = can_be_female[first] & can_be_male[second]
+    possible = forward | (can_be_female[second] & can_be_male[first])
+    return np.where(forward, first, second)[possible], np.where(forward, second, first)[possible]
+
+
+@dataclass(frozen=True)
+class CrossPredictions:
+    """One element a cross, or crosses x traits. Everything is on the scale of breeding values."""
+
+    trait_means: np.ndarray
+    trait_variances: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+    usefulness: np.ndarray
+
+
+def predict_crosses(
+    female: np.ndarray,
+    male: np.ndarray,
+    values: np.ndarray,
+    gametes: np.ndarray,
+    weights: np.ndarray,
+    intensity: float,
+) -> CrossPredictions:
+    """Mean = the parents' mean; variance = w'(V_female + V_male)w; usefulness = mean + intensity x SD.
+
+    ``values`` is parents x traits, and ``gametes`` parents x traits x traits. The two meioses are
+    independent, so all the work on markers is done once a parent, never once a cross.
+    """
+    by_trait = np.diagonal(gametes, axis1=1, axis2=2)
+    of_index = np.maximum(gametes @ weights @ weights, 0)
+    means = (values[female] + values[male]) / 2
+    mean, variance = means @ weights, of_index[female] + of_index[male]
+    usefulness = mean + intensity * np.sqrt(variance)
+    return CrossPredictions(means, by_trait[female] + by_trait[male], mean, variance, usefulness)
+
+
+def donor_shares(
+    female: np.ndarray, male: np.ndarray, copies: np.ndarray, lengths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The shares of each cross's progeny with two donor copies, and with any, averaged along a region.
+
+    ``copies`` is parents x pieces of the region, and ``lengths`` those of the pieces. At each position the
+    homozygous share is (c_female / 2)(c_male / 2): Mendel's ratio, before any loss of homozygotes.
+    """
+    passed, share = copies / 2, lengths / lengths.sum()
+    homozygous = ((passed * share) @ passed.T)[female, male]
+    mean = passed @ share
+    return homozygous, mean[female] + mean[male] - homozygous
+
+
+def group_coancestry(female: np.ndarray, male: np.ndarray, coancestry: np.ndarray) -> float:
+    """c'Fc, with c each parent's share of the crosses: the inbreeding if their progeny mate at random."""
+    share = np.bincount(np.concatenate([female, male]), minlength=len(coancestry)) / (2 * len(female))
+    return float(share @ coancestry @ share)
+
+
+def choose_crosses(
+    female: np.ndarray, male: np.ndarray, merit: np.ndarray, *, count: int, max_uses: np.ndarray
+) -> np.ndarray:
+    """The ``count`` crosses with the highest total merit that use no parent more than its ``max_uses``.
+
+    Returns their indices, best first; fewer if the caps allow no more. A self uses its parent twice. The
+    integer program sees the 20,000 best crosses and those of a greedy plan, so up to that many it is exact.
+    """
+    order = np.argsort(-merit, kind="stable")
+    greedy = _greedy_plan(female, male, order, count, max_uses)
+    if not len(greedy):
+        return greedy
+    offered = np.union1d(order[:_SHORTLIST], greedy)
+    columns = np.tile(np.arange(len(offered)), 2)
+    ends = np.concatenate([female[offered], male[offered]])
+    uses = sparse.csr_matrix((np.ones(len(ends)), (ends, columns)), shape=(len(max_uses), len(offered)))
+    gain = (merit[offered] - merit[offered].min()) / (np.ptp(merit[offered]) or 1)
+    solution = optimize.milp(
+        -(gain + count),  # One more cross outweighs any difference in merit.
+        constraints=optimize.LinearConstraint(
+            sparse.vstack([uses, np.ones((1, len(offered)))]), 0, np.append(max_uses, count)
+        ),
+        integrality=np.ones(len(offered)),
+        bounds=optimize.Bounds(0, 1),
+        options={"mip_rel_gap": 0, "presolve": False, "node_limit": 1000},
+    )
+    plans = [greedy] if solution.x is None else [offered[solution.x > 0.5], greedy]
+    best = max(plans, key=lambda plan: (len(plan), merit[plan].sum()))
+    return best[np.argsort(-merit[best], kind="stable")]
+
+
+def _greedy_plan(
+    female: np.ndarray, male: np.ndarray, order: np.ndarray, count: int, max_uses: np.ndarray
+) -> np.ndarray:
+    left = max_uses.tolist()
+    chosen: list[int] = []
+    for cross, one, other in zip(order.tolist(), female[order].tolist(), male[order].tolist(), strict=True):
+        if min(left[one], left[other]) >= 1 + (one == other):
+            left[one] -= 1
+            left[other] -= 1
+            chosen.append(cross)
+            if len(chosen) == count:
+                break
+    return np.array(chosen, dtype=np.int64)

@@ -1,0 +1,190 @@
+"""Confirm or reject recorded parents from their Mendelian conflicts, and propose the true ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from ceara.models.selection.conflicts import Conflicts, Genotypes
+
+UNKNOWN = -1
+MIN_EXPECTED = 10  # With fewer expected conflicts, a stranger could pass by chance.
+_SAME_CLONE = 0.18  # Discordance. The nearest relative, a selfed offspring, has about 0.36.
+_INBRED = 0.15
+_EVEN = 1.6
+_CANDIDATES = 12
+_CHILDREN_AT_ONCE = 500
+
+
+@dataclass
+class Finding:
+    """The check of one parent of one child. ``proposed`` is a clone's number, or ``UNKNOWN``."""
+
+    verdict: str = "untested"
+    reason: str = ""
+    conflicts: Conflicts | None = None
+    trio_ratio: float = float("nan")
+    proposed: int = UNKNOWN
+    proposed_ratio: float = float("nan")
+    proposed_by: str | None = None
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The highest conflict ratios that genotyping error explains."""
+
+    duo: float
+    trio: float
+
+
+def error_limit(ratios: Sequence[float], margin: float) -> float:
+    """The highest ratio to accept, learnt from the lowest cluster of the recorded parents' ratios.
+
+    That cluster's median is the floor that genotyping error sets. The limit lies ``margin`` of the way from
+    there to 1, or 3.5 of the cluster's SDs if that is more. Most recorded parents may be wrong. Fewer than
+    ten ratios say little, so they cannot put the floor above 0.1.
+    """
+    low = np.array([ratio for ratio in ratios if ratio < 0.45])
+    if len(low) < 10:
+        floor = min(low.min(), 0.1) if len(low) else 0.0
+        return float(floor + margin * (1 - floor))
+    floor, reach = np.quantile(low, 0.2), margin
+    for _ in range(5):
+        cluster = low[low <= floor + reach]
+        floor = np.median(cluster)
+        # Wrong parents only add to the upper half, so the spread comes from the lower.
+        reach = max(margin * (1 - floor), 3.5 * (floor - np.quantile(cluster, 0.16)))
+    return float(min(floor + reach, 0.5))
+
+
+def check_parents(
+    genotypes: Genotypes, records: np.ndarray, max_ratio: float | None = None
+) -> tuple[list[tuple[Finding, Finding]], Limits]:
+    """Findings on the female and male of each of ``records``: rows of child, female and male numbers.
+
+    A parent that is unrecorded or has no genotypes is ``UNKNOWN``, and gets a proposal like a rejected one.
+    """
+    rows = records.tolist()
+    findings = [(_compare(genotypes, row[0], row[1]), _compare(genotypes, row[0], row[2])) for row in rows]
+    tested = [
+        (finding, finding.conflicts, row[0], parent)
+        for row, pair in zip(rows, findings, strict=True)
+        for finding, parent in zip(pair, row[1:], strict=True)
+        if finding.conflicts and not finding.reason
+    ]
+    limit = error_limit([item[1].ratio for item in tested], 0.1) if max_ratio is None else max_ratio
+    for finding, conflicts, child, parent in tested:
+        if conflicts.ratio <= limit:
+            finding.verdict = "confirmed"
+        elif (
+            max_ratio is None
+            and conflicts.ratio < limit + 0.15
+            and genotypes.clustering(child, parent) < _EVEN
+        ):
+            finding.verdict, finding.reason = "uncertain", "the conflicts could come from a poor sample"
+        else:
+            finding.verdict, finding.reason = "rejected", "too many opposing homozygotes"
+
+    trios = []
+    for row, (female, male) in zip(rows, findings, strict=True):
+        if female.verdict == male.verdict == "confirmed":
+            trio = genotypes.trio(*row)
+            if trio.expected >= MIN_EXPECTED:
+                female.trio_ratio = male.trio_ratio = trio.ratio
+                trios.append(trio.ratio)
+    limits = Limits(limit, max(error_limit(trios, 0.2), limit))
+    _Search(genotypes, limits, rows, findings).run()
+    return findings, limits
+
+
+def _compare(genotypes: Genotypes, child: int, parent: int) -> Finding:
+    """The duo's conflicts, and a reason if they cannot decide."""
+    if parent == UNKNOWN:
+        return Finding()
+    conflicts = genotypes.duo(child, parent)
+    if conflicts.expected < MIN_EXPECTED:
+        return Finding("untested", "too few markers in common", conflicts)
+    if genotypes.heterozygosity(child) < _INBRED:
+        return Finding("untested", "the clone is inbred, so not a first-generation offspring", conflicts)
+    if genotypes.discordance(child, parent) < _SAME_CLONE:
+        return Finding("rejected", "the same genotype as the clone", conflicts)
+    return Finding(conflicts=conflicts)
+
+
+@dataclass
+class _Search:
+    """Looks among all clones for the parents that are rejected, unknown, or do not fit as a pair."""
+
+    genotypes: Genotypes
+    limits: Limits
+    rows: list[list[int]]
+    findings: list[tuple[Finding, Finding]]
+
+    def run(self) -> None:
+        offspring: dict[int, set[int]] = {}
+        self.femaleness = np.zeros(len(self.genotypes.calls))
+        wanted = []
+        for number, (row, pair) in enumerate(zip(self.rows, self.findings, strict=True)):
+            misfit = pair[0].trio_ratio > self.limits.trio
+            for parent, finding, sign in zip(row[1:], pair, (1, -1), strict=True):
+                if finding.verdict == "confirmed" and not misfit:
+                    offspring.setdefault(parent, set()).add(row[0])
+                    self.femaleness[parent] += sign
+            lacking = UNKNOWN in row or any(finding.verdict in ("rejected", "uncertain") for finding in pair)
+            if misfit or (lacking and self.genotypes.heterozygosity(row[0]) >= _INBRED):
+                wanted.append(number)
+        for first in range(0, len(wanted), _CHILDREN_AT_ONCE):
+            numbers = wanted[first : first + _CHILDREN_AT_ONCE]
+            children = np.array([self.rows[number][0] for number in numbers])
+            for number, ratios in zip(
+                numbers, self.genotypes.duo_ratios(children, MIN_EXPECTED), strict=True
+            ):
+                child = self.rows[number][0]
+                ratios[[child, *offspring.get(child, ())]] = np.inf
+                self._settle(self.rows[number], self.findings[number], ratios)
+
+    def _settle(self, row: list[int], pair: tuple[Finding, Finding], ratios: np.ndarray) -> None:
+        child, *parents = row
+        passing = np.flatnonzero(ratios <= self.limits.duo)
+        ordered = passing[np.argsort(ratios[passing], kind="stable")].tolist()
+        candidates = [other for other in ordered if self.genotypes.discordance(child, other) >= _SAME_CLONE]
+        standing = [side for side in (0, 1) if pair[side].verdict in ("confirmed", "uncertain")]
+        proposals, basis = [UNKNOWN, UNKNOWN], "trio"
+        if len(standing) == 2:
+            misfit = pair[0].trio_ratio > self.limits.trio
+            for finding in pair if misfit else ():
+                finding.verdict, finding.reason = "uncertain", "the two parents do not fit together"
+            # A doubtful parent is wrong if a different clone fits in its place.
+            for side in (side for side in (1, 0) if pair[side].verdict == "uncertain"):
+                others = [
+                    c for c in candidates if self.genotypes.discordance(parents[side], c) >= _SAME_CLONE
+                ]
+                if best := self._best_pair(child, [(parents[1 - side], other) for other in others]):
+                    proposals[side] = best[1]
+                    pair[side].verdict, pair[side].reason = (
+                        "rejected",
+                        "another clone fits, where this does not",
+                    )
+                    pair[1 - side].verdict, pair[1 - side].reason = "confirmed", ""
+                    break
+        elif standing:
+            best = self._best_pair(child, [(parents[standing[0]], other) for other in candidates])
+            proposals[1 - standing[0]] = best[1] if best else UNKNOWN
+        elif best := self._best_pair(child, list(combinations_with_replacement(candidates[:_CANDIDATES], 2))):
+            proposals = sorted(best, key=lambda parent: -self.femaleness[parent])
+        elif candidates:
+            rejected = [side for side in (0, 1) if pair[side].verdict == "rejected"]
+            side = rejected[0] if len(rejected) == 1 else int(self.femaleness[candidates[0]] < 0)
+            proposals[side], basis = candidates[0], "duo"
+        for finding, proposed in zip(pair, proposals, strict=True):
+            if proposed != UNKNOWN:
+                finding.proposed, finding.proposed_by = proposed, basis
+                finding.proposed_ratio = float(ratios[proposed])
+
+    def _best_pair(self, child: int, pairs: list[tuple[int, int]]) -> tuple[int, int] | None:
+        trios = [(self.genotypes.trio(child, *pair), pair) for pair in pairs]
+        scored = [(trio.ratio, pair) for trio, pair in trios if trio.expected >= MIN_EXPECTED]
+        return min(scored)[1] if scored and min(scored)[0] <= self.limits.trio else None

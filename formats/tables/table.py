@@ -5,12 +5,13 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ceara.formats.tables.cells import (
     MISSING_NAMES,
@@ -44,6 +45,7 @@ class TextTable:
     kinds: Mapping[str, str]
     notes: list[str]
     from_workbook: bool = False
+    also_missing: frozenset[str] = frozenset()  # The user's own codes for a missing number, in lower case.
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -147,6 +149,11 @@ class TextTable:
                 balance += count if any(parse_number(value, mark) is not None for mark in ".,") else -count
         return balance >= 0
 
+    def take(self, rows: np.ndarray) -> TextTable:
+        """The rows that a mask or an index selects. They share this table's notes."""
+        chosen = np.arange(len(self))[rows]
+        return replace(self, cells=[column.take(chosen) for column in self.cells], lines=self.lines[chosen])
+
     @cached_property
     def frame(self) -> pd.DataFrame:
         """Every named column as text, under its header as written."""
@@ -178,6 +185,9 @@ class TextTable:
         encoded = self.cells[self._index(column)].combine_chunks().dictionary_encode()
         return [clean_text(cell) for cell in encoded.dictionary.to_pylist()], encoded.indices.to_numpy()
 
+    def _is_missing(self, cell: str) -> bool:
+        return is_missing_number(cell) or cell.casefold() in self.also_missing
+
     def _note(self, note: str) -> None:
         if note not in self.notes:
             self.notes.append(note)
@@ -188,13 +198,16 @@ class TextTable:
             raise self.error(int(missing.argmax()), column, f"the value is missing{more}. Fill it in.")
 
     def _parse(self, column: str | int, *, repeated: bool, whole: bool) -> np.ndarray:
-        try:  # Long tables of positions are plain integers, and need no closer look.
-            return self.cells[self._index(column)].cast(pa.int64()).to_numpy().astype(np.float64)
-        except pa.ArrowInvalid:
-            values, codes = self._distinct(column)
+        cells = self.cells[self._index(column)]
+        # Long tables of positions are plain integers, and need no closer look.
+        if not self.also_missing and pc.all(pc.ascii_is_decimal(cells)).as_py():
+            plain = cells.cast(pa.float64()).to_numpy().copy()
+            if np.isfinite(plain).all():
+                return plain
+        values, codes = self._distinct(column)
         split = [_TIMESTAMP.sub("", value).split("|") if repeated else [value] for value in values]
         parts = [[plain_digits(part.strip()) for part in cell] for cell in split]
-        parts = [[part for part in cell if not is_missing_number(part)] for cell in parts]
+        parts = [[part for part in cell if not self._is_missing(part)] for cell in parts]
         mark = self._decimal_mark([part for cell in parts for part in cell], whole)
         numbers = np.full(len(values), np.nan)
         for index, cell in enumerate(parts):

@@ -1,0 +1,94 @@
+"""The demo: a simulated study, written as files that Ceara then reads like anyone's."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from ceara import simulated_files as files
+from ceara.genome.errors import InputError, some_of
+from ceara.models.simulation import DESIGNS, Design, Simulation
+from ceara.models.simulation.plots import HARVESTED
+
+_FIRST_LINE = "# A simulated study, written by `ceara demo`. Nothing in it is real; truth/ holds the answers."
+_OWN_NAMES = ("study.yaml", "data", "truth")
+
+_STUDY = """\
+{first_line}
+preset: wolfe2019
+
+genotypes:
+  wgs: data/wgs.vcf.gz            # the wild relative and cultivated samples, sequenced
+  gbs: data/gbs/chr*.vcf.gz       # the breeding clones, imputed and phased
+samples: data/samples.csv
+pedigree: data/pedigree.tsv
+
+markers:
+  discover_in: wgs
+  distance_window: {distance_window}
+  tag_threshold: auto
+regions:
+{regions}
+
+plots:
+  files: data/plots.csv
+traits:
+{traits}
+"""
+
+
+def write_demo(directory: str | Path, scale: str | Design = "demo", *, threads: int = 1) -> Path:
+    """Write a simulated study and its truth into ``directory``, and return the study file's path.
+
+    ``scale`` is ``tiny``, ``demo``, ``paper`` or a design of your own. A folder that holds an earlier demo
+    is written over; one that holds another study is refused.
+    """
+    if isinstance(scale, str) and scale not in DESIGNS:
+        raise InputError(f"There is no scale {scale!r}. Choose one of {', '.join(DESIGNS)}.")
+    simulation = Simulation(DESIGNS[scale] if isinstance(scale, str) else scale)
+    folder = Path(directory)
+    study, data = folder / "study.yaml", folder / "data"
+    _claim(folder, study)
+    study.write_text(_study_text(simulation), encoding="utf-8")
+    for earlier in data.glob("gbs/chr*.vcf.gz"):
+        earlier.unlink()
+    files.write_panel(simulation.wgs, data / "wgs.vcf.gz", threads=threads)
+    files.write_panel(
+        simulation.gbs, data / "gbs/chr{chrom}.vcf.gz", fields="GT:DS", phased=True, threads=threads
+    )
+    files.write_samples(simulation, data / "samples.csv")
+    files.write_plots(simulation, data / "plots.csv")
+    files.write_pedigree(simulation, data / "pedigree.tsv")
+    files.write_map(simulation, data / "map.tsv")
+    simulation.deleterious_alleles().to_csv(data / "deleterious.tsv", sep="\t", index=False)
+    files.write_annotation(simulation, data)
+    files.write_truth(simulation, folder / "truth")
+    return study
+
+
+def _claim(folder: Path, study: Path) -> None:
+    found = [name for name in _OWN_NAMES if (folder / name).exists()]
+    if found and not (study.is_file() and study.read_bytes().startswith(_FIRST_LINE.encode())):
+        raise InputError(
+            f"The demo would write over {some_of(found)} in {folder}. Name a new or empty folder."
+        )
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be made a folder: {error.strerror}. Name another.") from None
+
+
+def _study_text(simulation: Simulation) -> str:
+    design = simulation.design
+    regions = [f'  {r.region}: "{r.chrom}:{r.start}-{r.end}"' for r in simulation.regions().itertuples()]
+    traits = [
+        f"  {trait.name}: {{column: {json.dumps(trait.column)}"
+        + (f", transform: log, covariates: [{json.dumps(HARVESTED)}]}}" if trait.logged else "}")
+        for trait in design.traits
+    ]
+    return _STUDY.format(
+        first_line=_FIRST_LINE,
+        distance_window=min(1000, max(20, design.wgs_sites // design.chromosomes // 100)),
+        regions="\n".join(regions) or "  {}",
+        traits="\n".join(traits),
+    )

@@ -61,7 +61,7 @@ def worst_family(counts: np.ndarray, copies: np.ndarray, family: np.ndarray) -> 
 def kasp_sequence(
     sequence: str, at: int, alleles: tuple[str, str], neighbours: Iterable[tuple[int, str, str]]
 ) -> str:
-    """``sequence`` with the SNP at offset ``at`` in brackets, and its neighbours marked for the primers' sake.
+    """``sequence`` with the SNP at offset ``at`` in brackets, and its neighbours marked for primer design.
 
     ``neighbours`` are offset, REF and ALT. A SNP becomes its IUPAC code, and any other variant N.
 

@@ -56,9 +56,8 @@ class Genotypes:
         """What no duo shows: a heterozygous child of two equal homozygotes."""
         at = np.flatnonzero((self.calls[child] == 1) & (self.calls[female] >= 0) & (self.calls[male] >= 0))
         one, other = self.calls[female, at], self.calls[male, at]
-        expected = sum(
-            self._all_ref[at] @ (calls == 0) + self._all_alt[at] @ (calls == 2) for calls in (one, other)
-        )
+        # A true parent of a heterozygote has genotype 0 with chance q/2, and a stranger with chance q^2.
+        expected = (self._all_ref[at] ** 1.5 + self._all_alt[at] ** 1.5).sum()
         return Conflicts(int(((one == other) & (one != 1)).sum()), float(expected) / 2, len(at))
 
     def clustering(self, child: int, parent: int) -> float:
@@ -73,7 +72,7 @@ class Genotypes:
         return float(((counts - even)[used] ** 2 / even[used]).sum() / max(used.sum() - 1, 1))
 
     def discordance(self, one: int, other: int) -> float:
-        """Differing calls, as a ratio to those of two unrelated clones; near 0 for one clone sampled twice."""
+        """Differing calls, as a ratio to those of unrelated clones; near 0 for one clone sampled twice."""
         shared = (self.calls[one] >= 0) & (self.calls[other] >= 0)
         alike = self._all_ref**2 + self._all_alt**2 + (1 - self._all_ref - self._all_alt) ** 2
         return float(

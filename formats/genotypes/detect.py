@@ -1,0 +1,72 @@
+"""Choose a genotype file's reader by its content. Its name never counts."""
+
+from __future__ import annotations
+
+import re
+
+from ceara.formats.files import open_binary
+from ceara.formats.genotypes import dart, dosage_table, grid, hapmap, plink
+from ceara.formats.genotypes.source import GenotypeSource
+from ceara.formats.streams import read_head
+from ceara.genome.errors import InputError
+
+_VCF_START = re.compile(
+    rb'\s*"?(##\s*fileformat\s*=\s*VCF|(#|X\.)\s*CHROM"?\s+"?POS"?\s+"?ID)', re.IGNORECASE
+)
+_KNOWN = "Ceara reads VCF, BCF, PLINK bed, HapMap, DArT reports, and dosage tables with markers named like S1_84637."
+_SAVE_AS_CSV = "is a spreadsheet. Save the sheet of genotypes as CSV."
+_OTHER_FILES = {
+    rb"PK\x03\x04.*(\[Content_Types\]\.xml|xl/)|\xd0\xcf\x11\xe0": _SAVE_AS_CSV,
+    rb"\x6c\x1b[\x02-\x21]": "is a PLINK 2 .pgen file. Convert it with plink2 --make-bed or --export vcf.",
+    rb".{16}bgen": "is a BGEN file. Convert it with plink2 --export vcf vcf-dosage=DS.",
+    rb"version https://git-lfs": "is a Git LFS pointer, not the file itself. Run git lfs pull.",
+    rb"\s*<(?i:!doctype html|html)": "is a web page, not the download itself. Download it again.",
+}
+
+
+def open_source(path: str) -> GenotypeSource:
+    """The reader for a file. Raises InputError for one that holds no genotypes that Ceara reads."""
+    with open_binary(path) as file:
+        stored = file.read(4096)
+    if stored[:3] in (plink.MAGIC, plink.MAGIC[:2] + b"\x00"):
+        return plink.PlinkSource(path)
+    for signature, problem in _OTHER_FILES.items():
+        if re.match(signature, stored, re.DOTALL):
+            raise InputError(f"{path} {problem}")
+    head = read_head(path, 4)
+    if head.startswith(b"BCF") and head[3:] < b"\t":
+        from ceara.formats.genotypes.bcf import BcfSource
+
+        return BcfSource(path)
+    if head == b"TBI\x01" or head == b"CSI\x01":
+        raise InputError(f"{path} is an index, not genotypes. Narrow the pattern, as in *.vcf.gz.")
+    if head.startswith(plink.MAGIC):
+        raise InputError(f"{path} is a compressed PLINK .bed file. Unpack it beside its .bim and .fam.")
+    return _text_source(path, grid.top_lines(path))
+
+
+def _text_source(path: str, lines: list[bytes]) -> GenotypeSource:
+    if any(_VCF_START.match(line[:200]) for line in lines):
+        return _vcf(path)
+    if hapmap.header_index(lines) is not None:
+        return hapmap.HapMapSource(path)
+    if dart.header_index(lines) is not None:
+        return dart.DartSource(path)
+    filled = [line for line in lines if not grid.is_blank(line)]
+    if not filled:
+        raise InputError(f"{path} is empty, or starts with {grid.TOP_LINES} blank lines. Export it again.")
+    if all(line.startswith(b"##") for line in filled):
+        return _vcf(path)
+    if path.lower().endswith((".bim", ".fam")):  # Only the advice depends on the name.
+        mend = "For PLINK's files, name the .bed alone."
+    else:
+        mend = _KNOWN
+    if table := dosage_table.find_table(path, lines):
+        return dosage_table.TurnedDosageSource(path) if table[1] else dosage_table.DosageSource(path)
+    raise InputError(f"{path} is in no known format of genotypes. {mend}")
+
+
+def _vcf(path: str) -> GenotypeSource:
+    from ceara.formats.genotypes.vcf import VcfSource
+
+    return VcfSource(path)

@@ -1,0 +1,241 @@
+"""Genotype files that are grids of text: a few leading fields, then one cell a sample.
+
+Cells are never read one by one. Arrow finds the distinct ones, and a reader gives a meaning to each.
+"""
+
+from __future__ import annotations
+
+import csv
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+
+from ceara.formats.genotypes.source import GenotypeSource, RecordError, Tally
+from ceara.formats.streams import Split, decode_text, line_chunks, read_lines, text_splits
+from ceara.genome.columns import column_of
+from ceara.genome.errors import InputError
+from ceara.genome.limits import MAX_IDLE_LINES, MAX_LINE_BYTES, MAX_POSITION, MAX_SAMPLES
+
+MISSING = frozenset({"", ".", "-", "--", "?", "NA", "N/A", "#N/A", "NAN", "NULL", "NONE", "<NA>"})
+UNPLACED = "markers without a chromosome or position, left out"
+REVERSED = "markers on the minus strand, whose alleles were complemented"
+COMPLEMENT = str.maketrans("ACGT", "TGCA")
+TOP_LINES = 200
+_BLANK = b' \t,;"'
+_CELLS_AT_ONCE = 1 << 20
+_DECIMAL = re.compile(r"(\d{1,15})(?:[.,](\d{1,15}))?(?:[eE][+.]?(\d{1,2}))?", re.ASCII)
+_GROUPED = re.compile(r"\d{1,3}(?:[, ]\d{3}){1,4}|\d{1,3}(?:\.\d{3}){2,4}", re.ASCII)
+
+
+def top_lines(path: str) -> list[bytes]:
+    """The first lines: enough to find a header and to see the rows below it."""
+    lines, size = [], 0
+    with closing(read_lines(path)) as every:
+        for line in islice(every, TOP_LINES):
+            lines.append(line)
+            if (size := size + len(line)) > MAX_LINE_BYTES:
+                break
+    return lines
+
+
+def is_blank(line: bytes) -> bool:
+    return not line.strip(_BLANK)
+
+
+def separator_of(line: bytes) -> str:
+    """A tab wins, then the commoner of comma and semicolon. ' ' stands for any run of spaces and tabs."""
+    bare = re.sub(rb'"[^"]*"', b"", line).strip()
+    if b"\t" in bare or line.startswith(b"\t"):
+        return "\t"
+    commoner = max(",;", key=lambda mark: bare.count(mark.encode()))
+    return commoner if commoner.encode() in bare else " "
+
+
+def split_fields(line: bytes, separator: str) -> list[str]:
+    """Every field of a line, without its quotes and outer spaces."""
+    text = decode_text(line)
+    if separator == " ":
+        text = text.replace("\t", " ").strip()
+    if '"' not in text:
+        fields = text.split(None if separator == " " else separator)
+    else:
+        try:
+            fields = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+        except csv.Error:
+            fields = text.split(separator)
+    return [field.strip() for field in fields]
+
+
+def shown(text: str) -> str:
+    """A cell as a message quotes it."""
+    return repr(text if len(text) <= 40 else text[:40] + "...")
+
+
+def parse_position(text: str) -> int | None:
+    """A position as R and spreadsheets write it; None if it is missing or 0. Raises ValueError."""
+    if text.isascii() and text.isdigit() and len(text) < 19:
+        position = int(text)
+    elif text.upper() in MISSING:
+        return None
+    elif _GROUPED.fullmatch(text):
+        position = int(re.sub(r"\D", "", text))
+    elif found := _DECIMAL.fullmatch(text):
+        whole, fraction, exponent = found.group(1), found.group(2) or "", found.group(3)
+        value = Decimal(f"{whole}.{fraction}0e{exponent or 0}")
+        position = int(value)
+        if value != position:
+            raise ValueError(f"position {shown(text)} is not a whole number. Give positions in base pairs.")
+        # R uses an exponent only where that is shorter, and exact. A spreadsheet drops the last digits.
+        digits, kept = len(str(position)), len((whole + fraction).rstrip("0"))
+        if exponent and len(whole + fraction) < digits and kept > 1 and kept + 5 >= digits:
+            raise ValueError(f"position {shown(text)} was rounded by a spreadsheet. Use the original file.")
+    else:
+        raise ValueError(f"position {shown(text)} is not a number. Give positions in base pairs.")
+    if position > MAX_POSITION:
+        raise ValueError(f"position {shown(text)} is past the limit of {MAX_POSITION:,}. Check the column.")
+    return position or None
+
+
+def place(chrom: str, position: str, line: int) -> int | None:
+    """A row's position, or None for a marker that has no place on the genome."""
+    if chrom.upper() in MISSING:
+        return None
+    try:
+        return parse_position(position)
+    except ValueError as error:
+        raise RecordError(str(error), line) from None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a grid's parts are. ``above`` holds the header and the lines over it."""
+
+    separator: str
+    leading: tuple[str, ...]
+    columns: tuple[str, ...]
+    above: tuple[bytes, ...]
+
+    @classmethod
+    def of(cls, path: str, above: Sequence[bytes], separator: str, names: list[str], leading: int) -> Layout:
+        """From the header's names, of which the first ``leading`` are not genotypes."""
+        where = f"{path}, line {len(above)}"
+        columns = names[leading:]
+        while columns and not columns[-1]:
+            columns.pop()
+        if not columns:
+            raise InputError(f"{where}: the header names no samples. Export the file with its genotypes.")
+        if "" in columns:
+            number = leading + columns.index("") + 1
+            raise InputError(f"{where}: column {number} has no name. Name it, or delete the column.")
+        return cls(separator, tuple(names[:leading]), tuple(columns), tuple(above))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of a grid. The cell in row i and column j is ``cells[codes[i, j]]``."""
+
+    lines: list[int]
+    leading: list[list[str]]
+    cells: list[str]
+    codes: np.ndarray
+    columns: tuple[str, ...]
+
+    def decode(self, meaning: Callable[[str], float], dtype: type) -> np.ndarray:
+        """Every cell's meaning. ``meaning`` raises ValueError with the rest of a sentence about the cell."""
+        table: np.ndarray = np.empty(len(self.cells), dtype)
+        for index, cell in enumerate(self.cells):
+            try:
+                table[index] = meaning(cell)
+            except ValueError as error:
+                row, column = divmod(int(np.argmax(self.codes == index)), len(self.columns))
+                problem = f"{shown(cell)} in column {shown(self.columns[column])} {error}"
+                raise RecordError(problem, self.lines[row]) from None
+        return table[self.codes]
+
+
+def read_rows(split: Split, layout: Layout, tally: Tally) -> Iterator[Rows]:
+    """The rows of a split. Blank lines, comments and repeats of the header are passed over."""
+    above, idle = frozenset(layout.above), 0
+    at_once = max(1, min(_CELLS_AT_ONCE // len(layout.columns), 1 << 15))
+    for chunk in line_chunks(split):
+        numbers, leading, rests = [], [], []
+        for line in bytes(chunk.buffer[: chunk.size]).splitlines():
+            tally.lines += 1
+            if is_blank(line) or line.startswith(b"##") or line in above:
+                if (idle := idle + 1) > MAX_IDLE_LINES:
+                    problem = f"over {MAX_IDLE_LINES:,} lines are blank or comments. Remove them."
+                    raise RecordError(problem, tally.lines)
+                continue
+            fields, rest = _split_row(line, layout, tally.lines)
+            numbers.append(tally.lines)
+            leading.append(fields)
+            rests.append(rest)
+            if len(rests) == at_once:
+                yield _encode(numbers, leading, rests, layout)
+                numbers, leading, rests = [], [], []
+        if rests:
+            yield _encode(numbers, leading, rests, layout)
+
+
+def _split_row(line: bytes, layout: Layout, number: int) -> tuple[list[str], bytes]:
+    """The leading fields, and the other cells with tabs between them."""
+    count, wanted = len(layout.leading), len(layout.leading) + len(layout.columns)
+    mark = layout.separator.encode()
+    if mark != b" " and b'"' not in line and line.count(mark) == wanted - 1:
+        *leading, rest = line.split(mark, count)
+        if mark != b"\t":
+            rest = rest.replace(b"\t", b" ").replace(mark, b"\t")
+        return [decode_text(field).strip() for field in leading], rest
+    fields = split_fields(line, layout.separator)
+    if len(fields) < wanted or any(fields[wanted:]):
+        raise RecordError(
+            f"the row has {len(fields):,} fields, but the header has {wanted:,}. "
+            "Check whether the file was cut short, or a name holds the separator.",
+            number,
+        )
+    return fields[:count], "\t".join(cell.replace("\t", " ") for cell in fields[count:wanted]).encode()
+
+
+def _encode(numbers: list[int], leading: list[list[str]], rests: list[bytes], layout: Layout) -> Rows:
+    data = np.frombuffer(b"\t".join([b"", *rests, b""]), np.uint8)
+    offsets = np.flatnonzero(data == ord("\t")).astype(np.int32)
+    encoded = column_of(pa.binary(), data, offsets).dictionary_encode()
+    cells = [decode_text(cell).strip() for cell in encoded.dictionary.to_pylist()]
+    return Rows(numbers, leading, cells, encoded.indices.to_numpy().reshape(len(rests), -1), layout.columns)
+
+
+class GridSource(GenotypeSource):
+    """A grid with its header among the first lines."""
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.find_layout(top_lines(self.path))
+
+    @abstractmethod
+    def find_layout(self, lines: list[bytes]) -> Layout:
+        """Find the header among the file's first lines. Raises InputError."""
+
+    def first_rows(self) -> Rows | None:
+        """The first rows, for what a header must say of them. A faulty row is left for ``read`` to report."""
+        try:
+            return next(read_rows(Split(self.path), self.layout, Tally()), None)
+        except RecordError:
+            return None
+
+    def splits(self, size: int) -> list[Split]:
+        return text_splits(self.path, size)
+
+
+def within_limit(path: str, samples: Sequence[str]) -> tuple[str, ...]:
+    """The samples, unless there are too many."""
+    if len(samples) > MAX_SAMPLES:
+        raise InputError(f"{path} has over {MAX_SAMPLES:,} samples, the limit. Split it into batches.")
+    return tuple(samples)

@@ -1,0 +1,182 @@
+"""HapMap text: eleven columns about the marker, then calls of one IUPAC letter or two bases."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from ceara.formats.genotypes import grid
+from ceara.formats.genotypes.source import Header, ReadOptions, RecordError, Tally
+from ceara.formats.streams import Split
+from ceara.genome.errors import InputError
+from ceara.genome.records import make_records
+
+_OPTIONAL = {
+    "strand",
+    "assembly",
+    "center",
+    "centre",
+    "protlsid",
+    "assaylsid",
+    "panel",
+    "panellsid",
+    "qccode",
+}
+_OPTIONAL |= {"prot", "assay", "qc"}
+_ALLELES = "ACGT+-ID"
+_IUPAC = {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC"}
+_UNKNOWN = "N?.X"
+_NO_CALL = (grid.MISSING - {"-", "--"}) | {"00", "0/0", "FAIL", "FAILED", "UNCALLABLE"}
+
+# A call's code is 8 * first allele + second allele, or one of these.
+_MISSING, _PARTIAL, _INDEL_HETEROZYGOTE = 64, 65, 66
+_LETTERS_OF_CODE = np.array([1 << (code // 8) | 1 << (code % 8) for code in range(64)] + [0] * 3, np.uint8)
+
+
+def _word(name: str) -> str:
+    return re.sub(r"[^a-z]", "", name.lower())
+
+
+def header_index(lines: list[bytes]) -> int | None:
+    """Which line is a HapMap header, if any. R turns ``rs#`` into ``rs.``, so only letters count."""
+    for index, line in enumerate(lines):
+        words = [_word(name) for name in grid.split_fields(line[:4096], grid.separator_of(line[:4096]))[:5]]
+        if len(words) == 5 and words[1] in ("alleles", "allele", "snpalleles") and words[4] == "strand":
+            return index
+        if words[:4] == ["rs", "alleles", "chrom", "pos"]:
+            return index
+    return None
+
+
+def _call_code(cell: str) -> int:
+    text = cell.upper()
+    if text in _NO_CALL:
+        return _MISSING
+    if text == "0":
+        return _INDEL_HETEROZYGOTE
+    letters = re.sub(r"[/|:]", "", text)
+    if len(letters) == 1:
+        if letters in "BHV":
+            return _PARTIAL
+        letters = _IUPAC.get(letters, letters * 2)
+    if not letters or any(letter not in _ALLELES + _UNKNOWN for letter in letters):
+        raise ValueError("is not a HapMap call such as A, R, AG or N. Export the calls as letters.")
+    if len(letters) > 2:
+        raise ValueError(f"has ploidy {len(letters)}, or a long allele. Give diploid calls, or a VCF.")
+    known = [_ALLELES.index(letter) for letter in letters if letter in _ALLELES]
+    return 8 * known[0] + known[1] if len(known) == 2 else _PARTIAL if known else _MISSING
+
+
+@dataclass(frozen=True)
+class _Site:
+    """A marker's alleles, REF first, and for each ALT the count of it that each call code means."""
+
+    alleles: str
+    counts: np.ndarray
+    overridden: bool
+
+
+@lru_cache(maxsize=1 << 12)
+def _site(column: str, letters_seen: int) -> _Site:
+    """The listed alleles, unless the calls show others."""
+    names = [] if column in ("NA", "N/A") else re.split(r"[/|,:>]", column.strip("[]"))
+    if len(names) == 1 and len(names[0]) == 2:
+        names = list(names[0])
+    listed = "".join(dict.fromkeys(name for name in names if len(name) == 1 and name in _ALLELES))
+    seen = "".join(letter for bit, letter in enumerate(_ALLELES) if letters_seen >> bit & 1)
+    if "-" not in listed and "+" not in listed + seen:  # Outside TASSEL, a dash is a missing call.
+        seen = seen.replace("-", "")
+    if "D" not in listed and "I" not in listed + seen:  # IUPAC's "not C".
+        seen = seen.replace("D", "")
+    alleles, overridden = listed, not set(seen) <= set(listed)
+    if overridden and set(seen) <= set(listed.translate(grid.COMPLEMENT)):
+        alleles = listed.translate(grid.COMPLEMENT)
+    elif overridden:
+        kept = [letter for letter in listed if letter in seen] if len(seen) > 1 else listed[:1]
+        alleles = "".join(dict.fromkeys([*kept, *seen]))
+    counts = np.full((max(len(alleles) - 1, 0), len(_LETTERS_OF_CODE)), -1, np.int8)
+    for row, alt in enumerate(alleles[1:]):
+        for first in alleles:
+            for second in alleles:
+                counts[row, 8 * _ALLELES.index(first) + _ALLELES.index(second)] = (first + second).count(alt)
+    if len(alleles) == 2 and set(alleles) & set("+-"):
+        counts[0, _INDEL_HETEROZYGOTE] = 1
+    return _Site(alleles, counts, overridden)
+
+
+class HapMapSource(grid.GridSource):
+    """The first listed allele stands as REF. The letters in the calls override the ``alleles`` column."""
+
+    format_name = "HapMap"
+
+    def find_layout(self, lines: list[bytes]) -> grid.Layout:
+        index = header_index(lines)
+        if index is None:
+            raise InputError(f"{self.path} has no HapMap header. It must start rs#, alleles, chrom, pos.")
+        separator = grid.separator_of(lines[index][:4096])
+        names = grid.split_fields(lines[index], separator)
+        known = [at for at, name in enumerate(names[:11]) if _word(name) in _OPTIONAL]
+        return grid.Layout.of(self.path, lines[: index + 1], separator, names, max(known, default=3) + 1)
+
+    def _column(self, word: str) -> int | None:
+        return next((at for at, name in enumerate(self.layout.leading) if _word(name) == word), None)
+
+    def _assemblies(self, rows: grid.Rows) -> Iterator[tuple[str, int]]:
+        if (at := self._column("assembly")) is not None:
+            for fields, line in zip(rows.leading, rows.lines, strict=True):
+                if fields[at].upper() not in grid.MISSING:
+                    yield fields[at], line
+
+    def header(self) -> Header:
+        rows = self.first_rows()
+        assembly = next((name for name, _ in self._assemblies(rows)), None) if rows else None
+        return Header(grid.within_limit(self.path, self.layout.columns), assembly=assembly)
+
+    def read(self, split: Split, options: ReadOptions, tally: Tally) -> Iterator[pa.RecordBatch]:
+        assembly = self.header().assembly
+        for rows in grid.read_rows(split, self.layout, tally):
+            tally.records += len(rows.lines)
+            for name, line in self._assemblies(rows):
+                if name.lower() != (assembly := assembly or name).lower():
+                    problem = (
+                        f"the file mixes different assemblies, {grid.shown(assembly)} and {grid.shown(name)}."
+                    )
+                    raise RecordError(f"{problem} Lift every marker to one of them.", line)
+            if (records := self._records(rows, tally)) is not None:
+                yield records
+
+    def _records(self, rows: grid.Rows, tally: Tally) -> pa.RecordBatch | None:
+        codes = rows.decode(_call_code, np.uint8)
+        if partial := np.count_nonzero(codes == _PARTIAL):
+            tally.notes["half-missing calls, read as missing"] += int(partial)
+        seen = np.bitwise_or.reduce(_LETTERS_OF_CODE[codes], axis=1).tolist()
+        strand = self._column("strand")
+        variants, calls = [], []
+        for row, fields in enumerate(rows.leading):
+            marker, listed, chrom, position = fields[:4]
+            if (pos := grid.place(chrom, position, rows.lines[row])) is None:
+                tally.warnings[grid.UNPLACED] += 1
+                continue
+            site = _site(listed.upper(), seen[row])
+            if site.overridden:
+                tally.warnings[
+                    "markers whose calls show letters that the alleles column lacks; the calls won"
+                ] += 1
+            alleles = site.alleles
+            if len(alleles) < 2:
+                tally.notes["records without an ALT allele, left out"] += 1
+            elif strand is not None and fields[strand] == "-":
+                tally.notes[grid.REVERSED] += 1
+                alleles = alleles.translate(grid.COMPLEMENT)
+            for alt, counts in zip(alleles[1:], site.counts, strict=True):
+                variants.append((chrom, pos, alleles[0], alt, None if marker in grid.MISSING else marker))
+                calls.append(counts.take(codes[row]))
+        if not variants:
+            return None
+        *columns, markers = map(list, zip(*variants, strict=True))
+        return make_records(*columns, calls=np.array(calls), marker=markers)

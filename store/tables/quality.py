@@ -1,5 +1,54 @@
-"""Tables of the quality area."""
+"""Tables of quality control and imputation."""
 
-from ceara.store.tables.declaration import Table
+from ceara.store.tables.declaration import CHROM, PANEL, SITE, Column, Table
 
-TABLES: tuple[Table, ...] = ()
+_STEP = Column("step", "string", "The first filter that it failed, by its key in `quality`.")
+_SAMPLE = Column("sample", "string", "The sample's name in the panel.")
+
+TABLES: tuple[Table, ...] = (
+    Table(
+        "quality_steps",
+        "ingest",
+        "What each filter removed, in the order that they ran.",
+        columns=(
+            PANEL,
+            Column("step", "string", "The filter's key in `quality`."),
+            Column("threshold", "double", "Its value."),
+            Column("unit", "string", "`samples`, or `variants`: one for each ALT allele of a site."),
+            Column("removed", "long", "How many it removed."),
+            Column("left", "long", "How many were left after it."),
+            Column("untested", "long", "How many passed because the files lack the measure."),
+        ),
+        key=("panel", "step"),
+    ),
+    Table(
+        "sample_quality",
+        "ingest",
+        "Each sample's calls over all of its panel's sites, before any filter.",
+        columns=(
+            PANEL,
+            _SAMPLE,
+            Column("called", "long", "Sites with a call."),
+            Column("call_rate", "double", "Their share of the panel's sites."),
+            Column("heterozygosity", "double", "The share of the calls that are heterozygous."),
+        ),
+        key=("panel", "sample"),
+    ),
+    Table("dropped_samples", "ingest", "The samples that quality control removed.", (PANEL, _SAMPLE, _STEP)),
+    Table("dropped_sites", "ingest", "The variants that quality control removed.", (PANEL, *SITE, _STEP)),
+    Table(
+        "imputation_summary",
+        "ingest",
+        "What imputation did on each chromosome.",
+        columns=(
+            PANEL,
+            CHROM,
+            Column("method", "string", "`mean`, `lasso` or `beagle`."),
+            Column("variants", "long", "Variants in the imputed panel."),
+            Column("added", "long", "Those of them that only the reference panel had."),
+            Column("dropped", "long", "Variants of the target that the imputed panel lacks."),
+            Column("filled", "long", "Missing calls that were filled, apart from the added variants."),
+        ),
+        key=("panel", "chrom"),
+    ),
+)

@@ -1,0 +1,3 @@
+# Rabbi et al. 2017: missing dosages are predicted by penalised regression.
+imputation:
+  method: lasso

@@ -1,0 +1,55 @@
+"""Principal components of clones, from their kinship matrix."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.sparse.linalg import eigsh
+
+_LANCZOS_FROM = 1500  # Clones from which a few Lanczos vectors are cheaper than a dense solver.
+
+
+@dataclass(frozen=True)
+class Components:
+    """Leading eigenvalues, their unit eigenvectors (clones x components), and the matrix's trace."""
+
+    values: np.ndarray
+    vectors: np.ndarray
+    trace: float
+
+    @property
+    def scores(self) -> np.ndarray:
+        """Eigenvectors times the roots of their eigenvalues, so that distances are those of the kinship."""
+        return self.vectors * np.sqrt(self.values)
+
+    @property
+    def variance_explained(self) -> np.ndarray:
+        """Each eigenvalue over the sum of all the matrix's eigenvalues."""
+        return self.values / self.trace
+
+
+def principal_components(kinship: np.ndarray, count: int) -> Components:
+    """The ``count`` leading components of a symmetric matrix, or fewer if its rank is lower.
+
+    The matrix is used as it is, not centred again. Each eigenvector's sign makes its largest entry
+    positive, so that results repeat.
+
+    >>> principal_components(np.array([[1.0, -1.0], [-1.0, 1.0]]), 2).variance_explained.round(6).tolist()
+    [1.0]
+    """
+    matrix = np.asarray(kinship, float)
+    size = len(matrix)
+    count = min(count, size)
+    if count < 1 or not matrix.any():
+        return Components(np.zeros(0), np.zeros((size, 0)), 0.0)
+    if size >= _LANCZOS_FROM and count * 20 < size:
+        values, vectors = eigsh(matrix, count, which="LA", v0=np.random.default_rng(0).normal(size=size))
+    else:
+        values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1))
+    order = np.argsort(-values)
+    order = order[values[order] > 1e-6 * values.max()]  # Below this lies single-precision rounding.
+    values, vectors = values[order], vectors[:, order]
+    largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))]
+    return Components(values, vectors * np.sign(largest), float(np.trace(matrix)))

@@ -1,0 +1,1 @@
+"""Population genetics on arrays: admixture, diversity, relationships, trees and LD."""

@@ -62,5 +62,5 @@ def refuse_loops(pedigree: pd.DataFrame, path: str) -> None:
     except CycleError as error:
         loop = error.args[1]
         raise InputError(
-            f"{path}: {loop[0]!r} is its own ancestor ({' > '.join(loop[:12])}). Correct one of these parents."
+            f"{path}: {loop[0]!r} is its own ancestor ({' > '.join(loop[:12])}). Correct one of the parents."
         ) from None

@@ -70,7 +70,7 @@ def _note_spellings(table: TextTable, populations: pd.Series) -> None:
         other = seen.setdefault(column_key(name), name)
         if other != name:
             table.notes.append(
-                f"{table.path}: {other!r} and {name!r} count as two populations. Spell them alike if they are one."
+                f"{table.path}: {other!r} and {name!r} count as two populations. Is one misspelt?"
             )
 
 

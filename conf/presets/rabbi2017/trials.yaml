@@ -1,0 +1,5 @@
+trials:
+  curate: false
+blups:
+  model: genotype_by_environment
+  environments: combined

@@ -1,0 +1,1 @@
+"""Genomic prediction from de-regressed clone values, and its cross-validation."""

@@ -1,0 +1,132 @@
+"""Each fold's predictions, with variances refitted on the other folds alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import blas, eigh, lapack
+
+from ceara.models.prediction.gblup import mean_diagonals, weighted_kernel
+from ceara.models.reml import FitError, Records
+from ceara.models.reml.dense import DenseLikelihood, check_order, cholesky, log_determinant
+from ceara.models.reml.fit import even_start
+from ceara.models.reml.optimise import Evaluation, maximise
+
+# Iteration stops within a twentieth of a standard error. The step that is left is then taken to first
+# order, which leaves predictions within about 0.1% of their spread from those of a full fit.
+TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class FoldFit:
+    """Predictions for the clones `held_out` and the variances behind them, or the `reason` for none."""
+
+    held_out: np.ndarray
+    gebv: np.ndarray
+    variances: np.ndarray | None = None
+    reason: str | None = None
+
+
+class _HeldOutLikelihood:
+    """The training clones' likelihood, in the eigenvectors of all clones' weighted kinship.
+
+    Giving each held-out clone a fixed effect of its own removes it from REML exactly. V is then diagonal,
+    and one eigendecomposition serves every fold.
+    """
+
+    def __init__(
+        self, values: np.ndarray, vectors: np.ndarray, held_out: np.ndarray, rotated: np.ndarray
+    ) -> None:
+        self.derivatives = np.vstack([values, np.ones(len(values))])
+        self.response = rotated[0]
+        self.fixed = np.vstack([rotated[1], vectors[held_out]])
+
+    def evaluate(self, variances: np.ndarray) -> Evaluation:
+        spread = variances @ self.derivatives
+        root = 1 / np.sqrt(spread)
+        whitened = (self.fixed * root).T
+        factor = cholesky(blas.dsyrk(1.0, whitened, trans=True, lower=True).T)
+        inverse = lapack.dtrtri(factor, lower=True)[0]
+        basis = blas.dtrmm(1.0, inverse, whitened, side=1, lower=True, trans_a=True, overwrite_b=True)
+
+        def project(rows: np.ndarray) -> np.ndarray:
+            scaled = rows * root
+            return (scaled - (scaled @ basis) @ basis.T) * root
+
+        projected = project(self.response)
+        working = self.derivatives * projected
+        slopes = project(working).T
+        traces = self.derivatives @ ((1 - np.einsum("ij,ij->i", basis, basis)) / spread)
+        deviance = np.log(spread).sum() + log_determinant(factor) + self.response @ projected
+        return Evaluation(
+            -0.5 * deviance, working @ projected, traces, 0.5 * working @ slopes, projected, slopes
+        )
+
+
+def cross_validate(
+    values: np.ndarray,
+    weights: np.ndarray,
+    kernels: Sequence[np.ndarray],
+    folds: Sequence[np.ndarray],
+    starts: Sequence[np.ndarray | None] | None = None,
+) -> list[FoldFit]:
+    """Weighted GBLUP for the clones of each fold (indices into `values` and the kernels), without the mean.
+
+    A fold's values are cut away before anything is computed for it. `starts` may give each fold's starting
+    variances, which must come from that fold's training clones alone.
+    """
+    everyone = np.arange(len(values))
+    try:
+        check_order(len(values))
+    except FitError as error:
+        return [FoldFit(fold, np.full(len(fold), np.nan), reason=str(error)) for fold in folds]
+    matrices = [weighted_kernel(kernel, everyone, np.sqrt(weights)) for kernel in kernels]
+    spectrum = eigh(matrices[0], driver="evd", check_finite=False) if len(kernels) == 1 else None
+    if spectrum is not None:
+        spectrum = np.maximum(spectrum[0], 0), np.ascontiguousarray(spectrum[1])
+    fits = []
+    for number, held_out in enumerate(folds):
+        training = np.setdiff1d(everyone, held_out)
+        start = None if starts is None else starts[number]
+        try:
+            records = Records.of(values[training], weights=weights[training])
+            cold = even_start(records, mean_diagonals(kernels, training))
+            if spectrum is None:
+                parts = [matrix.take(training, axis=0).take(training, axis=1) for matrix in matrices]
+                evaluate = DenseLikelihood(records.response, records.fixed, parts, 0.0).evaluate
+            else:
+                padded = np.zeros((2, len(values)))
+                padded[:, training] = records.response, records.fixed[:, 0]
+                evaluate = _HeldOutLikelihood(*spectrum, held_out, padded @ spectrum[1]).evaluate
+            variances, projected = maximise(
+                evaluate,
+                cold if start is None else start,
+                scale=records.variance,
+                warm=start is not None,
+                tolerance=TOLERANCE,
+            ).extrapolate()
+        except FitError as error:
+            fits.append(FoldFit(held_out, np.full(len(held_out), np.nan), reason=str(error)))
+            continue
+        coefficients = np.zeros(len(values))
+        coefficients[training] = projected if spectrum is None else (spectrum[1] @ projected)[training]
+        summed = [
+            variance * (m[held_out] @ coefficients) for variance, m in zip(variances, matrices, strict=False)
+        ]
+        fits.append(FoldFit(held_out, np.sum(summed, axis=0) / np.sqrt(weights[held_out]), variances))
+    return fits
+
+
+def split_starts(background: Sequence[FoldFit], donor_fraction: float) -> list[np.ndarray | None]:
+    """Starts for the partitioned model, from the same folds' fits of the background model."""
+    split = np.array([[donor_fraction, 0], [1 - donor_fraction, 0], [0, 1]])
+    return [None if fit.variances is None else split @ fit.variances for fit in background]
+
+
+def accuracy(gebv: np.ndarray, observed: np.ndarray) -> float:
+    """Pearson's correlation. NaN with fewer than three clones, or if either side is constant or missing."""
+    if len(gebv) < 3 or not (np.ptp(gebv) > 0 and np.ptp(observed) > 0):
+        return np.nan
+    return float(np.corrcoef(gebv, observed)[0, 1])

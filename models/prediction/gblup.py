@@ -1,0 +1,72 @@
+"""Weighted GBLUP: y = mean + sum_k g_k + e, with g_k ~ N(0, s_k K_k) and Var(e_i) = s_e / w_i."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ceara.models.reml import FitError, Records
+from ceara.models.reml.dense import DenseLikelihood, check_order
+from ceara.models.reml.fit import even_start
+from ceara.models.reml.optimise import maximise
+
+
+def weighted_kernel(kernel: np.ndarray, rows: np.ndarray, root_weights: np.ndarray) -> np.ndarray:
+    """W^1/2 K[rows, rows] W^1/2, as a new array."""
+    part = np.asarray(kernel[np.ix_(rows, rows)], dtype=float)
+    part *= root_weights
+    part *= root_weights[:, None]
+    return part
+
+
+def mean_diagonals(kernels: Sequence[np.ndarray], rows: np.ndarray) -> list[float]:
+    """Each kernel's size among these clones. Raises FitError if one has none."""
+    sizes = [float(np.diag(kernel)[rows].mean()) for kernel in kernels]
+    if not min(sizes) > 0:
+        raise FitError("a kinship is zero for these clones")
+    return sizes
+
+
+@dataclass(frozen=True)
+class Gblup:
+    """`parts[k]` = s_k K_k[:, trained] `coefficients`, for every clone of the kinships, without the mean."""
+
+    variances: dict[str, float]
+    loglik: float
+    coefficients: np.ndarray
+    parts: dict[str, np.ndarray]
+    reliability: np.ndarray
+
+    @property
+    def total(self) -> np.ndarray:
+        return np.sum(list(self.parts.values()), axis=0)
+
+
+def fit_gblup(
+    values: np.ndarray, weights: np.ndarray, trained: np.ndarray, kernels: Mapping[str, np.ndarray]
+) -> Gblup:
+    """Estimate the variances by REML on the clones `trained`, and predict every clone. Raises FitError.
+
+    Reliability is 1 - PEV / G_ii with G = sum_k s_k K_k, and allows for the mean being estimated.
+    """
+    check_order(len(trained))
+    records = Records.of(values, weights=weights)
+    root = records.root_weights
+    matrices = [weighted_kernel(kernel, trained, root) for kernel in kernels.values()]
+    likelihood = DenseLikelihood(records.response, records.fixed, matrices, records.loglik_constant)
+    start = even_start(records, mean_diagonals(list(kernels.values()), trained))
+    optimum = maximise(likelihood.evaluate, start, scale=records.variance)
+    variances = dict(zip([*kernels, "residual"], optimum.variances.tolist(), strict=True))
+    coefficients = root * optimum.evaluation.projected
+    prior = np.sum([variances[name] * np.diag(kernel) for name, kernel in kernels.items()], axis=0)
+    covariance = np.zeros((len(trained), len(prior)))
+    parts = {}
+    for name, kernel in kernels.items():
+        part = variances[name] * kernel[trained]
+        parts[name] = coefficients @ part
+        covariance += root[:, None] * part
+    explained = np.einsum("ij,ij->j", covariance, likelihood.projection(optimum.variances)(covariance))
+    reliability = np.clip(np.divide(explained, prior, out=np.zeros(len(prior)), where=prior > 0), 0, 1)
+    return Gblup(variances, float(optimum.evaluation.loglik), coefficients, parts, reliability)

@@ -1,0 +1,1 @@
+"""Field trials: traits, designs, the genetic models, curation and clone values."""

@@ -1,0 +1,154 @@
+"""Genetic maps: made monotone, interpolated, and summarised as recombination rates."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy.ndimage import median_filter
+from scipy.optimize import isotonic_regression
+
+from ceara.genome.chromosomes import chromosome_key, natural_order
+
+DEFAULT_RATE = 1.0  # cM per Mb
+_MISPLACED_CM = 10.0  # a marker this far out of order is in the wrong place, not merely noisy
+_NEIGHBOURS = 11
+
+
+@dataclass(frozen=True)
+class ChromosomeMap:
+    """One chromosome's anchors, with ``pos`` rising and ``cm`` never falling, and what was mended."""
+
+    chrom: str
+    pos: NDArray[np.int64]
+    cm: NDArray[np.float64]
+    misplaced: int = 0
+    adjusted: int = 0
+    reversed: bool = False
+
+
+@dataclass(frozen=True)
+class GeneticMap:
+    """Genetic positions for a genome. ``GeneticMap()`` is a constant rate everywhere.
+
+    ``chromosomes`` is keyed by ``chromosome_key``. ``rate`` (cM per Mb) serves those that it lacks.
+
+    >>> GeneticMap(rate=2.0).centimorgans("1", [500_000, 3_000_000]).tolist()
+    [1.0, 6.0]
+    """
+
+    chromosomes: Mapping[object, ChromosomeMap] = field(default_factory=dict)
+    rate: float = DEFAULT_RATE
+
+    @classmethod
+    def from_markers(cls, markers: pd.DataFrame, rate: float | None = None) -> GeneticMap:
+        """Build a map from rows of ``chrom``, ``pos`` and ``cm``; see ``monotone_map``.
+
+        A chromosome needs two positions. Without ``rate``, the others get the map's mean rate.
+        """
+        keys = {name: chromosome_key(name) for name in markers["chrom"].unique()}
+        chromosomes: dict[object, ChromosomeMap] = {}
+        for key, rows in markers.groupby(markers["chrom"].map(keys), sort=False):
+            if rows["pos"].nunique() > 1:
+                chromosomes[key] = monotone_map(str(rows["chrom"].iloc[0]), rows["pos"], rows["cm"])
+        genetic = sum(float(np.ptp(one.cm)) for one in chromosomes.values())
+        physical = sum(float(np.ptp(one.pos)) for one in chromosomes.values())
+        return cls(chromosomes, rate or (1e6 * genetic / physical if genetic > 0 else DEFAULT_RATE))
+
+    def covers(self, chrom: str) -> bool:
+        """Whether the chromosome has anchors, rather than the constant rate."""
+        return chromosome_key(chrom) in self.chromosomes
+
+    def centimorgans(self, chrom: str, pos: ArrayLike) -> NDArray[np.float64]:
+        """Genetic positions of 1-based ``pos``: linear between anchors, never falling.
+
+        Beyond its first and last anchors a chromosome goes on at its mean rate, but not below 0 cM.
+        """
+        at = np.asarray(pos, dtype=np.float64)
+        known = self.chromosomes.get(chromosome_key(chrom))
+        if known is None:
+            return at * self.rate / 1e6
+        beyond = at - np.clip(at, known.pos[0], known.pos[-1])
+        slope = np.ptp(known.cm) / np.ptp(known.pos)
+        return np.maximum(np.interp(at, known.pos, known.cm) + slope * beyond, 0.0)
+
+    def windows(self, size: int = 1_000_000) -> pd.DataFrame:
+        """Recombination in windows that start at 1: chrom, start, end, anchors, cm, cm_per_mb.
+
+        The first and last windows are cut to the anchors, since nothing was measured beyond them.
+        """
+        pieces = []
+        for one in sorted(self.chromosomes.values(), key=lambda one: natural_order(one.chrom)):
+            first, last = int(one.pos[0]), int(one.pos[-1])
+            edges = np.unique(np.clip(np.arange(0, last + size, size), first - 1, last))
+            length = np.diff(np.interp(edges, one.pos, one.cm))
+            columns = {
+                "chrom": one.chrom,
+                "start": edges[:-1] + 1,
+                "end": edges[1:],
+                "anchors": np.diff(np.searchsorted(one.pos, edges, side="right")),
+                "cm": length,
+                "cm_per_mb": 1e6 * length / np.diff(edges),
+            }
+            pieces.append(pd.DataFrame(columns))
+        if not pieces:
+            return pd.DataFrame(columns=["chrom", "start", "end", "anchors", "cm", "cm_per_mb"])
+        return pd.concat(pieces, ignore_index=True)
+
+    def suppression(self, regions: pd.DataFrame) -> pd.DataFrame:
+        """Recombination in each row of ``regions`` (region, chrom, start, end) against the rest.
+
+        ``suppression = 1 - cm_per_mb / background_cm_per_mb``, where the background is the mapped
+        genome outside all the regions. Only the part of a region between anchors counts, and a
+        region with no such part is left out.
+        """
+        rows, genetic, physical = [], 0.0, 0.0
+        for key, one in self.chromosomes.items():
+            here = regions[np.array([chromosome_key(name) == key for name in regions["chrom"]], dtype=bool)]
+            spans = np.clip(here[["start", "end"]].to_numpy(np.float64) - [1, 0], one.pos[0], one.pos[-1])
+            for name, span in zip(here["region"], spans, strict=True):
+                if span[1] > span[0]:
+                    length = float(np.ptp(np.interp(span, one.pos, one.cm)))
+                    rows.append((name, length, 1e6 * length / np.ptp(span)))
+            edges = np.unique(np.r_[one.pos[0], spans.ravel(), one.pos[-1]])
+            outside = ~((edges[:-1, None] >= spans[:, 0]) & (edges[:-1, None] < spans[:, 1])).any(axis=1)
+            genetic += np.diff(np.interp(edges, one.pos, one.cm))[outside].sum()
+            physical += np.diff(edges)[outside].sum()
+        found = pd.DataFrame(rows, columns=["region", "cm", "cm_per_mb"])
+        background = 1e6 * genetic / physical if genetic > 0 else np.nan
+        return found.assign(background_cm_per_mb=background, suppression=1 - found["cm_per_mb"] / background)
+
+
+def monotone_map(chrom: str, pos: ArrayLike, cm: ArrayLike) -> ChromosomeMap:
+    """The closest map to the markers that never falls and is never negative.
+
+    A linkage group that runs against the assembly is turned round. Markers more than 10 cM from the
+    median of their 11 neighbours are dropped as misplaced, markers at one position are averaged, and
+    the rest are fitted by least-squares isotonic regression. A sound map comes back unchanged.
+
+    >>> monotone_map("1", [10, 20, 30, 40], [0.0, 2.0, 1.0, 3.0]).cm.tolist()
+    [0.0, 1.5, 1.5, 3.0]
+    """
+    at, given = np.asarray(pos, dtype=np.int64), np.asarray(cm, dtype=np.float64)
+    order = np.lexsort((given, at))
+    at, given = at[order], given[order]
+    half = len(at) // 2
+    turned = bool(np.median(given[:half]) > np.median(given[-half:]))
+    if turned:
+        given = given.max() - given
+    kept = np.abs(given - median_filter(given, size=_NEIGHBOURS, mode="nearest")) <= _MISPLACED_CM
+    # The filter repeats the end markers, so it cannot judge them.
+    inner = given[1:-1][kept[1:-1]]
+    if len(inner) >= _NEIGHBOURS:
+        kept[0] = given[0] <= np.median(inner[:5]) + _MISPLACED_CM
+        kept[-1] = given[-1] >= np.median(inner[-5:]) - _MISPLACED_CM
+    if len(np.unique(at[kept])) < 2:
+        kept[:] = True
+    anchors, anchor_of, counts = np.unique(at[kept], return_inverse=True, return_counts=True)
+    means = np.bincount(anchor_of, given[kept]) / counts
+    fitted = np.maximum(isotonic_regression(means, weights=counts).x, 0.0)
+    adjusted = int((np.abs(fitted[anchor_of] - given[kept]) > 1e-9).sum())
+    return ChromosomeMap(chrom, anchors, fitted, int((~kept).sum()), adjusted, turned)

@@ -10,30 +10,42 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from ceara.conf.problems import describe
 from ceara.conf.settings import Settings
+from ceara.conf.yaml_text import MAX_STUDY_BYTES, Place, parse_study
 from ceara.genome.errors import InputError
 
 
 def load_settings(path: str | Path) -> Settings:
     """The settings of a study file, with its preset filled in and its paths made absolute."""
     try:
-        written = yaml.safe_load(Path(path).read_bytes())
+        with open(path, "rb") as file:
+            data = file.read(MAX_STUDY_BYTES + 1)
     except OSError as error:
-        raise InputError(f"The study file {path} cannot be read: {error.strerror}. `ceara init` writes one.") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
-    return settings_from(written, Path(path).absolute().parent, str(path))
+        raise InputError(
+            f"The study file {path} cannot be read: {error.strerror}. `ceara init` writes one."
+        ) from None
+    document = parse_study(data, str(path))
+    return settings_from(document.content, Path(path).absolute().parent, str(path), document.lines)
 
 
-def settings_from(written: Any, folder: Path, source: str = "The study") -> Settings:
+def settings_from(
+    written: Any, folder: Path, source: str = "The study", lines: Mapping[Place, int] | None = None
+) -> Settings:
     """Settings from a study file's content. Paths are relative to ``folder``."""
     if not isinstance(written, Mapping):
         raise InputError(f"{source} holds no settings. It needs keys such as genotypes: or plots:.")
+    content = merged(preset(written.get("preset")), written)
+    # A section whose keys are all commented out takes its defaults.
+    content = {key: value for key, value in content.items() if value is not None or not _has_defaults(key)}
     try:
-        return Settings.model_validate(merged(preset(written.get("preset")), written), context={"folder": folder})
+        return Settings.model_validate(content, context={"folder": folder})
     except ValidationError as error:
-        problems = [f"{'.'.join(map(str, found['loc']))}: {found['msg']}" for found in error.errors()]
-        raise InputError(f"{source}: " + "; ".join(problems)) from None
+        raise InputError(describe(error, content, lines or {}, source)) from None
+
+
+def _has_defaults(key: str) -> bool:
+    return key in Settings.model_fields and Settings.model_fields[key].default is not None
 
 
 def preset(name: Any) -> dict[str, Any]:
@@ -50,7 +62,9 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     """``over`` laid on ``base``, key by key at every depth. An empty section keeps what ``base`` has."""
     result = dict(base)
     for key, value in over.items():
-        if isinstance(result.get(key), Mapping) and (value is None or value is True or isinstance(value, Mapping)):
+        if isinstance(result.get(key), Mapping) and (
+            value is None or value is True or isinstance(value, Mapping)
+        ):
             result[key] = merged(result[key], value if isinstance(value, Mapping) else {})
         else:
             result[key] = value

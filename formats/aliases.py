@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 
 import pandas as pd
 
 from ceara.formats import headers
+from ceara.formats.streams import read_head
 from ceara.formats.tables import column_key, read_table
+from ceara.genome.limits import MAX_LINE_BYTES
 
 _LISTS = ("aliases", "synonyms", "germplasmSynonyms", "other names")
 HEADERS = {
@@ -42,12 +43,14 @@ def read_aliases(path: str) -> pd.DataFrame:
     return aliases
 
 
-def header_synonyms(lines: Iterable[str]) -> dict[str, tuple[str, ...]]:
-    """From ``##SynonymsOfAccessions=" A=(a1, a2) B=(b1)"``: each sample's other names."""
+def read_header_synonyms(path: str) -> dict[str, tuple[str, ...]]:
+    """Each sample's other names, from a VCF's ``##SynonymsOfAccessions=" A=(a1, a2) B=(b1)"``."""
+    tag = b"\n##SynonymsOfAccessions="
+    if tag not in read_head(path, 1 << 16):  # Breedbase writes it within the first few lines.
+        return {}
+    line = read_head(path, MAX_LINE_BYTES).partition(tag)[2].partition(b"\n")[0].decode(errors="replace")
     found = {}
-    for line in lines:
-        if line.startswith("##SynonymsOfAccessions="):
-            for entry in re.split(r"(?<=\))[ ,]+(?=[^=,]{1,200}=\()", line.partition("=")[2].strip(' "\r\n')):
-                name, _, others = entry.partition("=(")
-                found[name.strip()] = tuple(filter(None, map(str.strip, others.removesuffix(")").split(","))))
+    for entry in re.split(r"(?<=\))[ ,]+(?=[^=,]{1,200}=\()", line.strip(' "\r')):
+        name, _, others = entry.partition("=(")
+        found[name.strip()] = tuple(filter(None, map(str.strip, others.removesuffix(")").split(","))))
     return found

@@ -60,6 +60,12 @@ class Plots:
             dict.fromkeys([*(note for file in self.files for note in file.table.notes), *self.remarks])
         )
 
+    def anew(self) -> Plots:
+        """The same plots with notes of their own, to which reading numbers adds."""
+        tables = [replace(file.table, notes=list(file.table.notes)) for file in self.files]
+        files = (PlotFile(table, file.design) for table, file in zip(tables, self.files, strict=True))
+        return Plots(tuple(files), list(self.remarks))
+
     def clones(self) -> list[str]:
         return list(dict.fromkeys(name for file in self.files for name in file.design["clone"].unique()))
 

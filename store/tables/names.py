@@ -42,7 +42,7 @@ TABLES = (
                 "string",
                 "`used`, `excluded`, `failed_quality`, `repeat` (another sample stands for the clone), "
                 "`conflict` (it differs from the clone's other samples) or `ambiguous` (its name fits several "
-                "clones). The last two are analysed under their own name, unless that is a clone's.",
+                "clones). The last two are analysed under their own name, unless a clone has it.",
             ),
             _METHOD,
         ),
@@ -97,7 +97,7 @@ TABLES = (
     Table(
         "duplicate_clones",
         "ingest",
-        "Analysed clones whose genotype is all but that of another. They are listed, and all stay in the analysis.",
+        "Clones whose genotype is all but that of another. All of them stay in the analysis.",
         columns=(
             CLONE,
             Column("group", "int", "Shared by clones that are linked, directly or through others. From 1."),
@@ -127,7 +127,7 @@ TABLES = (
     Table(
         "fingerprints",
         "ingest",
-        "Each target sample's calls at those markers, kept so that a new batch is all that is read and compared.",
+        "Each target sample's calls at those markers, kept so that only a new batch is read and compared.",
         columns=(
             _SAMPLE,
             Column("origin", "string", "A digest of the files and settings that the calls came from."),

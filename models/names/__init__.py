@@ -1,0 +1,1 @@
+"""Which names and which DNA samples are one clone."""

@@ -1,0 +1,116 @@
+"""Choosing the one sample that stands for a clone, and grouping clones that share a genotype."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
+
+_FEWEST_FOR_CONFLICT = 10
+
+
+def repeated_pairs(samples: pd.DataFrame, target: str | None, failed: Collection[str] = ()) -> pd.DataFrame:
+    """clone, sample_a and sample_b for each pair of usable target samples that are named as one clone."""
+    usable = (samples["panel"] == target) & (samples["role"] != "exclude") & ~samples["sample"].isin(failed)
+    named = samples[usable & samples["clone"].notna()]
+    groups = named[named.duplicated("clone", keep=False)].groupby("clone", sort=False)["sample"]
+    rows = [(clone, *pair) for clone, group in groups for pair in combinations(group, 2)]
+    return pd.DataFrame(rows, columns=["clone", "sample_a", "sample_b"], dtype=object)
+
+
+def verdicts(markers: np.ndarray, difference: np.ndarray, most: float, min_markers: int) -> np.ndarray:
+    """Few markers can show that two samples differ, but it takes many to show that they do not."""
+    conflict = (difference > most) & (markers >= min(_FEWEST_FOR_CONFLICT, min_markers))
+    return np.where(conflict, "conflict", np.where(markers >= min_markers, "same", "unconfirmed")).astype(
+        object
+    )
+
+
+def settle_samples(
+    samples: pd.DataFrame,
+    target: str | None,
+    pairs: pd.DataFrame,
+    *,
+    known: Collection[str],
+    called: Mapping[str, float],
+    failed: Collection[str] = (),
+) -> pd.DataFrame:
+    """The roster's samples with their final ``clone``, ``status`` and ``used``.
+
+    ``pairs`` is ``repeated_pairs`` with a ``verdict``. Of a clone's samples that agree, the one with most
+    ``called`` markers stands for it. A sample that cannot be given to a clone is analysed under its own
+    name, unless that is one of the ``known`` clones and would join records that may be another's.
+    """
+    settled = samples.copy()
+    in_target = (samples["panel"] == target).to_numpy()
+    status = np.full(len(samples), "used", dtype=object)
+    status[in_target & (samples["candidates"].map(len) > 1).to_numpy(bool)] = "ambiguous"
+    status[in_target & samples["sample"].isin(failed).to_numpy()] = "failed_quality"
+    status[(samples["role"] == "exclude").to_numpy()] = "excluded"
+    names = samples["sample"].to_numpy()
+    rows = dict(zip(names[in_target], np.flatnonzero(in_target), strict=True))
+    methods = dict(zip(names[in_target], samples["method"][in_target], strict=True))
+    for _, group in pairs.groupby("clone", sort=False):
+        members = list(dict.fromkeys([*group["sample_a"], *group["sample_b"]]))
+        conflicts = {
+            frozenset(pair) for pair in group[group["verdict"] == "conflict"][["sample_a", "sample_b"]].values
+        }
+        chosen = _choose(members, conflicts, methods, called)
+        for sample in members:
+            if sample != chosen:
+                agrees = chosen is not None and frozenset((sample, chosen)) not in conflicts
+                status[rows[sample]] = "repeat" if agrees else "conflict"
+    unplaced = np.isin(status, ("ambiguous", "conflict"))
+    on_its_own = unplaced | samples["clone"].isna().to_numpy()
+    settled["clone"] = np.where(on_its_own, names, samples["clone"])
+    settled["method"] = np.where(on_its_own, "own_name", samples["method"])
+    settled["status"] = status
+    settled["used"] = (status == "used") | (unplaced & ~samples["sample"].isin(set(known)).to_numpy())
+    return settled
+
+
+def _choose(
+    members: list[str],
+    conflicts: set[frozenset[str]],
+    methods: Mapping[str, str],
+    called: Mapping[str, float],
+) -> str | None:
+    """The best called sample that agrees with most of the clone's samples; None where there is no majority."""
+    # The samples file outranks a match by name, and an exact name outranks one that is only spelled like it.
+    voters = [sample for sample in members if methods[sample] == "listed"] or members
+    if any(methods[sample] == "exact" for sample in voters):
+        voters = [sample for sample in voters if methods[sample] != "spelling"]
+    against = {one: sum(frozenset((one, other)) in conflicts for other in voters) for one in voters}
+    # A sample with hardly any calls conflicts with none, and must not settle a dispute between the others.
+    voters = [sample for sample in voters if against[sample]] or voters
+    backed = [sample for sample in voters if 2 * against[sample] < len(voters)]
+    return max(backed, key=lambda sample: called.get(sample, 0), default=None)
+
+
+def duplicate_groups(matches: pd.DataFrame, clone_of_sample: Mapping[str, str]) -> pd.DataFrame:
+    """clone, group, nearest, markers and difference, for each clone that ``matches`` links with another.
+
+    Groups are the connected sets of samples, so two clones that are linked through an unused sample are in
+    one group; ``nearest`` is then null.
+    """
+    columns = ["clone", "group", "nearest", "markers", "difference"]
+    if not len(matches):
+        return pd.DataFrame(columns=columns)
+    codes, samples = pd.factorize(np.concatenate([matches["sample_a"], matches["sample_b"]]))
+    links = coo_matrix((np.ones(len(matches)), tuple(codes.reshape(2, -1))), shape=(len(samples),) * 2)
+    component = dict(zip(samples, connected_components(links, directed=False)[1], strict=True))
+    found = pd.DataFrame(
+        [(clone, component[sample]) for sample, clone in clone_of_sample.items() if sample in component],
+        columns=["clone", "group"],
+    )
+    found = found[found.duplicated("group", keep=False)]
+    found = found.assign(group=pd.factorize(found["group"])[0] + 1)
+    a, b = (matches[end].map(clone_of_sample).astype(object) for end in ("sample_a", "sample_b"))
+    both_ways = pd.concat([matches.assign(clone=a, nearest=b), matches.assign(clone=b, nearest=a)])
+    nearest = both_ways.dropna(subset=["clone", "nearest"]).sort_values("difference", kind="stable")
+    found = found.merge(nearest.drop_duplicates("clone"), on="clone", how="left")
+    return found[columns].sort_values("group", kind="stable", ignore_index=True)

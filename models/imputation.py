@@ -88,7 +88,7 @@ def cross_validated_lasso(products: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _lasso_path(covariances: np.ndarray, means: np.ndarray, held_out: np.ndarray) -> np.ndarray:
-    """Follow every fold's path together with the last fit's, on all samples, until the error stops falling."""
+    """Lower the penalty in every fold, and in the last fit (all samples), until the error stops falling."""
     fits, count = len(means), means.shape[1] - 1
     slopes, gradients = np.zeros((fits, count)), np.empty((fits, count))
     largest = 0.0

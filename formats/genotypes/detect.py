@@ -13,7 +13,10 @@ from ceara.genome.errors import InputError
 _VCF_START = re.compile(
     rb'\s*"?(##\s*fileformat\s*=\s*VCF|(#|X\.)\s*CHROM"?\s+"?POS"?\s+"?ID)', re.IGNORECASE
 )
-_KNOWN = "Ceara reads VCF, BCF, PLINK bed, HapMap, DArT reports, and dosage tables with markers named like S1_84637."
+_KNOWN = (
+    "Ceara reads VCF, BCF, PLINK bed (name the .bed alone), HapMap, DArT reports, "
+    "and dosage tables with markers named like S1_84637."
+)
 _SAVE_AS_CSV = "is a spreadsheet. Save the sheet of genotypes as CSV."
 _OTHER_FILES = {
     rb"PK\x03\x04.*(\[Content_Types\]\.xml|xl/)|\xd0\xcf\x11\xe0": _SAVE_AS_CSV,
@@ -57,13 +60,9 @@ def _text_source(path: str, lines: list[bytes]) -> GenotypeSource:
         raise InputError(f"{path} is empty, or starts with {grid.TOP_LINES} blank lines. Export it again.")
     if all(line.startswith(b"##") for line in filled):
         return _vcf(path)
-    if path.lower().endswith((".bim", ".fam")):  # Only the advice depends on the name.
-        mend = "For PLINK's files, name the .bed alone."
-    else:
-        mend = _KNOWN
     if table := dosage_table.find_table(path, lines):
         return dosage_table.TurnedDosageSource(path) if table[1] else dosage_table.DosageSource(path)
-    raise InputError(f"{path} is in no known format of genotypes. {mend}")
+    raise InputError(f"{path} is in no known format of genotypes. {_KNOWN}")
 
 
 def _vcf(path: str) -> GenotypeSource:

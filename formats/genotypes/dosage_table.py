@@ -65,23 +65,19 @@ def _share(test: Callable[[str], object], names: Sequence[str]) -> float:
 
 
 def _header_index(lines: list[bytes]) -> int | None:
-    """The first line that has about as many fields as the lines below it: title rows have fewer."""
+    """The first line that is as full as the rows below it, but for a corner cell. Title rows are not."""
     used = [at for at, line in enumerate(lines) if not grid.is_blank(line) and not line.startswith(b"##")][
         :12
     ]
     if len(used) < 2:
         return None
-    widths = [len(grid.split_fields(lines[at], grid.separator_of(lines[used[-1]]))) for at in used[1:]]
+    separator = grid.separator_of(lines[used[-1]][:4096])
+    fullest = max(sum(map(bool, grid.split_fields(lines[at], separator))) for at in used[-3:])
     for at in used[:-1]:
-        separator = grid.separator_of(lines[at])
         names = grid.split_fields(lines[at], separator)
         named = sum(map(bool, names))
-        if len(names) > 1 and _role(names[0]) and named > 1:
+        if named >= fullest - 1 or named > 1 and _role(names[0]):
             return at
-        below = grid.split_fields(lines[used[used.index(at) + 1]], separator)
-        if len(below) > 1 and 2 * named >= max(len(below), min(widths)) and len(below) - len(names) in (0, 1):
-            if named > 1 or not names[0] or len(below) > len(names):
-                return at
     return None
 
 
@@ -89,17 +85,15 @@ def find_table(path: str, lines: list[bytes]) -> tuple[grid.Layout, bool] | None
     """A dosage table's layout, and whether its rows are samples. None if the lines are no such table."""
     if (index := _header_index(lines)) is None:
         return None
-    separator = grid.separator_of(lines[index])
-    names = grid.split_fields(lines[index], separator)
     body = [line for line in lines[index + 1 :] if not grid.is_blank(line) and not line.startswith(b"##")]
+    separator = grid.separator_of(body[0][:4096])
+    names = grid.split_fields(lines[index], separator)
     rows = [grid.split_fields(line, separator) for line in body[:50]]
-    if len(names) == 1:  # R's table of one column shows its separator only in the rows.
-        separator = grid.separator_of(body[0])
-        rows = [grid.split_fields(line, separator) for line in body[:50]]
-    if len(rows[0]) == len(names) + 1 and (rows[0][-1] or not _role(names[0])) and _role(names[0]) != "name":
+    named_marker = names and _role(names[0]) and locate_marker(rows[0][0])
+    if len(rows[0]) == len(names) + 1 and (rows[0][-1] or not _role(names[0])) and not named_marker:
         names.insert(0, "")  # R writes no heading over its row names.
     leading = 1
-    while leading < len(names) and _role(names[leading]):
+    while leading < len(names) and _role(names[leading]) and not _is_sample_column(names, rows, leading):
         leading += 1
     roles = {_role(name) for name in names[:leading]}
     at = _name_column(names[:leading])
@@ -127,6 +121,12 @@ def find_table(path: str, lines: list[bytes]) -> tuple[grid.Layout, bool] | None
     if not turned and locate_marker(names[0]):
         raise InputError(f"{path}, line {index + 1}: the header is missing. Add a row of sample names.")
     return grid.Layout.of(path, lines[: index + 1], separator, names, leading), turned
+
+
+def _is_sample_column(names: list[str], rows: list[list[str]], at: int) -> bool:
+    """A sample may be called REF or ID."""
+    cells = {row[at] for row in rows if len(row) > at}
+    return _role(names[at]) in ("ref", "alt", "name") and cells <= {"0", "1", "2", "NA"}
 
 
 def _name_column(leading: Sequence[str]) -> int:

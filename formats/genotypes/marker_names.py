@@ -10,7 +10,8 @@ from ceara.genome.chromosomes import chromosome_key
 # After the position may come alleles (PLINK, Breedbase) or the number that R gives to a repeated name.
 _POSITION = r"(\d{1,13}|\d(?:\.\d{1,12})?[eE][+.]\d\d)(?:[_:./>-][ACGTacgt*]+){0,2}(?:\(/\w+\))?"
 _USUAL = re.compile(
-    rf"(?:[SX](?=\d)|S(?=chr))?((?:chromosome|chrom|chr|ch)?[_ ]?\d{{1,3}}[A-Z]?|chr[_ ]?[A-Z]{{1,2}})[_:.-]{_POSITION}(?:\.\d)?",
+    r"(?:[SX](?=\d)|S(?=chr))?((?:(?:chromosome|chrom|chr|ch)[_ ]?)?\d{1,3}[A-Z]?|chr[_ ]?[A-Z]{1,2})"
+    rf"[_:.-]{_POSITION}(?:\.\d)?",
     re.ASCII | re.IGNORECASE,
 )
 _ANY = re.compile(rf"([\w.|-]{{1,100}}?)[_:]{_POSITION}", re.ASCII)

@@ -8,6 +8,7 @@ from pathlib import Path
 from ceara import simulated_files as files
 from ceara.genome.errors import InputError, some_of
 from ceara.models.simulation import DESIGNS, Design, Simulation
+from ceara.models.simulation.design import SCORE
 from ceara.models.simulation.plots import HARVESTED
 
 _FIRST_LINE = "# A simulated study, written by `ceara demo`. Nothing in it is real; truth/ holds the answers."
@@ -18,7 +19,7 @@ _STUDY = """\
 preset: wolfe2019
 
 genotypes:
-  wgs: data/wgs.vcf.gz            # the wild relative and cultivated samples, sequenced
+  wgs: data/wgs.vcf.gz            # the wild relative and cultivated samples, sequenced and phased
   gbs: data/gbs/chr*.vcf.gz       # the breeding clones, imputed and phased
 samples: data/samples.csv
 pedigree: data/pedigree.tsv
@@ -34,6 +35,35 @@ plots:
   files: data/plots.csv
 traits:
 {traits}
+
+map: data/map.tsv
+ancestry:
+  generations: [{generations}]
+  load: data/deleterious.tsv
+  copying: {{spacing: {spacing}}}
+population:
+  admixture: {{k: [1, 2, 3, 4, 5]}}
+  sweeps:
+    selection: {{selected: {latest}, reference: {earliest}, window: {sweep_window}}}
+association:
+  lower_is_better: [{lower}]
+annotation:
+  genes: data/genes.gff3
+  genome: data/genome.fa.gz
+  expression: data/expression.csv
+
+# The preset has the paper's 10 repeats and 15 random partitions. Fewer keep the demo short.
+prediction:
+  repeats: 2
+  random_partitions: 2
+selection:
+  weights: {{{weights}}}
+  standardize: true
+  advance: {advance}
+  crossing: {{crosses: {crosses}, candidates: {candidates}}}
+
+report:
+  title: Ceara demo (simulated data)
 """
 
 
@@ -52,7 +82,7 @@ def write_demo(directory: str | Path, scale: str | Design = "demo", *, threads: 
     study.write_text(_study_text(simulation), encoding="utf-8")
     for earlier in data.glob("gbs/chr*.vcf.gz"):
         earlier.unlink()
-    files.write_panel(simulation.wgs, data / "wgs.vcf.gz", threads=threads)
+    files.write_panel(simulation.wgs, data / "wgs.vcf.gz", phased=True, threads=threads)
     files.write_panel(
         simulation.gbs, data / "gbs/chr{chrom}.vcf.gz", fields="GT:DS", phased=True, threads=threads
     )
@@ -86,7 +116,21 @@ def _study_text(simulation: Simulation) -> str:
         + (f", transform: log, covariates: [{json.dumps(HARVESTED)}]}}" if trait.logged else "}")
         for trait in design.traits
     ]
+    cycles = [population for population in design.populations if population.parents]
+    generations = [*(cycle.parents for cycle in cycles[:1]), *(cycle.name for cycle in cycles)]
+    generations = generations or [population.name for population in design.populations]
+    clones = sum(population.clones for population in design.populations)
     return _STUDY.format(
+        generations=", ".join(map(str, generations)),
+        earliest=generations[0],
+        latest=generations[-1],
+        spacing=max(5000, design.genome_length // 4000),
+        sweep_window=max(500_000, round(50 * design.genome_length // design.gbs_sites, -5)),
+        lower=", ".join(trait.name for trait in design.traits if trait.limits == SCORE),
+        weights=", ".join(f"{trait.name}: {10 * trait.weight:g}" for trait in design.traits if trait.weight),
+        advance=min(50, clones // 10),
+        crosses=min(50, clones // 20),
+        candidates=min(200, clones // 6),
         first_line=_FIRST_LINE,
         distance_window=min(1000, max(20, design.wgs_sites // design.chromosomes // 100)),
         regions="\n".join(regions) or "  {}",

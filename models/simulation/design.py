@@ -54,19 +54,19 @@ class Trait:
     programmes: tuple[str, ...] | None = None  # Who scores it; everyone by default.
 
 
-_SCORE = (1.0, 5.0)
+SCORE = (1.0, 5.0)
 TRAITS = (
     Trait("DM", "dry matter content percentage|CO_334:0000092", 30, 4, 0.5, 0.35, 1.5),
     Trait("RTWT", "fresh storage root weight per plot|CO_334:0000012", 2.6, 0.55, 0.35, 0.1, 2, True),
-    Trait("MCMDS", "mean cassava mosaic disease severity", 2.6, 0.6, 0.6, 0, -1, limits=_SCORE),
+    Trait("MCMDS", "mean cassava mosaic disease severity", 2.6, 0.6, 0.6, 0, -1, limits=SCORE),
     Trait("RTNO", "root number counting|CO_334:0000011", 3.3, 0.5, 0.35, 0.25, 1, True),
     Trait(
         "SHTWT", "fresh shoot weight measurement in kg per plot|CO_334:0000016", 2.7, 0.5, 0.3, 0.1, 1, True
     ),
     Trait("HI", "harvest index variable|CO_334:0000015", 0.5, 0.1, 0.4, 0.05, 1, limits=(0.01, 0.99)),
-    Trait("MCBBS", "mean cassava bacterial blight severity", 2.4, 0.5, 0.15, 0, limits=_SCORE),
-    Trait("MCBSDS", "mean brown streak severity", 2.5, 0.6, 0.4, 0.2, limits=_SCORE, programmes=("South",)),
-    Trait("CBSDRS", "brown streak root necrosis", 2.6, 0.6, 0.45, 0.3, limits=_SCORE, programmes=("South",)),
+    Trait("MCBBS", "mean cassava bacterial blight severity", 2.4, 0.5, 0.15, 0, limits=SCORE),
+    Trait("MCBSDS", "mean brown streak severity", 2.5, 0.6, 0.4, 0.2, limits=SCORE, programmes=("South",)),
+    Trait("CBSDRS", "brown streak root necrosis", 2.6, 0.6, 0.45, 0.3, limits=SCORE, programmes=("South",)),
 )
 
 
@@ -83,7 +83,7 @@ class Design:
     gbs_sites: int = 120_990  # All of them are WGS sites too.
 
     divergence: float = 0.17  # Share of GBS sites at which the two species are fixed for different alleles.
-    donor_polymorphism: float = 0.13  # Share that varies in the donor alone.
+    donor_polymorphism: float = 0.143  # Share that varies in the donor alone.
     shared_polymorphism: float = 0.03  # Share that varies in both. The rest vary in the recipient alone.
     rare_sites: float = 0.2  # Share of the other WGS sites whose allele is in one sample alone.
     ld_length: int = 150_000  # Distance over which the ancestral haplotypes share a genealogy.

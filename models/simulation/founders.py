@@ -47,7 +47,7 @@ def wgs_individuals(design: Design) -> list[Individual]:
 
 
 def founder_individuals(design: Design) -> list[Individual]:
-    """Each population favours its own ancestral haplotypes, and each clone borrows a little from the others."""
+    """Each population favours its own ancestral haplotypes, and each clone borrows from the others."""
     rng = design.random("founders")
     populations = [population for population in design.populations if population.parents is None]
     concentration = (1 / max(design.drift, 1e-6) - 1) / RECIPIENT_HAPLOTYPES

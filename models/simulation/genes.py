@@ -72,7 +72,7 @@ def _near(variants: np.ndarray, gene: Gene) -> np.ndarray:
 def chromosome_sequence(
     design: Design, chromosome: int, genes: list[Gene], markers: np.ndarray, variants: np.ndarray
 ) -> np.ndarray:
-    """The letters of a chromosome, counted from 0. Away from genes and sites it is N, which packs to nothing."""
+    """The letters of a chromosome, counted from 0. Away from genes and sites it is N, which packs well."""
     length = design.chromosome_length
     first = chromosome * length
     genes = [gene for gene in genes if gene.start // length == chromosome]

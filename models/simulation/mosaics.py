@@ -20,7 +20,7 @@ class Mosaic:
 
     @classmethod
     def drawn(cls, design: Design, chances: np.ndarray, first: int, rng: np.random.Generator) -> Mosaic:
-        """A haplotype that copies ancestors ``first``, ``first + 1``, ... with the given chances."""
+        """Copy ancestors ``first``, ``first + 1``, ... with the given chances."""
         cuts = rng.integers(
             design.genome_length, size=rng.poisson(design.genome_length / design.haplotype_length)
         )

@@ -102,7 +102,7 @@ class SimulatedPanel:
         return self._painter.alleles(place, np.full(len(place), DONOR_BITS))
 
     def calls(self, piece: tuple[int, int], *, dosages: bool = False, reads: bool = False) -> Calls:
-        """One of ``pieces()``, with errors and gaps. With ``reads``, calls follow from them and lose phase."""
+        """One of ``pieces()``, with errors. With ``reads``, calls follow from them, unphased."""
         sites = self.assay.sites(*piece)
         rng = self.design.random(f"{self.assay.name} calls", piece[0])
         alleles = self.true_alleles(sites)

@@ -1,4 +1,4 @@
-"""One simulated study. Each piece is made when it is first asked for, and is the same whatever came before."""
+"""One simulated study. Each piece is made when first asked for, and is the same whatever came before."""
 
 from __future__ import annotations
 
@@ -94,7 +94,7 @@ class Simulation:
         return record_pedigree(self.design, self.clones)
 
     def qtl(self) -> pd.DataFrame:
-        """The columns of ``markers``, with trait, origin (donor or background) and the effect of an ALT copy."""
+        """The QTL's sites, with trait, origin (donor or background) and the effect of an ALT copy."""
         origins = {"donor": self.architecture.donor, "background": self.architecture.background}
         tables = [
             site_table(self.design, qtl.sites).assign(trait=trait, origin=origin, effect=qtl.effects)
@@ -110,7 +110,7 @@ class Simulation:
         return table.assign(allele=np.where(self.architecture.deleterious_is_alt, table.alt, table.ref))
 
     def values(self) -> pd.DataFrame:
-        """clone, trait, donor_value, background_value, their sum breeding_value, and total_value with load."""
+        """clone, trait, donor_value, background_value, breeding_value and, with load, total_value."""
         load, tables = self.architecture.load(self.clones), []
         for trait in self.design.traits:
             table = pd.DataFrame({"clone": [one.name for one in self.clones], "trait": trait.name})

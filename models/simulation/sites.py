@@ -21,7 +21,7 @@ DONOR_BITS = ~RECIPIENT_BITS
 KINDS = ("strict", "donor_polymorphic", "shared", "recipient_polymorphic", "rare")
 STRICT, DONOR_POLYMORPHIC, SHARED, RECIPIENT_POLYMORPHIC, RARE = range(5)
 BASES = np.array(list("ACGT"))
-# The reference genome is one recipient haplotype, except at this share of sites, where it has the other allele.
+# The reference genome is one recipient haplotype, but has the other allele at this share of sites.
 _SWAPPED = 0.1
 
 
@@ -84,7 +84,7 @@ class Genealogies:
         self._common = _cumulative(length * frequency * (1 - frequency))
 
     def mutate(self, place: np.ndarray, common: bool, rng: np.random.Generator) -> np.ndarray:
-        """The carriers of a mutation at each place; ``common`` favours those that a marker panel would keep."""
+        """The carriers of a mutation at each place; ``common`` favours those that make good markers."""
         tree = np.clip(place / self.spacing + rng.normal(0, 0.5, len(place)), 0, len(self.bits) - 1).astype(
             int
         )

@@ -13,7 +13,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 if TYPE_CHECKING:
-    from ceara.conf.study import Settings
+    from ceara.conf.settings import Settings
 
 Filters = Mapping[str, Any]
 Reader = Callable[[str, Sequence[str] | None, Filters | None], pd.DataFrame]
@@ -50,7 +50,7 @@ class Listing:
     Rows keep their order, and those beyond ``report.table_rows`` are left out with a note, so put the best
     first. ``source`` names the result table that has them all. Headings are the column names with spaces
     for underscores, unless ``headings`` gives others. Rows join the clone look-up through each of
-    ``clone_columns`` that the frame has.
+    ``clone_columns`` that the frame has. ``shown`` rows are in view at first, and on paper.
     """
 
     name: str
@@ -59,6 +59,7 @@ class Listing:
     source: str | None = None
     headings: Mapping[str, str] = field(default_factory=dict)
     clone_columns: Sequence[str] = ("clone", "female", "male")
+    shown: int = 10
 
 
 Part = Text | Facts | Chart | Listing

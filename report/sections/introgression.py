@@ -1,0 +1,209 @@
+"""Where the donor's genome lies, in which clones and in which populations (Wolfe's Figures 2 and 3)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from ceara.genome.chromosomes import chromosome_key
+from ceara.report.genome_images import DosageImage, by_chromosome
+from ceara.report.page import Chart, Listing, Part, Results, Section, Text
+from ceara.report.style import BLACK, BLUE, DOSAGE_COLOURS, GenomeAxis, colours, new_figure, shorten
+
+_MOST_POPULATIONS, _MOST_REGIONS, _MOST_ROWS = 11, 4, 900
+_OTHERS = "(others)"
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Clones as a map's rows: by population, most introgressed first."""
+
+    of_clone: pd.Series
+    bands: dict[str, tuple[int, int]]
+
+
+def sections(results: Results) -> list[Section]:
+    if not (results.has("introgression") and results.has("window_dosages")):
+        return []
+    shares = results.table("introgression")
+    markers = results.table("diagnostic_markers", ["chrom", "pos"])
+    if shares.proportion.isna().all() or markers.empty:
+        return []
+    axis = GenomeAxis.covering(markers.chrom, markers.pos)
+    plotted = shares.assign(population=_largest_populations(shares))
+    parts: list[Part] = [
+        Text(
+            "A clone's donor proportion is its share of donor alleles at the diagnostic markers: 0 for a pure "
+            "recipient and up to 0.5 for a first-generation hybrid. Do not read 1 or 2% as introgression: a few "
+            "markers are always false, and a few calls wrong."
+        ),
+        *_maps(results, _rows(plotted[plotted.region == "genome"]), axis),
+        _comparison(plotted),
+    ]
+    if results.has("marker_frequencies"):
+        parts.append(_frequencies(results, list(plotted.population.unique()), axis))
+    means = shares.groupby(["region", "population"], sort=False, as_index=False).agg(
+        clones=("proportion", "count"),
+        proportion=("proportion", "mean"),
+        homozygosity=("homozygosity", "mean"),
+    )
+    parts += [
+        Listing(
+            "population_introgression",
+            means,
+            "Each population's mean donor proportion and homozygosity.",
+            "population_introgression",
+        ),
+        Listing(
+            "introgression", _wide(shares), "Each clone's donor proportion and homozygosity.", "introgression"
+        ),
+    ]
+    return [Section("Introgression", parts, _findings(shares, means))]
+
+
+def _largest_populations(shares: pd.DataFrame) -> pd.Series:
+    population = shares.population.fillna("all")
+    sizes = population.value_counts()
+    if len(sizes) <= _MOST_POPULATIONS:
+        return population
+    return population.where(population.isin(sizes.index[: _MOST_POPULATIONS - 1]), _OTHERS)
+
+
+def _rows(genome: pd.DataFrame) -> _Rows:
+    clones_a_row = -(-len(genome) // _MOST_ROWS)
+    rows, bands, top = [], {}, 0
+    for population, members in genome.groupby("population", sort=False):
+        ranked = members.sort_values(["proportion", "clone"], ascending=[False, True]).clone
+        rows.append(pd.Series(top + np.arange(len(ranked)) // clones_a_row, ranked.to_numpy()))
+        bands[f"{shorten(population, 18)} ({len(ranked):,})"] = (top, top := int(rows[-1].max()) + 1)
+    return _Rows(pd.concat(rows), bands)
+
+
+def _maps(results: Results, rows: _Rows, axis: GenomeAxis) -> list[Chart]:
+    spelled = {chromosome_key(name): name for name in axis.lengths}
+    regions = [
+        (name, spelled[chromosome_key(region.chrom)], region)
+        for name, region in results.settings.regions.items()
+        if chromosome_key(region.chrom) in spelled
+    ][:_MOST_REGIONS]
+    reach = axis.length / 400
+    whole = DosageImage(rows.of_clone, axis.length, 1000, reach)
+    close = {chrom: DosageImage(rows.of_clone, axis.lengths[chrom], 480, reach) for _, chrom, _ in regions}
+    columns = ["clone", "start", "end", "dosage"]
+    for chrom, windows in by_chromosome(results, "window_dosages", list(axis.lengths), columns):
+        whole.add(windows, axis.offsets[chrom], axis.lengths[chrom])
+        if chrom in close:
+            close[chrom].add(windows, 0, axis.lengths[chrom])
+
+    figure, (axes,) = new_figure(height=6)
+    _colour_key(figure, [axes], _draw_map(axes, whole, rows, axis))
+    caption = (
+        "Donor dosage along the genome. Each row is a clone, or the mean of a few in a large study, with the "
+        "most introgressed at the top of its population. Grey is far from any called diagnostic marker."
+    )
+    charts = [Chart("introgression_map", figure, caption)]
+    if close:
+        figure, panels = new_figure(1, len(close), height=5, sharey=True)
+        for panel, (chrom, image) in zip(panels, close.items(), strict=True):
+            drawn = _draw_map(panel, image, rows, GenomeAxis({chrom: axis.lengths[chrom]}, {chrom: 0}))
+            panel.set_xlabel(f"Chromosome {shorten(chrom)} (Mb)")
+            for name, _, region in (found for found in regions if found[1] == chrom):
+                span = np.clip([region.start, region.end], 0, axis.lengths[chrom])
+                above = {"transform": panel.get_xaxis_transform(), "color": BLUE, "clip_on": False}
+                panel.plot(span, [1.012, 1.012], linewidth=3, solid_capstyle="butt", **above)
+                panel.text(span.mean(), 1.025, shorten(name), ha="center", va="bottom", **above)
+        _colour_key(figure, panels, drawn)
+        caption = "The same rows, on the chromosomes of the named regions. The bars mark the regions."
+        charts.append(Chart("introgression_map_regions", figure, caption))
+    return charts
+
+
+def _draw_map(axes: Axes, image: DosageImage, rows: _Rows, axis: GenomeAxis) -> AxesImage:
+    values = image.values()
+    extent = (0, axis.length, len(values), 0)
+    drawn = axes.imshow(
+        values, DOSAGE_COLOURS, vmin=0, vmax=2, aspect="auto", extent=extent, interpolation="hanning"
+    )
+    axis.draw(axes)
+    for top, _ in list(rows.bands.values())[1:]:
+        axes.axhline(top, color=BLACK, linewidth=0.7)
+    axes.set_yticks(_spread([sum(band) / 2 for band in rows.bands.values()], len(values)), list(rows.bands))
+    axes.tick_params(axis="y", length=0)
+    axes.spines[:].set_visible(True)
+    return drawn
+
+
+def _spread(middles: list[float], height: int) -> np.ndarray:
+    """Move the labels of thin bands apart, within the axis."""
+    steps = np.arange(len(middles)) * height / 30
+    return np.minimum(np.maximum.accumulate(middles - steps), height - steps[-1]) + steps
+
+
+def _colour_key(figure: Figure, axes: list[Axes], drawn: AxesImage) -> None:
+    figure.colorbar(
+        drawn, ax=axes, ticks=[0, 1, 2], label="Copies of the donor allele", shrink=0.4, pad=0.015
+    )
+
+
+def _comparison(shares: pd.DataFrame) -> Chart:
+    regions = sorted(shares.region.unique(), key=lambda name: name != "genome")[: 1 + _MOST_REGIONS]
+    palette = colours(shares.population)
+    figure, panels = new_figure(2, len(regions), height=2.2 + 0.55 * len(palette), sharey=True)
+    jitter = np.random.default_rng(0)
+    for index, panel in enumerate(panels):
+        measure, region = ("proportion", "homozygosity")[index // len(regions)], regions[index % len(regions)]
+        here = shares[shares.region == region]
+        for row, (population, colour) in enumerate(palette.items()):
+            values = here[measure][here.population == population].dropna()
+            heights = row + jitter.uniform(-0.3, 0.3, len(values))
+            panel.plot(values, heights, ".", color=colour, markersize=3, alpha=0.6, rasterized=True)
+            panel.plot([values.mean()] * 2, [row - 0.42, row + 0.42], color=BLACK, linewidth=1.8)
+        panel.set_title("Whole genome" if region == "genome" else shorten(region))
+        panel.set_xlabel("Donor proportion" if measure == "proportion" else "Donor homozygosity")
+        panel.xaxis.set_major_locator(MaxNLocator(4))
+        panel.xaxis.set_major_formatter(PercentFormatter(1))
+    panels[0].set_yticks(range(len(palette)), [shorten(name, 18) for name in palette])
+    panels[0].set_ylim(len(palette) - 0.5, -0.5)
+    caption = "Each clone's share of donor alleles (above) and of markers homozygous for them (below). "
+    return Chart("introgression_by_population", figure, caption + "The bars are the populations' means.")
+
+
+def _frequencies(results: Results, populations: list[str], axis: GenomeAxis) -> Chart:
+    palette = {name: colour for name, colour in colours(populations).items() if name != _OTHERS}
+    figure, panels = new_figure(len(palette), height=1 + 0.85 * len(palette), sharex=True, sharey=True)
+    for panel, (population, colour) in zip(panels, palette.items(), strict=True):
+        rows = results.table("marker_frequencies", ["chrom", "pos", "frequency"], {"population": population})
+        rows = rows.iloc[:: len(rows) // 50_000 + 1]
+        panel.plot(
+            axis.x(rows.chrom, rows.pos), rows.frequency, ".", color=colour, markersize=2, rasterized=True
+        )
+        panel.set_ylabel(shorten(population, 18), rotation=0, ha="right", va="center")
+        axis.draw(panel, label=panel is panels[-1])
+    panels[0].set_title("Frequency of the donor allele")
+    caption = "The donor allele's frequency at the diagnostic markers. A segment lifts a run of neighbours; "
+    return Chart("donor_allele_frequencies", figure, caption + "a lone high marker is probably a false one.")
+
+
+def _wide(shares: pd.DataFrame) -> pd.DataFrame:
+    table = shares[shares.region == "genome"].drop(columns="region").set_index("clone")
+    for region, rows in shares[shares.region != "genome"].groupby("region", sort=False):
+        table = table.join(rows.set_index("clone")[["proportion", "homozygosity"]].add_prefix(f"{region} "))
+    return table.sort_values("proportion", ascending=False).reset_index()
+
+
+def _findings(shares: pd.DataFrame, means: pd.DataFrame) -> list[str]:
+    overall = shares.proportion[shares.region == "genome"].mean()
+    sentence = f"On average, {overall:.1%} of a clone's alleles at the diagnostic markers are the donor's"
+    ranked = means[means.region == "genome"].dropna(subset="proportion").sort_values("proportion")
+    if len(ranked) > 1:
+        least, most = ranked.iloc[0], ranked.iloc[-1]
+        sentence += f", from {least.proportion:.1%} in {least.population} to {most.proportion:.1%} in {most.population}"
+    regions = shares[shares.region != "genome"].groupby("region", sort=False).proportion.mean().dropna()
+    named = ", ".join(f"{share:.0%} in {region}" for region, share in regions.head(_MOST_REGIONS).items())
+    return [f"{sentence}.", *([f"The share is {named}."] if named else [])]

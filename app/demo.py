@@ -42,6 +42,7 @@ ancestry:
   load: data/deleterious.tsv
   copying: {{spacing: {spacing}}}
 population:
+  pca: {{markers: [all, diagnostic, background]}}
   admixture: {{k: [1, 2, 3, 4, 5]}}
   sweeps:
     selection: {{selected: {latest}, reference: {earliest}, window: {sweep_window}}}

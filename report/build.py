@@ -11,7 +11,7 @@ from functools import partial
 
 from ceara.report import sections as section_modules
 from ceara.report.listings import PageTable
-from ceara.report.page import Chart, Facts, Listing, Results, Section, Text
+from ceara.report.page import Chart, Download, Facts, Listing, Results, Section, Text
 from ceara.report.pictures import file_stem, picture
 from ceara.report.sections.summary import summary
 from ceara.report.style import house_style
@@ -53,7 +53,7 @@ class PageSection:
     title: str
     anchor: str
     findings: Sequence[str] = ()
-    parts: list[Text | Facts | PageFigure | PageTable] = field(default_factory=list)
+    parts: list[Text | Facts | Download | PageFigure | PageTable] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
 

@@ -30,6 +30,7 @@ def render_html(sections: Sequence[PageSection], settings: ReportSettings) -> by
     )
     environment.filters["show"] = show
     environment.filters["kind"] = lambda part: type(part).__name__
+    environment.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
     template = environment.from_string(_asset("report.html"))
     script = _asset("report.js")
     values = {

@@ -39,18 +39,19 @@ def _markers(results: Results) -> Iterator[str]:
         return
     how = results.settings.markers
     if how.file:
-        yield f"Diagnostic markers were taken from {PurePath(how.file).name}, and matched by position and allele."
+        yield f"Diagnostic markers came from {PurePath(how.file).name}, matched by position and allele."
     elif how.discover_in:
         yield (
-            f"Diagnostic markers were sought in the panel {how.discover_in}: sites where the recipient panel is "
-            f"fixed and the donors have the other allele, with at least {how.min_called:.0%} of each called."
+            f"Diagnostic markers were sought in the panel {how.discover_in}: sites where the recipient "
+            f"panel is fixed and the donors have the other allele, with at least {how.min_called:.0%} of "
+            "each called."
         )
         if how.panel_size == "all":
             yield "Every sample with the role of recipient was in the recipient panel."
         else:
             yield (
-                f"The recipient panel was the {how.panel_size} samples most distant from the donors in each window "
-                f"of {how.distance_window:,} SNPs, after LD pruning ({how.pruning.window} SNPs, step "
+                f"The recipient panel was the {how.panel_size} samples most distant from the donors in each "
+                f"window of {how.distance_window:,} SNPs, after LD pruning ({how.pruning.window} SNPs, step "
                 f"{how.pruning.step}, r² {how.pruning.r2:g}). A window with a mean distance below "
                 f"{how.outlier_distance * how.distance_window:g} borrowed the nearest window's panel."
             )
@@ -67,11 +68,11 @@ def _donor(results: Results) -> Iterator[str]:
         distances = (
             f"the map {PurePath(file).name}" if file else f"{results.settings.map.rate or 1:g} cM per Mb"
         )
-        yield f"Donor segments were called by a hidden Markov model of the diagnostic markers, with {distances}."
+        yield f"Donor segments come from a hidden Markov model of the markers, with {distances}."
     if results.has("copying_windows") and (copying := results.settings.ancestry.copying):
         yield (
             f"Ancestry was also inferred by {copying.mode} haplotype copying (HAPMIX's model), with "
-            f"{copying.generations:g} generations since admixture and a donor share of {copying.donor_share:g}."
+            f"{copying.generations:g} generations of admixture and a donor share of {copying.donor_share:g}."
         )
 
 
@@ -88,7 +89,7 @@ def _kinship(results: Results) -> Iterator[str]:
         if best.statistic == "none":
             yield "No threshold on LD gave a better partition than none, so no SNP was counted as a tag."
         else:
-            yield f"A sweep chose {best.statistic} above {best.threshold:.4g} to count a SNP as a tag of the donor."
+            yield f"By a sweep, a SNP with {best.statistic} above {best.threshold:.4g} was counted as a tag."
     elif results.has("diagnostic_markers") and not isinstance(how.tag_threshold, str):
         yield f"A SNP with {how.tag_statistic} above {how.tag_threshold:g} was counted as a tag of the donor."
 
@@ -103,7 +104,7 @@ def _trials(results: Results) -> Iterator[str]:
         yield f"Plots with residuals beyond {how.outlier_limit:g} standard deviations were dropped."
     yield "Trials were screened by Wolfe's three rules." if how.curate else "No trial was screened out."
     if results.has("model_fits") and len(fits := results.table("model_fits", ["model"])):
-        yield f"These models were fitted across each programme's trials by REML: {', '.join(fits.model.unique())}."
+        yield f"Models fitted across trials, by REML: {', '.join(fits.model.unique())}."
     if results.has("blups"):
         model = results.settings.blups.model
         yield f"Clone values are BLUPs of the {model} model, de-regressed by their reliability."
@@ -114,8 +115,8 @@ def _prediction(results: Results) -> Iterator[str]:
         yield f"Genomic prediction used GBLUP, with the models: {', '.join(fits.model.unique())}."
     if results.has("folds") and len(folds := results.table("folds", ["repeat", "fold"])):
         yield (
-            f"Cross-validation used {folds.fold.nunique()} folds and {folds.repeat.nunique()} repeat(s), with the "
-            "variances refitted in each fold."
+            f"Cross-validation used {folds.fold.nunique()} folds and {folds.repeat.nunique()} repeat(s), "
+            "with the variances refitted in each fold."
         )
 
 
@@ -138,7 +139,8 @@ def _structure(results: Results) -> Iterator[str]:
         yield f"Principal components used {how.pca.scaling} scaling and a MAF above {how.pca.maf:g}."
     if results.has("admixture_fits") and len(fits := results.table("admixture_fits")):
         chosen = ", ".join(map(str, fits.k[fits.chosen]))
-        yield f"ADMIXTURE's model was fitted for K = {', '.join(map(str, fits.k))}; K = {chosen} made the groups."
+        tried = ", ".join(map(str, fits.k))
+        yield f"ADMIXTURE's model was fitted for K = {tried}; K = {chosen} made the groups."
 
 
 def _selection(results: Results) -> Iterator[str]:
@@ -152,6 +154,6 @@ def _selection(results: Results) -> Iterator[str]:
         plan = how.crossing
         cap = "" if plan.max_inbreeding is None else f" and an expected inbreeding of {plan.max_inbreeding:g}"
         yield (
-            f"Crosses were chosen on the mean of their best {100 * plan.selected_share:g}% of progeny, with at most "
-            f"{plan.max_parent_uses} uses of a parent{cap}."
+            f"Crosses were chosen on the mean of their best {100 * plan.selected_share:g}% of progeny, "
+            f"with at most {plan.max_parent_uses} uses of a parent{cap}."
         )

@@ -62,7 +62,16 @@ class Listing:
     shown: int = 10
 
 
-Part = Text | Facts | Chart | Listing
+@dataclass(frozen=True)
+class Download:
+    """Text for another program, such as a tree in Newick, behind a link that saves it as ``filename``."""
+
+    filename: str
+    text: str
+    caption: str
+
+
+Part = Text | Facts | Chart | Listing | Download
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,7 @@ class Browser:
             )
 
     def problems(self):
-        """Console messages, uncaught errors, alerts, and requests for anything but the page and its own data."""
+        """Console messages, uncaught errors, alerts, and requests for anything but the page itself."""
         self.evaluate("0")
         loud = (
             "Runtime.consoleAPICalled",

@@ -31,7 +31,7 @@ class Mosaic:
         return self.sources[np.searchsorted(self.starts, place, "right") - 1]
 
     def crossed(self, other: Mosaic, switches: np.ndarray) -> Mosaic:
-        """This haplotype up to the first of the sorted ``switches``, the other up to the second, and so on."""
+        """This haplotype up to the first of the sorted ``switches``, the other to the second, and so on."""
         starts = np.sort(np.concatenate([self.starts, other.starts, switches]), kind="stable")
         on_other = np.searchsorted(switches, starts, "right") % 2 == 1
         sources = np.where(on_other, other.at(starts), self.at(starts))

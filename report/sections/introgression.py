@@ -39,9 +39,9 @@ def sections(results: Results) -> list[Section]:
     plotted = shares.assign(population=_largest_populations(shares))
     parts: list[Part] = [
         Text(
-            "A clone's donor proportion is its share of donor alleles at the diagnostic markers: 0 for a pure "
-            "recipient and up to 0.5 for a first-generation hybrid. Do not read 1 or 2% as introgression: a few "
-            "markers are always false, and a few calls wrong."
+            "A clone's donor proportion is its share of donor alleles at the diagnostic markers: 0 for a "
+            "pure recipient and up to 0.5 for a first-generation hybrid. Do not read 1 or 2% as "
+            "introgression: a few markers are always false, and a few calls wrong."
         ),
         *_maps(results, _rows(plotted[plotted.region == "genome"]), axis),
         _comparison(plotted),
@@ -203,7 +203,8 @@ def _findings(shares: pd.DataFrame, means: pd.DataFrame) -> list[str]:
     ranked = means[means.region == "genome"].dropna(subset="proportion").sort_values("proportion")
     if len(ranked) > 1:
         least, most = ranked.iloc[0], ranked.iloc[-1]
-        sentence += f", from {least.proportion:.1%} in {least.population} to {most.proportion:.1%} in {most.population}"
+        sentence += f", from {least.proportion:.1%} in {least.population}"
+        sentence += f" to {most.proportion:.1%} in {most.population}"
     regions = shares[shares.region != "genome"].groupby("region", sort=False).proportion.mean().dropna()
     named = ", ".join(f"{share:.0%} in {region}" for region, share in regions.head(_MOST_REGIONS).items())
     return [f"{sentence}.", *([f"The share is {named}."] if named else [])]

@@ -96,8 +96,8 @@ def _distances(windows: pd.DataFrame) -> Chart:
         axis.draw(panel, label=panel is spread)
     figure.legend(loc="outside upper right", ncols=4)
     caption = (
-        "The cultivated samples' Hamming distance to the donor panel, in windows of pruned SNPs. A large spread "
-        "means that some carry the donor there. An outlier window borrows the nearest one's recipient panel."
+        "The cultivated samples' Hamming distance to the donor panel, in windows of pruned SNPs. A large "
+        "spread means that some carry the donor there. An outlier borrows the nearest recipient panel."
     )
     return Chart("donor_distance_by_window", figure, caption)
 

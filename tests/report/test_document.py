@@ -1,4 +1,4 @@
-"""The page itself, from sections made here: what it escapes, cuts and survives, and how it behaves in Chromium."""
+"""The page itself: what it escapes, cuts and survives, and how it behaves in Chromium."""
 
 import csv
 import re
@@ -13,7 +13,7 @@ from ceara.conf.settings import Settings
 from ceara.report import build
 from ceara.report.document import render_html
 from ceara.report.listings import show
-from ceara.report.page import Chart, Facts, Listing, Results, Section, Text
+from ceara.report.page import Chart, Download, Facts, Listing, Results, Section, Text
 from ceara.report.style import new_figure
 
 ODD_NAMES = [
@@ -45,6 +45,7 @@ def clone_sections(results):
         Listing("ranks", ranks, ODD_NAMES[1]),
         Listing("crosses", crosses, "Crosses."),
         Listing("numbers", pd.DataFrame({"x": NUMBERS}), "Numbers.", shown=20),
+        Download("names.txt", "\n".join(ODD_NAMES), "The names."),
         Listing("nothing", pd.DataFrame(), "No columns."),
     ]
     return [Section(ODD_NAMES[1], parts, ["Advance <script>."])]
@@ -156,6 +157,13 @@ def test_a_table_downloads_whole_and_no_cell_is_a_formula(page, tmp_path):
     assert header == ["clone", "value"] and len(rows) == 47
     assert [row[0] for row in rows[:7]] == [f"'{name}" if name[0] == "=" else name for name in ODD_NAMES]
     assert min(float(row[1]) for row in rows[1:]) < 0
+
+
+def test_a_text_downloads_as_it_is(page, tmp_path):
+    page.call("Page.setDownloadBehavior", behavior="allow", downloadPath=str(tmp_path))
+    page.click("a[download]")
+    page.wait_for("Page.downloadProgress", state="completed")
+    assert (tmp_path / "names.txt").read_text(encoding="utf-8").split("\n") == ODD_NAMES
 
 
 def test_a_clone_is_looked_up_in_every_table(page):

@@ -69,7 +69,8 @@ def read_chain(path: str) -> Chain:
             continue
         if len(cells) not in (1, 3) or not all(map(_is_count, cells)):
             raise InputError(
-                f"{path}, line {number}: expected a block's size and two gaps, or the last block's size alone. "
+                f"{path}, line {number}: expected a block's size and two gaps, or the last block's "
+                "size alone. "
                 "Copy the file again."
             )
         size, source_gap, target_gap = map(int, [*cells, "0", "0"][:3])
@@ -79,7 +80,8 @@ def read_chain(path: str) -> Chain:
         if len(cells) == 1:
             if (source, target) != (int(header[6]), int(header[11])):
                 raise InputError(
-                    f"{path}, line {number}: the blocks do not add up to the chain's ends. Copy the file again."
+                    f"{path}, line {number}: the blocks do not add up to the chain's ends. Copy the "
+                    "file again."
                 )
             header = []
     if header or not rows:

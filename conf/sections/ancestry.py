@@ -63,11 +63,12 @@ class MapSettings(Section):
 
 
 class CopyingSettings(Section):
-    """Ancestry by haplotype copying (HAPMIX's model). The defaults are Wolfe's; pairs are donor, recipient."""
+    """Haplotype copying (HAPMIX's model), with Wolfe's defaults. Pairs are donor, recipient."""
 
     panel: str | None = Field(
         None,
-        description="A panel with phased donors and recipients. Default: `markers.discover_in`, or the target.",
+        description="A panel with phased donors and recipients. Default: `markers.discover_in`, or "
+        "the target.",
     )
     samples: Names = Field(
         [], description="Samples, clones or populations to analyse. Default: all but the reference samples."
@@ -77,7 +78,8 @@ class CopyingSettings(Section):
     )
     mode: Literal["diploid", "phased"] = Field(
         "diploid",
-        description="`diploid` ignores the analysed samples' phase. `phased` trusts it, and is over ten times faster.",
+        description="`diploid` ignores the analysed samples' phase. `phased` trusts it, and is over "
+        "ten times faster.",
     )
     recipients: int = Field(
         10, ge=1, description="Samples in the recipient reference: those most distant from the donors."
@@ -148,7 +150,8 @@ class AncestrySettings(Section):
     )
     plot_counts: InputPath | None = Field(
         None,
-        description="A table of `clone` and `plots`: how far each clone advanced. Default: the study's plots.",
+        description="A table of `clone` and `plots`: how far each clone advanced. Default: the "
+        "study's plots.",
     )
     load: LoadSettings | None = Field(None, description="Count deleterious alleles.")
     copying: CopyingSettings | None = Field(None, description="Also infer ancestry by haplotype copying.")

@@ -101,7 +101,7 @@ class CopyingModel:
 def expected_seconds(sites: int, samples: int, haplotypes: int, diploid: bool) -> float:
     """Rough processor time for ``haplotypes`` reference haplotypes, from a 2020s server core."""
     states = 2 * haplotypes
-    return sites * samples * (3.5e-9 * states**2 + 1e-6 if diploid else 2e-8 * states + 3e-7)
+    return sites * samples * (4e-9 * states**2 + 1e-6 if diploid else 2.5e-8 * states + 3e-7)
 
 
 @njit(cache=True, fastmath=True, error_model="numpy", inline="always")

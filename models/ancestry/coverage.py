@@ -41,7 +41,7 @@ def frequency_track(segments: pd.DataFrame, clones: int, length: int) -> tuple[N
 
 
 def track_peak(edges: NDArray[np.int64], frequency: Floats, start: int, end: int) -> tuple[int, float]:
-    """The middle of the longest stretch of ``start``..``end`` at its highest frequency, and that frequency."""
+    """The middle of the longest stretch of ``start``..``end`` at its top frequency, and that frequency."""
     inside = np.clip(edges, start - 1, end)
     lengths = np.diff(inside)
     best = int(np.lexsort((lengths, np.where(lengths > 0, frequency, -1.0)))[-1])
@@ -69,7 +69,7 @@ def find_regions(
 
 
 def region_states(segments: pd.DataFrame, clones: int, start: int, end: int, peak: int) -> pd.DataFrame:
-    """For each clone: dosage, homozygosity, the copies that cover most of the region, and those at ``peak``."""
+    """Each clone's dosage, homozygosity, copies over most of the region, and copies at ``peak``."""
     one, two = covered_lengths(segments, clones, [start - 1, end])[..., 0] / (end - start + 1)
     states = {
         "dosage": one + 2 * two,

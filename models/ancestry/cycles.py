@@ -88,3 +88,28 @@ def load_changes(loads: pd.DataFrame, order: Sequence[str]) -> pd.DataFrame:
                 previous = name
     columns = ["region", "measure", "population", "clones", "mean", "se", "previous", "change", "p"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def summarise_groups(states: pd.DataFrame, by: str, order: Sequence[object]) -> pd.DataFrame:
+    """``summarise_states`` for each region and each value of the column ``by``, in the given order."""
+    rows = []
+    for region, here in states.groupby("region", sort=False):
+        groups = here.groupby(by).indices
+        for name in (name for name in order if name in groups):
+            rows.append({"region": region, by: name, **summarise_states(here.iloc[groups[name]])})
+    counts = ["heterozygotes", "homozygotes", "expected_homozygotes", "shortage_p"]
+    return pd.DataFrame(rows, columns=["region", by, "clones", "frequency", "homozygosity", *counts])
+
+
+def advancement(states: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """From states with ``plots`` and ``population``: summaries by class of plots, and the trends."""
+    fewest = np.array(PLOT_CLASSES)
+    classed = states.assign(min_plots=fewest[np.searchsorted(fewest, states["plots"], side="right") - 1])
+    classes = summarise_groups(classed, "min_plots", PLOT_CLASSES)
+    classes["max_plots"] = classes["min_plots"].map(dict(zip(fewest, fewest[1:] - 1, strict=False)))
+    trends = [
+        (region, measure, len(here), *stratified_trend(here[column], here["plots"], here["population"]))
+        for region, here in states.groupby("region", sort=False)
+        for measure, column in (("proportion", "dosage"), ("homozygosity", "homozygosity"))
+    ]
+    return classes, pd.DataFrame(trends, columns=["region", "measure", "clones", "correlation", "p"])

@@ -131,9 +131,7 @@ class MarkerHmm:
     def weighted_table(self) -> Floats:
         """``call_table`` to the power of each marker's weight, which sums to at most 1 in a locus."""
         crowd = np.maximum(np.bincount(self.loci.of_marker, self.information), 1.0)
-        table = self.call_table()
-        weight = self.reliability / crowd[self.loci.of_marker]
-        return (table / table.max(axis=1, keepdims=True)) ** weight[:, None, None]
+        return self.call_table() ** (self.reliability / crowd[self.loci.of_marker])[:, None, None]
 
     def posteriors(self, codes: NDArray[np.uint8]) -> Iterator[Floats]:
         """P(copies | all calls) as loci x copies x clones, for successive groups of clones."""
@@ -186,7 +184,7 @@ def fit_marker_hmm(codes: NDArray[np.uint8], markers: Markers, options: HmmOptio
     for finished in range(_ROUNDS):
         adapt = finished >= _MARKER_ROUNDS
         evidence, pairs = _expectations(model, codes, adapt)
-        model = _update_markers(model, evidence, markers, options.false_frequency, adapt)
+        model = _update_markers(model, evidence, markers, options.false_frequency)
         if finished:
             model = replace(model, reliability=model.reliability * _in_good_company(model))
         if adapt:
@@ -225,7 +223,7 @@ def _expectations(model: MarkerHmm, codes: NDArray[np.uint8], with_pairs: bool) 
 
 
 def _update_markers(
-    model: MarkerHmm, evidence: Floats, markers: Markers, false_frequency: float, with_errors: bool
+    model: MarkerHmm, evidence: Floats, markers: Markers, false_frequency: float
 ) -> MarkerHmm:
     donor = _donor_prior(markers)
     recipient = np.repeat(np.array(_RECIPIENT_PRIOR)[:, None], len(evidence), axis=1)
@@ -241,7 +239,7 @@ def _update_markers(
     on_donors = np.where(markers.strict, 1 - betainc(donor[0], donor[1], 0.5), 1.0)
     return replace(
         model,
-        errors=errors / errors.sum(axis=1, keepdims=True) if with_errors else model.errors,
+        errors=errors / errors.sum(axis=1, keepdims=True),
         donor_frequency=donor[0] / donor.sum(axis=0),
         recipient_frequency=recipient[0] / recipient.sum(axis=0),
         reliability=betainc(recipient[0], recipient[1], false_frequency) * on_donors,

@@ -55,11 +55,10 @@ TABLES = (
         "ancestry_chromosomes",
         "The marker HMM on each chromosome that has a diagnostic marker.",
         CHROM,
-        Column("length", "long", "The position of the panel's last variant."),
+        Column("start", "long", "The position of the panel's first variant."),
+        Column("end", "long", "That of its last. Shares by length are taken between the two."),
         Column("markers", "int", "Diagnostic markers."),
-        Column(
-            "reliable_markers", "int", "Those with a reliability above 0.5. With none, no segment is called."
-        ),
+        Column("reliable_markers", "int", "Those with a reliability above 0.5. Segments need some."),
         Column("frequency", "double", "The donor share over all clones that are not donors."),
         Column("homozygote_error", "double", "How often a true 0 is called otherwise; at least 0.006."),
         Column("heterozygote_error", "double", "How often a true 1 is called homozygous; at least 0.01."),
@@ -78,7 +77,8 @@ TABLES = (
     Table(
         "ancestry_dosages",
         "ancestry",
-        "Mean donor copies from `segments`, in windows of `introgression.window`. A window where no clone has "
+        "Mean donor copies from `segments`, in windows of `introgression.window`. A window where no "
+        "clone has "
         "a segment has no rows.",
         columns=(CLONE, CHROM, _START, _END, Column("dosage", "double", "0 to 2.")),
         key=("clone", "chrom", "start"),

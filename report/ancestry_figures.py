@@ -1,0 +1,174 @@
+"""Figures of donor segments: frequencies, karyotypes, cycles of selection, copying and recombination."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ceara.models.ancestry.coverage import frequency_track
+from ceara.report.style import (
+    BLACK,
+    BLUE,
+    DONOR,
+    DOSAGE_COLOURS,
+    GREY,
+    PALE,
+    SYMBOLS,
+    GenomeAxis,
+    colours,
+    new_figure,
+    shorten,
+)
+
+_MOST_CHROMOSOMES = 40
+_MOST_POPULATIONS = 20
+_MOST_POINTS = 50_000
+_IMAGE_COLUMNS = 1500
+
+
+def frequency_figure(
+    segments: pd.DataFrame,
+    clones: int,
+    chromosomes: pd.DataFrame,
+    regions: pd.DataFrame,
+    markers: pd.DataFrame | None,
+) -> Figure:
+    """The donor frequency along the genome, over the raw frequencies of ``marker_frequencies``."""
+    figure, (axes,) = new_figure()
+    genome = GenomeAxis.covering(chromosomes["chrom"], chromosomes["end"])
+    if markers is not None and len(markers):
+        weighted = markers.assign(alleles=markers["frequency"] * markers["clones"])
+        pooled = weighted.groupby(["chrom", "pos"], as_index=False)[["alleles", "clones"]].sum()
+        pooled = pooled.iloc[:: len(pooled) // _MOST_POINTS + 1]
+        x, y = genome.x(pooled["chrom"], pooled["pos"]), pooled["alleles"] / pooled["clones"]
+        axes.scatter(x, y, s=2, color=GREY, alpha=0.5, linewidths=0, rasterized=True, label="Single markers")
+    for number, (chrom, here) in enumerate(segments.groupby("chrom")):
+        edges, frequency = frequency_track(here, clones, genome.lengths[str(chrom)])
+        x, label = genome.x(str(chrom), edges), None if number else "Segments"
+        axes.plot(x, np.r_[frequency, frequency[-1]], drawstyle="steps-post", color=DONOR, label=label)
+    _mark_regions(axes, genome, regions)
+    axes.set_ylim(bottom=0)
+    axes.set_ylabel("Donor frequency")
+    genome.draw(axes)
+    _legend(figure, axes)
+    return figure
+
+
+def karyotype(segments: pd.DataFrame, chromosomes: pd.DataFrame, clones: Sequence[str]) -> Figure:
+    """Each clone's chromosomes side by side, from the tables ``segments`` and ``ancestry_chromosomes``."""
+    shown = chromosomes.loc[sorted(chromosomes["end"].nlargest(_MOST_CHROMOSOMES).index)]
+    row_of = {chrom: row for row, chrom in enumerate(shown["chrom"])}
+    figure, panels = new_figure(1, len(clones), height=1.2 + 0.22 * len(shown), sharex=True, sharey=True)
+    for axes, clone in zip(panels, clones, strict=True):
+        axes.barh(
+            range(len(shown)), (shown["end"] - shown["start"]) / 1e6, 0.7, shown["start"] / 1e6, color=PALE
+        )
+        own = segments[(segments["clone"] == clone) & segments["chrom"].isin(row_of)]
+        for chrom, here in own.groupby("chrom"):
+            bottom = row_of[chrom] + 0.35
+            for copies, runs in here.groupby("copies"):
+                spans = np.c_[runs["start"], runs["end"] - runs["start"] + 1] / 1e6
+                axes.broken_barh(spans.tolist(), (bottom, -0.35 * copies), color=DONOR, linewidth=0)
+            bounds = here[["start_low", "start_high", "end_low", "end_high"]].to_numpy().reshape(-1, 2) / 1e6
+            axes.hlines(np.full(len(bounds), bottom), *bounds.T, color=BLACK, linewidth=0.7)
+        axes.set(title=shorten(clone, 110 // len(clones)), xlabel="Mb")
+        axes.spines["left"].set_visible(False)
+        axes.tick_params(axis="y", length=0)
+    panels[0].set_yticks(range(len(shown)), [shorten(chrom, 14) for chrom in shown["chrom"]])
+    panels[0].set(ylim=(len(shown) - 0.4, -0.6), ylabel="Chromosome")
+    return figure
+
+
+def cycles_figure(frequencies: pd.DataFrame, classes: pd.DataFrame | None, regions: Sequence[str]) -> Figure:
+    """Wolfe's Figure 3 as means: frequency and homozygosity by population, and by plots reached."""
+    largest = frequencies.groupby("population")["clones"].max().nlargest(_MOST_POPULATIONS).index
+    views = [(frequencies[frequencies["population"].isin(largest)], "population", "Population")]
+    if classes is not None:
+        names = [
+            f"{low:.0f}+" if np.isnan(high) else f"{low:.0f}" if low == high else f"{low:.0f}-{high:.0f}"
+            for low, high in classes[["min_plots", "max_plots"]].to_numpy(float)
+        ]
+        views.append((classes.assign(plots=names), "plots", "Plots reached"))
+    figure, panels = new_figure(2, len(views), height=5, sharex="col", sharey="row")
+    for column, (table, group, title) in enumerate(views):
+        sizes = table.groupby(group, sort=False)["clones"].max()
+        top, bottom = panels[column], panels[column + len(views)]
+        for (region, colour), symbol in zip(colours(regions).items(), SYMBOLS, strict=False):
+            rows = table[table["region"] == region].set_index(group).reindex(sizes.index)
+            for axes, measure in ((top, "frequency"), (bottom, "homozygosity")):
+                axes.plot(rows[measure].to_numpy(float), marker=symbol, color=colour, label=shorten(region))
+        labels = [f"{shorten(name, 12)}\n({size:,})" for name, size in sizes.items()]
+        bottom.set_xticks(range(len(sizes)), labels, rotation=90 if len(sizes) > 7 else 0)
+        bottom.set_xlabel(f"{title} (clones)")
+    panels[0].set(ylabel="Donor frequency", ylim=(0, None))
+    panels[len(views)].set(ylabel="Homozygosity", ylim=(0, None))
+    _legend(figure, panels[0])
+    return figure
+
+
+def copying_figure(windows: pd.DataFrame) -> Figure:
+    """Clones x windows by haplotype copying, above the same by the paper's window mean."""
+    measures = {"dosage": "Haplotype copying", "marker_dosage": "Diagnostic markers"}
+    measures = {name: title for name, title in measures.items() if windows[name].notna().any()}
+    genome = GenomeAxis.covering(windows["chrom"], windows["end"])
+    order = windows.groupby("clone")["dosage"].mean().sort_values(ascending=False).index
+    spans = windows[["chrom", "start", "end"]].drop_duplicates()
+    spans = spans.assign(x=genome.x(spans["chrom"], spans["start"] - 1)).sort_values("x")
+    pixels = (np.arange(_IMAGE_COLUMNS) + 0.5) * genome.length / _IMAGE_COLUMNS
+    nearest = np.maximum(np.searchsorted(spans["x"], pixels, side="right") - 1, 0)
+    offset = pixels - spans["x"].to_numpy()[nearest]
+    inside = (offset >= 0) & (offset <= (spans["end"] - spans["start"]).to_numpy()[nearest] + 1)
+    figure, panels = new_figure(len(measures), height=1 + 2.1 * len(measures), sharex=True)
+    for axes, (name, title) in zip(panels, measures.items(), strict=True):
+        matrix = windows.groupby(["clone", "chrom", "start"])[name].mean().astype(float).unstack("clone")
+        values = matrix.reindex(pd.MultiIndex.from_frame(spans[["chrom", "start"]]))[order].to_numpy().T
+        image = axes.imshow(
+            np.where(inside, values[:, nearest], np.nan),
+            cmap=DOSAGE_COLOURS,
+            vmin=0,
+            vmax=2,
+            aspect="auto",
+            interpolation="nearest",
+            extent=(0, genome.length, len(order), 0),
+        )
+        axes.set(title=title, ylabel=f"{len(order):,} clones", yticks=[])
+        genome.draw(axes, label=axes is panels[-1])
+    figure.colorbar(image, ax=panels, label="Donor copies", ticks=[0, 1, 2], aspect=30)
+    return figure
+
+
+def recombination_figure(windows: pd.DataFrame, regions: pd.DataFrame | None) -> Figure:
+    figure, (axes,) = new_figure(height=2.8)
+    genome = GenomeAxis.covering(windows["chrom"], windows["end"])
+    for chrom, here in windows.groupby("chrom"):
+        edges = genome.x(str(chrom), np.r_[here["start"], here["end"].iloc[-1]])
+        axes.stairs(here["cm_per_mb"], edges, fill=True, color=BLUE)
+    if regions is not None:
+        _mark_regions(axes, genome, regions)
+    axes.set_ylabel("cM per Mb")
+    genome.draw(axes)
+    _legend(figure, axes)
+    return figure
+
+
+def _mark_regions(axes: Axes, genome: GenomeAxis, regions: pd.DataFrame) -> None:
+    for source, height, colour in (("named", 1.05, BLACK), ("found", 1.02, DONOR)):
+        if len(here := regions[regions["source"] == source]):
+            ends = (genome.x(here["chrom"], here[end]) for end in ("start", "end"))
+            style = {"linewidth": 3, "clip_on": False, "transform": axes.get_xaxis_transform()}
+            axes.hlines(np.full(len(here), height), *ends, color=colour, label=f"Regions {source}", **style)
+
+
+def _legend(figure: Figure, axes: Axes) -> None:
+    # Labels are passed by hand, since matplotlib hides those that start with an underscore.
+    drawn = [
+        artist
+        for artist in (*axes.collections, *axes.lines)
+        if not str(artist.get_label()).startswith("_child")
+    ]
+    if drawn:
+        figure.legend(drawn, [artist.get_label() for artist in drawn], loc="outside upper center", ncols=5)

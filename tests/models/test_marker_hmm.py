@@ -1,0 +1,141 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy.linalg import expm
+
+from ceara.models.ancestry.accuracy import Bench, copies_on_grid
+from ceara.models.ancestry.kernels import encode_dosages
+from ceara.models.ancestry.marker_hmm import Chain, HmmOptions, Loci, MarkerHmm, Markers, fit_marker_hmm
+from ceara.models.ancestry.segments import call_segments, segments_from_posterior
+
+
+def strict_markers(pos):
+    pos = np.asarray(pos)
+    return Markers(pos, pos / 1e6, np.ones(len(pos), bool), np.ones(len(pos)))
+
+
+def fit_and_call(dosages, markers, length, **options):
+    codes = encode_dosages(np.asarray(dosages, np.float32))
+    model = fit_marker_hmm(codes, markers, HmmOptions(**options))
+    return model, call_segments(model, codes, (1, length))
+
+
+def test_the_posterior_equals_a_sum_over_every_path():
+    rng = np.random.default_rng(0)
+    pos = np.array([1, 4, 5, 9, 20]) * 100_000
+    donor, recipient = np.array([1, 0.4, 0.9, 0.7, 0.99]), np.array([0, 0.02, 0.1, 0, 0.01])
+    errors = np.array([[0.9, 0.07, 0.03], [0.1, 0.8, 0.1], [0.01, 0.04, 0.95]])
+    loci, chain = Loci.group(strict_markers(pos), 1000), Chain.outbred(0.2, 0.8)
+    model = MarkerHmm(loci, chain, errors, donor, recipient, np.ones(5))
+    dosages = rng.choice([0, 1, 2, 0.3, 1.75, np.nan], (5, 6))
+    rates = chain.flux / chain.stationary[:, None]
+    steps = [expm((rates - np.diag(rates.sum(axis=1))) * gap) for gap in np.diff(loci.cm)]
+
+    def emission(marker, copies, dosage):
+        if np.isnan(dosage):
+            return 1.0
+        first, second = [donor[marker]] * copies + [recipient[marker]] * (2 - copies)
+        calls = np.convolve([1 - first, first], [1 - second, second]) @ errors
+        return np.interp(dosage, [0, 1, 2], calls)
+
+    expected = np.zeros((5, 3, 6))
+    for clone, path in product(range(6), product(range(3), repeat=5)):
+        chance = chain.stationary[path[0]] * np.prod([steps[i][path[i], path[i + 1]] for i in range(4)])
+        chance *= np.prod([emission(i, path[i], dosages[i, clone]) for i in range(5)])
+        expected[np.arange(5), path, clone] += chance
+    (found,) = model.posteriors(encode_dosages(dosages))
+    np.testing.assert_allclose(found, expected / expected.sum(axis=1, keepdims=True), atol=1e-10)
+
+
+@pytest.mark.parametrize(("divergence", "share"), [(0.08, 0.07), (0.17, 0.07), (0.17, 0.12), (0.3, 0.2)])
+def test_at_gbs_density_at_most_three_bases_in_a_thousand_are_miscalled(divergence, share):
+    wrong = Bench.simulate(divergence=divergence, donor_share=share, clones=100, seed=1).miscalled()
+    assert wrong["segments"] <= 0.003
+    assert wrong["segments"] < wrong["strict_windows"] < wrong["windows"]
+
+
+@pytest.mark.parametrize("spacing", [16_000, 64_000])
+def test_sparse_markers_still_beat_strict_windows(spacing):
+    wrong = Bench.simulate(spacing=spacing, seed=2).miscalled()
+    assert wrong["segments"] < wrong["strict_windows"]
+
+
+def test_the_bounds_of_the_ends_hold_the_true_ends():
+    bench = Bench.simulate(clones=100, seed=3)
+    _, segments = fit_and_call(bench.calls, bench.markers, bench.length)
+    inner = segments[segments["start_low"] > 1]
+    change = np.diff(bench.truth, axis=0) != 0
+    held = [
+        change[slice(*np.searchsorted(bench.grid, [row.start_low - 5000, row.start_high])), row.clone].any()
+        for row in inner.itertuples()
+    ]
+    assert len(held) > 100 and np.mean(held) > 0.95
+    assert (inner["start_high"] - inner["start_low"]).median() < 100_000
+    assert (segments[["start_low", "start", "start_high"]].diff(axis=1).iloc[:, 1:] >= 0).all(axis=None)
+    assert (segments[["end_low", "end", "end_high"]].diff(axis=1).iloc[:, 1:] >= 0).all(axis=None)
+
+
+def test_false_markers_and_undercalled_heterozygotes_are_learnt():
+    rng = np.random.default_rng(4)
+    bench = Bench.simulate(error=0.0, donor_share=0.1, length=15_000_000, seed=4)
+    calls = bench.calls.copy()
+    false = np.zeros(len(calls), bool)
+    false[rng.choice(len(calls), 100, replace=False)] = True
+    calls[false] = rng.binomial(2, 0.35, (false.sum(), calls.shape[1]))
+    false[500:504] = True
+    calls[500:504] = rng.binomial(2, 0.4, calls.shape[1])  # a cluster in perfect LD
+    shallow = (calls == 1) & (rng.random(calls.shape) < 0.25)
+    calls[shallow] = 2 * rng.integers(0, 2, shallow.sum())
+    model, segments = fit_and_call(calls, bench.markers, bench.length)
+    assert model.reliability[false].max() < 0.1
+    assert np.mean(model.reliability[~false] > 0.9) > 0.95
+    assert 1 - model.errors[1, 1] == pytest.approx(0.25, abs=0.04)
+    assert (copies_on_grid(segments, bench.grid, 200) != bench.truth).mean() < 0.006
+
+
+@pytest.mark.parametrize("copies", [0, 1, 2])
+@pytest.mark.parametrize("clones", [1, 30])
+def test_a_population_of_one_kind_is_called_as_it_is(copies, clones):
+    markers = strict_markers(np.arange(1, 101) * 20_000)
+    _, segments = fit_and_call(np.full((100, clones), copies), markers, 2_100_000)
+    expected = [[clone, 1, 2_100_000, copies] for clone in range(clones)] if copies else []
+    assert segments[["clone", "start", "end", "copies"]].to_numpy().tolist() == expected
+
+
+def test_a_clone_without_calls_gets_no_segment_even_among_hybrids():
+    dosages = np.ones((100, 60))
+    dosages[:, 7] = np.nan
+    _, segments = fit_and_call(dosages, strict_markers(np.arange(1, 101) * 20_000), 2_100_000)
+    assert set(range(60)) - set(segments["clone"]) == {7}
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_small_input_gives_ordered_segments_inside_the_chromosome(seed):
+    rng = np.random.default_rng(seed)
+    count, clones = rng.integers(1, 40), rng.integers(1, 15)
+    pos = np.sort(rng.integers(1, 10 ** rng.integers(1, 9), count))
+    dosages = np.repeat(rng.choice([0, 1, 2, np.nan], (count, clones)), 8, axis=0)[:count]
+    known = rng.choice([np.nan, 0, 0.5, 1], count)
+    markers = Markers(pos, np.sort(rng.choice([0.0, 50.0], count)), rng.random(count) < 0.7, known)
+    model, segments = fit_and_call(dosages, markers, pos[-1], locus_span=rng.choice([1, 1000]))
+    assert np.isfinite(model.reliability).all()
+    assert ((segments["start"] >= 1) & (segments["start"] <= segments["end"])).all()
+    assert (segments["end"] <= pos[-1]).all() and segments["probability"].between(1 / 3, 1 + 1e-9).all()
+    assert not (segments["start"] <= segments.groupby("clone")["end"].shift()).any()
+
+
+def test_learning_on_a_sample_of_clones_serves_them_all():
+    bench = Bench.simulate(clones=400, length=10_000_000, seed=5)
+    _, segments = fit_and_call(bench.calls, bench.markers, bench.length, training_clones=50)
+    assert (copies_on_grid(segments, bench.grid, 400) != bench.truth).mean() < 0.003
+
+
+def test_a_segment_neither_reaches_far_into_a_gap_nor_bridges_a_vast_one():
+    pos = np.r_[np.arange(1, 11) * 10_000, 30_000_000 + np.arange(10) * 10_000]
+    posterior = np.zeros((20, 3, 2))
+    posterior[:, 1, 0] = posterior[:10, 1, 1] = posterior[10:, 0, 1] = 1
+    found = segments_from_posterior(posterior, pos, pos / 1e6, (1, 30_200_000), np.ones(20))
+    spans = [[0, 1, 600_000], [0, 29_500_000, 30_200_000], [1, 1, 600_000]]
+    assert found[["clone", "start", "end"]].to_numpy().tolist() == spans
+    assert found["end_high"].iloc[2] == 29_999_999

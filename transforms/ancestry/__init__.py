@@ -1,0 +1,1 @@
+"""Scans for local ancestry and genetic load."""

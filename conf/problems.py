@@ -1,4 +1,4 @@
-"""Pydantic's findings in the study file's own terms: the line, the key, and the key that was probably meant."""
+"""Pydantic's findings in the study file's own terms: the line, the key, and what was probably meant."""
 
 from __future__ import annotations
 

@@ -23,9 +23,7 @@ def read_clone_values(path: str) -> pd.DataFrame:
     clones = table.names(position, required=True)
     others = [header for header in table.columns if header != table.headers[position]]
     factors = [header for header in others if table.kinds.get(header) == "factor"]
-    numeric = [
-        header for header in others if header not in factors and (table.kinds or table.is_numeric(header))
-    ]
+    numeric = [header for header in others if header not in factors and table.is_numeric(header)]
     if not numeric:
         raise InputError(
             f"{path} has no column of numbers beside the clones. Its columns are {some_of(table.columns)}."

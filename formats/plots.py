@@ -13,7 +13,7 @@ import pandas as pd
 
 from ceara.formats import headers
 from ceara.formats.tables import TextTable, column_key, read_table
-from ceara.formats.tables.cells import clean_text, parse_number, plain_digits
+from ceara.formats.tables.cells import clean_text, lookalikes
 from ceara.genome.errors import InputError, some_of
 
 # What each column is called when the study has no column map, best first.
@@ -21,10 +21,10 @@ DESIGN_HEADERS: dict[str, tuple[str, ...]] = {
     "program": ("programName", "breedingProgramName", "breeding program", "programme"),
     "trial": ("studyName", "trial name", "study", "experiment", "environment", "env"),
     "clone": headers.CLONE,
-    "location": ("locationName", "site", "loc"),
-    "year": ("studyYear", "season"),
-    "replicate": ("rep", "rep number", "replication", "replicate number"),
-    "block": ("blockNumber", "blk"),
+    "location": ("locationName", "site", "loc", "local", "localidad"),
+    "year": ("studyYear", "season", "ano", "año", "année"),
+    "replicate": ("rep", "rep number", "replication", "replicate number", "repetição", "répétition"),
+    "block": ("blockNumber", "blk", "bloc", "bloco", "bloque"),
     "entry_type": (),
 }
 LABELS = tuple(DESIGN_HEADERS)
@@ -158,6 +158,10 @@ def read_plots(
     """Read plot files. A ``columns`` map is complete: labels that it does not name stay unknown."""
     files = [_read_file(path, columns, sheet, missing) for path in paths]
     remarks: list[str] = []
+    for label in ("program", "trial", "location", "replicate"):
+        labels = (name for file in files for name in file.design[label].dropna().unique())
+        if label != "program" or not pool_programs:
+            remarks += lookalikes(labels, label)
     if trials:
         files = _only_trials(files, trials, remarks)
     if pool_programs:
@@ -240,7 +244,7 @@ def _labels(table: TextTable, label: str, sources: Sequence[str]) -> np.ndarray:
         return np.full(len(table), None, dtype=object)
     parts = []
     for source in sources:
-        codes, names = pd.factorize(table.names(source))
+        codes, names = pd.factorize(table.names(source) if label == "clone" else table.labels(source))
         parts.append(np.array([*(_tidy_label(name, label) for name in names), None], dtype=object)[codes])
     if len(parts) == 1:
         return parts[0]
@@ -251,15 +255,10 @@ def _labels(table: TextTable, label: str, sources: Sequence[str]) -> np.ndarray:
 
 def _tidy_label(name: str, label: str) -> str:
     if label == "entry_type":
-        return name.casefold()
-    # A spreadsheet writes replicate 1 as 1.0 in one file and 1 in the next. Clones' names stay as they are.
-    digits = plain_digits(name)
-    if label != "clone" and re.fullmatch(r"\d+|\d+[.,]0{1,2}|\d\.\d+[eE]\+\d+", digits):
-        number = parse_number(digits.replace(",", "."), ".")
-        if number is not None and number.is_integer() and not digits.isdigit():
-            return str(int(number))
-        return (digits.lstrip("0") or "0") if label in ("replicate", "block") and digits.isdigit() else digits
-    return name
+        return column_key(name)
+    if label in ("replicate", "block") and name.isdecimal():
+        return name.lstrip("0") or "0"
+    return re.sub(r"^([12])[,. ](\d{3})$", r"\1\2", name) if label in ("year", "trial") else name
 
 
 def _inferred_trials(table: TextTable, sources: Mapping[str, Sequence[str]]) -> np.ndarray:

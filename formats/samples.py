@@ -7,6 +7,7 @@ import pandas as pd
 
 from ceara.formats import headers
 from ceara.formats.tables import TextTable, column_key, read_table
+from ceara.formats.tables.cells import lookalikes
 
 ROLES = ("donor", "recipient", "exclude")
 COLUMNS = ("sample", "clone", "population", "role")
@@ -37,7 +38,7 @@ def read_samples(path: str) -> pd.DataFrame:
     for header in others:
         sheet[header] = table.names(header)
         _note_misplaced_roles(table, header)
-    _note_spellings(table, sheet["population"])
+    table.notes += [f"{path}: {note}" for note in lookalikes(sheet["population"].dropna(), "population")]
     sheet = _one_row_a_sample(table, sheet)
     sheet.attrs["notes"] = table.notes
     return sheet
@@ -62,16 +63,6 @@ def _note_misplaced_roles(table: TextTable, header: str) -> None:
         table.notes.append(
             f"{table.path}: {header!r} looks like the roles, but only a column 'role' is used."
         )
-
-
-def _note_spellings(table: TextTable, populations: pd.Series) -> None:
-    seen: dict[str, str] = {}
-    for name in populations.dropna().unique():
-        other = seen.setdefault(column_key(name), name)
-        if other != name:
-            table.notes.append(
-                f"{table.path}: {other!r} and {name!r} count as two populations. Is one misspelt?"
-            )
 
 
 def _one_row_a_sample(table: TextTable, sheet: pd.DataFrame) -> pd.DataFrame:

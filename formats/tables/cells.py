@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 # Stricter than for numbers, and case matters: "Nan" and "None" may be clones.
 MISSING_NAMES = frozenset(
@@ -17,6 +18,7 @@ _SPREADSHEET_ERROR = re.compile(r"#[^\W\d][\w/.]*[!?]?|Err:\d{3}")
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
 _DASHES = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"))
 _PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_NEARLY_A_NUMBER = re.compile(r"[(<>~+-]?[0-9][0-9., '’]*([eE][+-]?[0-9]+)?[)%*-]?")
 _GROUPED = {
     # By decimal mark: digits grouped by the other mark, a space or an apostrophe.
     ".": re.compile(r"[+-]?[1-9][0-9]{0,2}([, '’])(?:[0-9]{2,3}\1)*[0-9]{3}(\.[0-9]*)?"),
@@ -73,3 +75,24 @@ def decimal_mark(cell: str) -> str | None:
     """The decimal mark that the cell proves: ``,`` for 1,5 and for 1.234,5; None for 12 and for 1,234."""
     marks = [mark for mark in ".," if parse_number(cell, mark) is not None]
     return marks[0] if len(marks) == 1 else None
+
+
+def looks_numeric(cell: str) -> bool:
+    """A number, or what was meant as one, such as ``(0.5)`` and ``39%``."""
+    return parse_number(cell, ".") is not None or _NEARLY_A_NUMBER.fullmatch(cell) is not None
+
+
+def plain_label(cell: str) -> str:
+    """``1.0`` and ``1E+00`` as ``1``: a spreadsheet writes a label so in one file and not in the next."""
+    digits = plain_digits(cell)
+    if re.fullmatch(r"[0-9]{1,15}[.,]0{1,2}|[0-9](\.[0-9]+)?[eE]\+0?[0-9]", digits):
+        number = float(digits.replace(",", "."))
+        return str(int(number)) if number.is_integer() else cell
+    return digits if digits.isdecimal() else cell
+
+
+def lookalikes(labels: Iterable[str], kind: str) -> list[str]:
+    """A note for each label that differs from an earlier one only in case or punctuation."""
+    first: dict[str, str] = {}
+    pairs = ((first.setdefault(column_key(label), label), label) for label in dict.fromkeys(labels))
+    return [f"{a!r} and {b!r} count as two {kind}s. Is one misspelt?" for a, b in pairs if a != b][:10]

@@ -111,14 +111,14 @@ def tassel_header(head: list[Row]) -> tuple[int, list[str], dict[str, str]] | No
     """For TASSEL's trait and covariate files: the header's last line, its names, and each column's kind."""
     tags: dict[str, list[str]] = {}
     for index, (line, cells) in enumerate(head):
-        tag = cells[0].casefold()
+        tag = next((cell.casefold() for cell in cells if re.fullmatch("<[A-Za-z =]+>", cell)), "")
         if tag == "<phenotype>" and index + 2 < len(head):
             (_, kinds), (line, names) = head[index + 1], head[index + 2]
             pairs = [(name, kind.casefold()) for name, kind in zip(names, kinds, strict=False)]
             pairs = [("Taxa" if kind == "taxa" else name, kind) for name, kind in pairs]
             return line, [name for name, _ in pairs], dict(pairs)
-        if re.fullmatch("<[a-z =]+>", tag):
-            tags[tag], last = cells[1:], line
+        if tag and tag != "<na>":
+            tags[tag], last = ["Taxa" if cell.casefold() == tag else cell for cell in cells], line
         elif "<trait>" in tags:
             break
     if "<trait>" not in tags:
@@ -126,4 +126,4 @@ def tassel_header(head: list[Row]) -> tuple[int, list[str], dict[str, str]] | No
     default = "covariate" if "<covariate>" in tags else "factor" if "<factor>" in tags else "data"
     uses = dict(zip(tags["<trait>"], tags.get("<use>", []), strict=False))
     column_kinds = {name: uses.get(name, default).casefold() for name in tags["<trait>"] if name}
-    return last, ["Taxa", *tags["<trait>"]], {"Taxa": "taxa", **column_kinds}
+    return last, tags["<trait>"], {**column_kinds, "Taxa": "taxa"}

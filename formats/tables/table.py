@@ -19,8 +19,10 @@ from ceara.formats.tables.cells import (
     column_key,
     decimal_mark,
     is_missing_number,
+    looks_numeric,
     parse_number,
     plain_digits,
+    plain_label,
 )
 from ceara.genome.errors import InputError, some_of
 
@@ -111,6 +113,11 @@ class TextTable:
             self._refuse_missing(pd.isna(names), column)
         return names
 
+    def labels(self, column: str | int, *, required: bool = False) -> np.ndarray:
+        """As ``names``, for chromosomes, replicates and the like, where ``1.0`` is ``1``."""
+        codes, names = pd.factorize(self.names(column, required=required))
+        return np.array([*map(plain_label, names), None], dtype=object)[codes]
+
     def numbers(self, column: str | int, *, required: bool = False, repeated: bool = False) -> np.ndarray:
         """The cells as float64, with NaN for the usual spellings of missing and for -999 and -9999.
 
@@ -146,7 +153,7 @@ class TextTable:
         balance = 0
         for value, count in zip(map(plain_digits, values), counts, strict=True):
             if not is_missing_number(value):
-                balance += count if any(parse_number(value, mark) is not None for mark in ".,") else -count
+                balance += count if looks_numeric(value) else -count
         return balance >= 0
 
     def take(self, rows: np.ndarray) -> TextTable:

@@ -104,7 +104,7 @@ def join_findings(
         (
             "warning",
             unmatched["reason"].isin([AMBIGUOUS, KEPT_APART]),
-            "name(s) have no clear clone, and are not joined",
+            "name(s) fit no one clone",
         ),
         ("warning", unmatched["source"] == "samples", "sample(s) of the samples file have no genotypes"),
     )

@@ -6,6 +6,9 @@ of two samples is the share of the markers called in both at which their calls a
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
+from itertools import product
+
 import numpy as np
 from numba import njit
 
@@ -34,17 +37,40 @@ def marker_ranks(counts: np.ndarray, keys: np.ndarray, samples: int) -> np.ndarr
     return (classes.astype(np.int64) << 60) | (mixed >> np.uint64(4)).astype(np.int64)
 
 
-def is_informative(ranks: np.ndarray) -> np.ndarray:
-    return ranks >> 60 < 2
+def best_class(ranks: np.ndarray, enough: int) -> np.ndarray:
+    """Which of these sorted ranks to use. Rare alleles make samples look alike, and only fill a lack."""
+    classes = ranks >> 60
+    informative = classes[classes < 2][:enough]
+    return classes <= (informative[-1] if len(informative) else 2)
 
 
-def fingerprints_of(calls: np.ndarray) -> np.ndarray:
-    """Fingerprints (samples x words) from int8 calls (markers x samples, -1 missing)."""
-    words = -(-len(calls) // MARKERS_A_WORD)
-    codes = np.full((words * MARKERS_A_WORD, calls.shape[1]), 3, np.uint8)
-    codes[: len(calls)] = calls.view(np.uint8) & 3
-    packed = codes[0::4] | codes[1::4] << 2 | codes[2::4] << 4 | codes[3::4] << 6
-    return np.ascontiguousarray(packed.T).view(np.int64).reshape(calls.shape[1], words)
+def fingerprints_of(packed: Mapping[int, bytes], markers: int, samples: int) -> np.ndarray:
+    """Fingerprints (samples x words) from each marker's packed calls, by its number. The rest are missing."""
+    words = -(-markers // MARKERS_A_WORD)
+    by_marker = np.full((words * MARKERS_A_WORD, -(-samples // 4)), 0xFF, np.uint8)
+    for marker, calls in packed.items():
+        by_marker[marker] = np.frombuffer(calls, np.uint8)
+    by_sample = np.zeros((by_marker.shape[1] * 4, words * 8), np.uint8)
+    for sample, marker in product(range(4), repeat=2):
+        by_sample[sample::4] |= ((by_marker[marker::4] >> 2 * sample & 3) << 2 * marker).T
+    return by_sample[:samples].view(np.int64)
+
+
+def as_bytes(prints: np.ndarray) -> list[bytes]:
+    return [row.tobytes() for row in prints]
+
+
+def stacked(rows: Collection[bytes]) -> np.ndarray:
+    """The reverse of ``as_bytes``. A short row was read before later markers were chosen, and lacks them."""
+    width = max(map(len, rows), default=0)
+    joined = bytearray().join(row.ljust(width, b"\xff") for row in rows)
+    return np.frombuffer(joined, np.int64).reshape(len(rows), width // 8)
+
+
+def markers_with_calls(prints: np.ndarray) -> int:
+    """How many markers are called in any of these samples."""
+    called = np.bitwise_or.reduce(~(prints & prints >> 1) & LOW_BITS, axis=0)
+    return int(np.unpackbits(called.view(np.uint8)).sum())
 
 
 @njit(cache=True, inline="always")
@@ -94,7 +120,7 @@ def _differences_to_earlier(prints: np.ndarray, row: int, most_unlike: int, coun
 
 
 def earlier_matches(prints: np.ndarray, rows: range, most: float, min_markers: int) -> np.ndarray:
-    """(earlier row, row, markers, unlike calls) for each row's nearest earlier rows with a difference <= most.
+    """(earlier row, row, markers, unlike calls) for each row's nearest earlier rows within ``most``.
 
     A row's matches do not depend on later rows, so those of old samples stay true when a batch is added.
     """

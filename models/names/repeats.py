@@ -12,10 +12,16 @@ from scipy.sparse.csgraph import connected_components
 
 _FEWEST_FOR_CONFLICT = 10
 
+Failed = Collection[tuple[str, str]]  # The panel and sample of those that quality control dropped.
 
-def repeated_pairs(samples: pd.DataFrame, target: str | None, failed: Collection[str] = ()) -> pd.DataFrame:
+
+def _among(samples: pd.DataFrame, failed: Failed) -> np.ndarray:
+    return np.array([pair in failed for pair in zip(samples["panel"], samples["sample"], strict=True)], bool)
+
+
+def repeated_pairs(samples: pd.DataFrame, target: str | None, failed: Failed = ()) -> pd.DataFrame:
     """clone, sample_a and sample_b for each pair of usable target samples that are named as one clone."""
-    usable = (samples["panel"] == target) & (samples["role"] != "exclude") & ~samples["sample"].isin(failed)
+    usable = (samples["panel"] == target) & (samples["role"] != "exclude") & ~_among(samples, failed)
     named = samples[usable & samples["clone"].notna()]
     groups = named[named.duplicated("clone", keep=False)].groupby("clone", sort=False)["sample"]
     rows = [(clone, *pair) for clone, group in groups for pair in combinations(group, 2)]
@@ -37,7 +43,7 @@ def settle_samples(
     *,
     known: Collection[str],
     called: Mapping[str, float],
-    failed: Collection[str] = (),
+    failed: Failed = (),
 ) -> pd.DataFrame:
     """The roster's samples with their final ``clone``, ``status`` and ``used``.
 
@@ -49,7 +55,7 @@ def settle_samples(
     in_target = (samples["panel"] == target).to_numpy()
     status = np.full(len(samples), "used", dtype=object)
     status[in_target & (samples["candidates"].map(len) > 1).to_numpy(bool)] = "ambiguous"
-    status[in_target & samples["sample"].isin(failed).to_numpy()] = "failed_quality"
+    status[_among(samples, failed)] = "failed_quality"
     status[(samples["role"] == "exclude").to_numpy()] = "excluded"
     names = samples["sample"].to_numpy()
     rows = dict(zip(names[in_target], np.flatnonzero(in_target), strict=True))
@@ -79,7 +85,7 @@ def _choose(
     methods: Mapping[str, str],
     called: Mapping[str, float],
 ) -> str | None:
-    """The best called sample that agrees with most of the clone's samples; None where there is no majority."""
+    """The best called sample that agrees with most of the clone's samples; None without a majority."""
     # The samples file outranks a match by name, and an exact name outranks one that is only spelled like it.
     voters = [sample for sample in members if methods[sample] == "listed"] or members
     if any(methods[sample] == "exact" for sample in voters):

@@ -28,7 +28,7 @@ class Sources:
 
 @dataclass(frozen=True)
 class Roster:
-    """``samples`` has panel, sample, clone (None if no lone one fits), population, role, method, candidates."""
+    """``samples`` has panel, sample, clone (or None), population, role, method, candidates."""
 
     register: Register
     matches: Mapping[str, Mapping[str, Match]]  # By source and name.
@@ -148,7 +148,7 @@ def _enrol(register: Register, matches: Mapping[str, Match]) -> dict[str, str]:
 
 
 def _synonym_owners(names: Mapping[str, None], synonyms: Synonyms) -> dict[str, str]:
-    """Names from hand-kept plot files that Breedbase lists for one accession, and that are none themselves."""
+    """Names in other plot files that Breedbase lists for one accession, and that are none themselves."""
     owners: dict[str, list[str]] = {}
     for owner, others in synonyms.items():
         for other in others:

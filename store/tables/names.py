@@ -41,7 +41,7 @@ TABLES = (
                 "status",
                 "string",
                 "`used`, `excluded`, `failed_quality`, `repeat` (another sample stands for the clone), "
-                "`conflict` (it differs from the clone's other samples) or `ambiguous` (its name fits several "
+                "`conflict` (it differs from the clone's others) or `ambiguous` (its name fits several "
                 "clones). The last two are analysed under their own name, unless a clone has it.",
             ),
             _METHOD,

@@ -1,0 +1,116 @@
+"""A step of ingest: give every name and DNA sample its clone, and confirm repeated samples by genotype."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from ceara.genome.errors import InputError, some_of
+from ceara.jobs.context import Context, Skip
+from ceara.jobs.support.fingerprints import Fingerprints, update_fingerprints
+from ceara.jobs.support.name_sources import join_findings, read_study_names
+from ceara.models.names.fingerprints import called_markers, compare_pairs
+from ceara.models.names.nearest import similar_names
+from ceara.models.names.repeats import duplicate_groups, repeated_pairs, settle_samples, verdicts
+from ceara.models.names.roster import RECORDS, Roster
+from ceara.models.names.unmatched import unmatched_names
+from ceara.store.tables import declared
+
+
+def run(context: Context) -> None:
+    settings = context.settings
+    if not (settings.genotypes or settings.plots or settings.clone_values or settings.pedigree):
+        raise Skip("the study has no genotypes, plots, clone values or pedigree")
+    panels = {name: context.raw_panel(name) for name in settings.genotypes if name in context.panel_names}
+    target = settings.target_panel if settings.target_panel in panels else None
+    listed = [(name, sample) for name, panel in panels.items() for sample in panel.samples]
+    study = read_study_names(settings, pd.DataFrame(listed, columns=["panel", "sample"], dtype=object))
+    roster = study.roster
+    for note in study.notes:
+        context.note(note)
+    if target is None:
+        samples = settle_samples(
+            roster.samples, None, repeated_pairs(roster.samples, None), known=(), called={}
+        )
+    else:
+        samples = _confirm_by_genotype(context, roster, target, update_fingerprints(context, panels[target]))
+    unmatched = unmatched_names(roster, samples, target)
+    for level, text, count in join_findings(roster, samples, unmatched, target):
+        (context.warn if level == "warning" else context.note)(text, count=count)
+    context.write("names", roster.names())
+    context.write("unmatched_names", unmatched)
+    alike = similar_names(roster.clones_in(*RECORDS, "pedigree"))
+    context.write("similar_names", pd.DataFrame(alike, columns=["clone", "resembles"]))
+    if study.pedigree is not None:
+        context.write("pedigree", study.pedigree)
+
+
+def _confirm_by_genotype(context: Context, roster: Roster, target: str, found: Fingerprints) -> pd.DataFrame:
+    """Settle the samples, and write them with the clones that they give."""
+    settings = context.settings.names
+    dropped = context.read("dropped_samples") if context.has("dropped_samples") else None
+    failed = (
+        set()
+        if dropped is None
+        else {(panel, sample) for panel, sample in dropped[["panel", "sample"]].values}
+    )
+    pairs = repeated_pairs(roster.samples, target, failed)
+    called: dict[str, float] = {}
+    if len(pairs):
+        a, b = (found.samples.get_indexer(pairs[end]) for end in ("sample_a", "sample_b"))
+        markers, difference = compare_pairs(found.prints, a, b)
+        verdict = verdicts(markers, difference, settings.max_repeat_difference, settings.min_markers)
+        pairs = pairs.assign(markers=markers, difference=difference, verdict=verdict)
+        for rows in (a, b):
+            called.update(zip(found.samples[rows], called_markers(found.prints, rows), strict=True))
+    samples = settle_samples(
+        roster.samples, target, pairs, known=roster.register.clones, called=called, failed=failed
+    )
+    clones = samples[samples["used"] & (samples["panel"] == target)]
+    if not len(clones):
+        reasons = some_of(samples["status"][samples["panel"] == target].unique())
+        raise InputError(
+            f"No sample of the panel {target} is left ({reasons}). Check the samples file and quality."
+        )
+    duplicates = duplicate_groups(found.matches, dict(zip(clones["sample"], clones["clone"], strict=True)))
+    context.write("samples", samples[declared("samples").names])
+    context.write("clones", clones[declared("clones").names])
+    context.write("repeated_samples", pairs)
+    context.write("duplicate_clones", duplicates)
+    _report_samples(context, samples, pairs, duplicates)
+    return samples
+
+
+def _report_samples(
+    context: Context, samples: pd.DataFrame, pairs: pd.DataFrame, duplicates: pd.DataFrame
+) -> None:
+    counts = samples["status"].value_counts()
+    if excluded := int(counts.get("excluded", 0)):
+        context.note(f"{excluded:,} sample(s) have the role exclude.", count=excluded)
+    if repeats := int(counts.get("repeat", 0)):
+        context.note(
+            f"{repeats:,} sample(s) repeat a clone; its best called sample stands for it.", count=repeats
+        )
+    if len(duplicates):
+        text = f"{len(duplicates):,} clones share a genotype with another, in {duplicates['group'].max():,} group(s)."
+        context.note(
+            f"{text} All are analysed; the table duplicate_clones lists them.", count=len(duplicates)
+        )
+    if not len(pairs):
+        return
+    conflicts = pairs[pairs["verdict"] == "conflict"]
+    if len(conflicts):
+        examples = (
+            f"{row.clone} ({row.sample_a} and {row.sample_b} differ at {row.difference:.0%} of calls)"
+            for row in conflicts.drop_duplicates("clone").itertuples()
+        )
+        context.warn(
+            f"The samples of {conflicts['clone'].nunique():,} clone(s) conflict: {some_of(examples, 3)}. A sample "
+            "in doubt is joined to no plots. In the samples file, give the wrong one the role exclude.",
+            count=conflicts["clone"].nunique(),
+        )
+    if len(unsure := pairs["clone"][pairs["verdict"] == "unconfirmed"].unique()):
+        context.warn(
+            f"The samples of {some_of(unsure)} share too few markers to confirm that they are one clone. "
+            "The best called one is used.",
+            count=len(unsure),
+        )

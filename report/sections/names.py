@@ -1,0 +1,100 @@
+"""Names and identity: how plots and DNA samples joined, and what needs a person's eye."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from ceara.genome.errors import some_of
+from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text
+from ceara.report.style import BLUE, GREY, VERMILION, new_figure
+
+_RECORDS = ["plots", "clone_values"]
+_VERDICT_COLOURS = {"same": BLUE, "conflict": VERMILION, "unconfirmed": GREY}
+_LISTINGS = {
+    "repeated_samples": "Samples that are named as one clone. The difference is the share of their calls that differ.",
+    "duplicate_clones": "Clones with all but the same genotype: one plant under two names, or a sample mixed up. "
+    "All of them stay in the analysis.",
+    "unmatched_names": "Names that did not join, the likeliest slips first. To join one, add it to the alias table.",
+    "similar_names": "Names that differ only in punctuation or case. They count as different clones.",
+}
+
+
+def sections(results: Results) -> list[Section]:
+    if not results.has("names"):
+        return []
+    tables = {name: results.table(name) for name in _LISTINGS if results.has(name)}
+    tables = {name: table for name, table in tables.items() if len(table)}
+    if not tables and not results.has("clones"):
+        return []
+    names = results.table("names", where={"source": _RECORDS})
+    recorded = set(names["clone"])
+    genotyped = set(results.table("clones")["clone"]) if results.has("clones") else set()
+    kinds = {"Clones with genotypes": genotyped, "Clones with plots or values": recorded}
+    facts = {label: len(clones) for label, clones in kinds.items() if clones}
+    if genotyped and recorded:
+        facts["Clones with both"] = len(genotyped & recorded)
+    parts: list[Part] = [Facts(facts)]
+    findings = list(_findings(tables, recorded, genotyped))
+    parts += [Text(finding, warning=True) for finding in findings]
+    if "repeated_samples" in tables:
+        pairs = tables["repeated_samples"] = tables["repeated_samples"].sort_values(
+            "difference", ascending=False
+        )
+        if pairs["difference"].notna().any():
+            parts.append(_difference_chart(pairs, results.settings.names.max_repeat_difference))
+    parts += [Listing(name, table, _LISTINGS[name], source=name) for name, table in tables.items()]
+    if results.has("samples"):
+        samples = results.table("samples")
+        odd = samples[
+            (samples["status"] != "used") | ~samples["method"].isin(["exact", "listed", "own_name"])
+        ]
+        if len(odd):
+            odd = odd.sort_values("status", kind="stable")[
+                ["panel", "sample", "clone", "method", "status", "used"]
+            ]
+            parts.append(
+                Listing(
+                    "samples", odd, "Samples that were set aside, or joined under another name.", "samples"
+                )
+            )
+    return [Section("Names and identity", parts, findings[:2])]
+
+
+def _findings(tables: dict[str, pd.DataFrame], recorded: set[str], genotyped: set[str]) -> Iterator[str]:
+    if recorded and genotyped and recorded.isdisjoint(genotyped):
+        yield "No DNA sample's name matches a clone in the field records. Give each sample's clone in the samples file."
+    pairs = tables.get("repeated_samples")
+    if pairs is not None and len(clones := pairs["clone"][pairs["verdict"] == "conflict"].unique()):
+        yield f"The DNA samples of {some_of(clones, 3)} do not agree, so at least one is mislabelled."
+    if (duplicates := tables.get("duplicate_clones")) is not None:
+        yield (
+            f"{len(duplicates):,} clones have all but the same genotype as a clone of another name "
+            f"({duplicates['group'].nunique():,} distinct genotypes among them)."
+        )
+
+
+def _difference_chart(pairs: pd.DataFrame, limit: float) -> Chart:
+    figure, (axes,) = new_figure(height=2.4)
+    measured = pairs.dropna(subset="difference")
+    verdicts = [verdict for verdict in _VERDICT_COLOURS if (measured["verdict"] == verdict).any()]
+    axes.hist(
+        [measured["difference"][measured["verdict"] == verdict] for verdict in verdicts],
+        bins=np.arange(0, max(measured["difference"].max(), limit) + 0.04, 0.01).tolist(),
+        stacked=True,
+        color=[_VERDICT_COLOURS[verdict] for verdict in verdicts],
+        label=verdicts,
+    )
+    axes.axvline(limit, color=GREY, linestyle="--", label="limit for one clone")
+    axes.set(xlabel="Calls that differ", ylabel="Pairs of samples")
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.legend(loc="outside right upper")
+    return Chart(
+        "repeated_samples",
+        figure,
+        "How much the samples of one clone differ. Genotyping errors explain a few percent.",
+    )

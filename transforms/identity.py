@@ -1,0 +1,68 @@
+"""Fingerprints of a panel's samples, and the pairs of samples that are all but the same."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ceara.genome.block import Block
+from ceara.genome.sites import Sites
+from ceara.models.names.fingerprints import earlier_matches, marker_ranks
+from ceara.store.frames import Rows
+from ceara.store.panel import Panel
+from ceara.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_PAIRS_A_TASK = 50_000_000
+
+
+def best_markers(panel: Panel, count: int) -> DataFrame:
+    """chrom, site and rank (``marker_ranks``) of each task's ``count`` best variants that have any call."""
+    samples = len(panel.samples)
+
+    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
+        chrom, site, rank = np.empty(0, object), np.empty(0, np.int64), np.empty(0, np.int64)
+        for block in blocks:
+            counts = block.genotype_counts()
+            ranks = marker_ranks(counts, block.site, samples)
+            rows = counts.any(axis=1) & (len(rank) < count or ranks <= rank[-1])
+            chrom = np.append(chrom, np.full(rows.sum(), block.chrom, object))
+            site, rank = np.append(site, block.site[rows]), np.append(rank, ranks[rows])
+            best = np.argsort(rank, kind="stable")[:count]
+            chrom, site, rank = chrom[best], site[best], rank[best]
+        yield {"chrom": chrom, "site": site, "rank": rank}
+
+    return panel.scan(kernel, "chrom string, site long, rank long", read=["calls"])
+
+
+def calls_at(panel: Panel, markers: pd.DataFrame) -> DataFrame:
+    """For each of ``markers`` (chrom, site) that the panel has: its row number, and its packed calls."""
+    sites = Sites(markers)
+
+    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
+        for block in blocks:
+            yield {"row": sites.rows(block), "calls": [calls.tobytes() for calls in block.packed]}
+
+    return panel.only(sites).scan(kernel, "row long, calls binary", read=["calls"])
+
+
+def near_matches(
+    workspace: Workspace, prints: np.ndarray, first_new: int, most: float, min_markers: int
+) -> DataFrame:
+    """``earlier_matches`` of the fingerprints from ``first_new`` on, in tasks with equal numbers of pairs."""
+    pairs = (len(prints) ** 2 - first_new**2) / 2
+    tasks = workspace.task_count(pairs, _PAIRS_A_TASK)
+    edges = np.sqrt(np.linspace(first_new**2, len(prints) ** 2, tasks + 1)).round().astype(int).tolist()
+    shared = workspace.share(prints)
+
+    def produce(rows: range) -> Iterator[Rows]:
+        earlier, later, markers, unlike = earlier_matches(shared.load(), rows, most, min_markers).T
+        yield {"earlier": earlier, "later": later, "markers": markers, "difference": unlike / markers}
+
+    stretches = [range(start, stop) for start, stop in zip(edges, edges[1:], strict=False) if stop > start]
+    return workspace.frame(stretches, produce, "earlier long, later long, markers int, difference double")

@@ -36,7 +36,8 @@ class Settings(Section):
     seed: int = Field(2019, ge=0, description="Seeds everything random: folds, partitions, starting values.")
     genotypes: dict[str, PanelSettings] = Field({}, description="Each panel's name and its files.")
     target: str | None = Field(
-        None, description="The panel to analyse. Default: the only one, or the one that is not `markers.discover_in`."
+        None,
+        description="The panel to analyse. Default: the only one, or the one that is not `markers.discover_in`.",
     )
     samples: InputPath | None = Field(
         None,
@@ -53,7 +54,9 @@ class Settings(Section):
     introgression: IntrogressionSettings = _defaults(IntrogressionSettings, "Donor dosage in windows.")
     kinship: KinshipSettings = _defaults(KinshipSettings, "The kinship matrices.")
     plots: PlotSettings | None = Field(None, description="Field plots.")
-    clone_values: InputPath | None = Field(None, description="One value for each clone and trait, instead of plots.")
+    clone_values: InputPath | None = Field(
+        None, description="One value for each clone and trait, instead of plots."
+    )
     traits: dict[str, TraitSettings] = Field({}, description="The traits to analyse.")
     trials: TrialSettings = _defaults(TrialSettings, "Models for each trial and across trials.")
     blups: BlupSettings = _defaults(BlupSettings, "Clone values from plots.")
@@ -61,7 +64,9 @@ class Settings(Section):
     ancestry: AncestrySettings = _defaults(AncestrySettings, "Donor segments.")
     population: PopulationSettings | None = Field(None, description="Population genetics.")
     association: AssociationSettings | None = Field(None, description="Association scans.")
-    prediction: PredictionSettings | None = Field(None, description="Genomic prediction and cross-validation.")
+    prediction: PredictionSettings | None = Field(
+        None, description="Genomic prediction and cross-validation."
+    )
     annotation: AnnotationSettings | None = Field(None, description="Variant effects and candidate genes.")
     selection: SelectionSettings | None = Field(None, description="Clones to advance, crosses and assays.")
     report: ReportSettings = _defaults(ReportSettings, "The HTML report.")
@@ -78,7 +83,11 @@ class Settings(Section):
     def _bare_traits(cls, value: Any) -> Any:
         if isinstance(value, str | list):
             return {str(name): {} for name in ([value] if isinstance(value, str) else value)}
-        return {name: {} if how is None else how for name, how in value.items()} if isinstance(value, dict) else value
+        return (
+            {name: {} if how is None else how for name, how in value.items()}
+            if isinstance(value, dict)
+            else value
+        )
 
     @field_validator("genotypes", mode="before")
     @classmethod
@@ -102,5 +111,6 @@ class Settings(Section):
         """The name in ``genotypes`` of the panel that is analysed."""
         if self.target or len(self.genotypes) < 2:
             return self.target or next(iter(self.genotypes), None)
-        others = [name for name in self.genotypes if name != self.markers.discover_in]
+        aside = (self.markers.discover_in, self.imputation.reference if self.imputation else None)
+        others = [name for name in self.genotypes if name not in aside]
         return others[0] if len(others) == 1 else None

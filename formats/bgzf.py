@@ -72,4 +72,6 @@ def inflate_blocks(file: pa.NativeFile, path: str, start: int, stop: int) -> Ite
 
 
 def _damaged(path: str, offset: int) -> InputError:
-    return InputError(f"{path} is damaged: the compressed block at byte {offset:,} does not read. Copy it again.")
+    return InputError(
+        f"{path} is damaged: the compressed block at byte {offset:,} does not read. Copy it again."
+    )

@@ -17,7 +17,13 @@ from ceara.genome.errors import InputError
 
 _URI = re.compile(r"([a-z][a-z0-9+]+)://")
 _WILDCARD = re.compile(r"[*?\[]")
-_S3_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_ENDPOINT_URL")
+_S3_VARIABLES = (
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_REGION",
+    "AWS_ENDPOINT_URL",
+)
 
 
 @dataclass(frozen=True)
@@ -43,11 +49,15 @@ def locate(path: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
     try:
         return fs.FileSystem.from_uri(text)
     except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{text} cannot be reached: {error}. Use a path, or an s3, gs or abfs URI.") from None
+        raise InputError(
+            f"{text} cannot be reached: {error}. Use a path, or an s3, gs or abfs URI."
+        ) from None
 
 
 @lru_cache(maxsize=4)
-def _s3(key: str | None, secret: str | None, token: str | None, region: str | None, endpoint: str | None) -> fs.FileSystem:
+def _s3(
+    key: str | None, secret: str | None, token: str | None, region: str | None, endpoint: str | None
+) -> fs.FileSystem:
     return fs.S3FileSystem(
         access_key=key, secret_key=secret, session_token=token, region=region, endpoint_override=endpoint
     )
@@ -117,7 +127,9 @@ def _expand_uri(pattern: str) -> list[str]:
     system, inside = locate(folder)
     deep = pattern.count("/") > folder.count("/") + 1
     listed = system.get_file_info(fs.FileSelector(inside, allow_not_found=True, recursive=deep))
-    paths = [folder + info.path[len(inside) :] for info in listed if info.is_file and info.base_name[0] != "."]
+    paths = [
+        folder + info.path[len(inside) :] for info in listed if info.is_file and info.base_name[0] != "."
+    ]
     return [path for path in paths if matches(path, pattern)]
 
 

@@ -70,7 +70,15 @@ def read_pieces(path: str) -> Generator[Piece, None, None]:
             stream = _decompressed(file, kind, path)
             while piece := stream.read(_PIECE_BYTES):
                 yield piece
-        except (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        except (
+            OSError,
+            EOFError,
+            ValueError,
+            RuntimeError,
+            zlib.error,
+            lzma.LZMAError,
+            zipfile.BadZipFile,
+        ) as error:
             raise InputError(f"{path} is truncated or damaged ({error}). Copy the file again.") from None
 
 
@@ -79,7 +87,9 @@ def _decompressed(file: pa.NativeFile, kind: str | None, path: str) -> Any:
         archive = zipfile.ZipFile(file)
         members = [m for m in archive.infolist() if not m.is_dir() and not m.filename.startswith("__MACOSX")]
         if len(members) != 1:
-            raise InputError(f"{path} is a zip archive of {len(members)} files. Unpack it, and name the files.")
+            raise InputError(
+                f"{path} is a zip archive of {len(members)} files. Unpack it, and name the files."
+            )
         return archive.open(members[0])
     if kind == "zstd":
         return pa.CompressedInputStream(file, "zstd")

@@ -45,7 +45,9 @@ def _matching_bytes(typing: Any, buffer: Any, index: Any, byte: Any) -> Any:
         wanted = context.cast(builder, args[2], signature.args[2], types.uint8)
         blank = ir.Constant(vector, None)
         first = builder.insert_element(blank, wanted, ir.Constant(ir.IntType(32), 0))
-        spread = builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(ir.IntType(32), WINDOW), None))
+        spread = builder.shuffle_vector(
+            first, blank, ir.Constant(ir.VectorType(ir.IntType(32), WINDOW), None)
+        )
         equal = builder.icmp_unsigned("==", text, spread)
         return builder.zext(builder.bitcast(equal, ir.IntType(WINDOW)), ir.IntType(64))
 

@@ -224,7 +224,9 @@ class Block:
             if values["phase"] is not None:
                 phases = values["phase"][rows]
                 values["phase"][lead] = np.where((phases < 0).any(axis=0), -1, phases.max(axis=0))
-        return Block.of_arrays(self.chrom, self.pos, self.sites["ref"], self.sites["alt"], **values).take(keep)
+        return Block.of_arrays(self.chrom, self.pos, self.sites["ref"], self.sites["alt"], **values).take(
+            keep
+        )
 
 
 def site_columns(records: pa.RecordBatch) -> pa.RecordBatch:

@@ -53,7 +53,12 @@ def _is_run(columns: np.ndarray) -> bool:
 
 @njit(cache=True, nogil=True)
 def read_calls(
-    data: np.ndarray, offsets: np.ndarray, rows: np.ndarray, samples: np.ndarray, to: np.ndarray, out: np.ndarray
+    data: np.ndarray,
+    offsets: np.ndarray,
+    rows: np.ndarray,
+    samples: np.ndarray,
+    to: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Fill int8 calls."""
     fours = np.empty(samples.max() // 4 + 1, np.uint32)
@@ -86,7 +91,12 @@ def calls_as_dosages(calls: np.ndarray, out: np.ndarray) -> None:
 
 @njit(cache=True, nogil=True)
 def read_dosages(
-    data: np.ndarray, offsets: np.ndarray, rows: np.ndarray, samples: np.ndarray, to: np.ndarray, out: np.ndarray
+    data: np.ndarray,
+    offsets: np.ndarray,
+    rows: np.ndarray,
+    samples: np.ndarray,
+    to: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Fill floats for the rows that have stored dosages."""
     in_order = _is_run(samples) and _is_run(to)

@@ -67,7 +67,9 @@ def make_records(
         np.asarray(pos, np.int64),
         text_column(ref),
         text_column(alt),
-        pa.nulls(len(calls), pa.string()) if marker is None else pa.array(marker, pa.string(), from_pandas=True),
+        pa.nulls(len(calls), pa.string())
+        if marker is None
+        else pa.array(marker, pa.string(), from_pandas=True),
         count_genotypes(packed, calls.shape[1]),
         [measures.get(name) for name in MEASURES],
         binary_rows(packed),
@@ -104,7 +106,9 @@ def assemble_records(
 def _pack_phase(calls: np.ndarray, phase: np.ndarray) -> pa.Array:
     heterozygous = calls == 1
     unphased = heterozygous & (phase < 0)
-    planes = [np.packbits(bits, axis=1, bitorder="little") for bits in (heterozygous & (phase == 1), unphased)]
+    planes = [
+        np.packbits(bits, axis=1, bitorder="little") for bits in (heterozygous & (phase == 1), unphased)
+    ]
     needed = (heterozygous & ~unphased).any(axis=1) * (1 + unphased.any(axis=1))
     return binary_rows(np.hstack(planes), needed * planes[0].shape[1])
 

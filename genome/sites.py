@@ -26,7 +26,9 @@ class Sites:
         if "site" in frame:
             keys = frame["site"].to_numpy(np.int64)
         else:
-            keys = site_keys(frame["pos"].to_numpy(np.int64), frame["ref"].to_numpy(), frame["alt"].to_numpy())
+            keys = site_keys(
+                frame["pos"].to_numpy(np.int64), frame["ref"].to_numpy(), frame["alt"].to_numpy()
+            )
         codes, names = frame["chrom"].factorize()
         spelled = np.array([chromosome_key(name) for name in names], object)
         distinct, merged = np.unique(spelled, return_inverse=True)

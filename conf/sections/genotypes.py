@@ -39,5 +39,7 @@ class SparkSettings(Section):
     """How the work is spread. The defaults come from the machine and the data."""
 
     partitions: int | None = Field(None, ge=1, description="Tasks for each distributed step.")
-    cores: int | None = Field(None, ge=1, description="Cores of a local session. Default: all that are free to use.")
+    cores: int | None = Field(
+        None, ge=1, description="Cores of a local session. Default: all that are free to use."
+    )
     conf: dict[str, str | bool] = Field({}, description="More Spark properties for a local session.")

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field, model_validator
 
 from ceara.conf.fields import InputPath, Section
+from ceara.conf.sections.ancestry import LiftSettings
 
 
 class PruningSettings(Section):
@@ -20,11 +21,16 @@ class PruningSettings(Section):
 class MarkerSettings(Section):
     """Where the diagnostic markers come from, and which other SNPs count as tagging them."""
 
-    discover_in: str | None = Field(None, description="The panel, with donor samples, to discover markers in.")
+    discover_in: str | None = Field(
+        None, description="The panel, with donor samples, to discover markers in."
+    )
     file: InputPath | None = Field(
         None,
         description="A published list instead: columns `chrom`, `pos`, `donor_allele` and, optionally, `kind` "
         "and `donor_frequency`.",
+    )
+    lift: LiftSettings | None = Field(
+        None, description="Move the list in `file` to the panel's assembly first."
     )
     panel_size: Annotated[int, Field(ge=1)] | Literal["all"] = Field(
         10,
@@ -39,14 +45,17 @@ class MarkerSettings(Section):
         description="A window whose mean distance is below this times `distance_window` borrows the nearest "
         "window's panel.",
     )
-    min_called: float = Field(0.5, gt=0, le=1, description="The share of each panel that must be called at a site.")
+    min_called: float = Field(
+        0.5, gt=0, le=1, description="The share of each panel that must be called at a site."
+    )
     tag_threshold: Annotated[float, Field(ge=0)] | Literal["auto", "none"] = Field(
         "auto",
         description="A SNP tags the donor when its `tag_statistic` is above this. `auto` sweeps both statistics; "
         "`none` computes no LD.",
     )
     tag_statistic: Literal["total_ld", "max_ld"] = Field(
-        "total_ld", description="What a numeric threshold applies to: the sum or the largest of r2 with the markers."
+        "total_ld",
+        description="What a numeric threshold applies to: the sum or the largest of r2 with the markers.",
     )
 
     @model_validator(mode="after")

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from ceara.formats.files import stamp
 from ceara.formats.streams import Split
 from ceara.genome.errors import InputError
 
@@ -85,6 +86,10 @@ class GenotypeSource(ABC):
     def splits(self, size: int) -> list[Split]:
         """Pieces of about ``size`` stored bytes that can be read side by side. Default: the whole file."""
         return [Split(self.path)]
+
+    def stored_size(self) -> int:
+        """Bytes on disk, by which the work is shared out."""
+        return stamp(self.path).size
 
     def companions(self) -> tuple[str, ...]:
         """Other files that belong to this one, such as PLINK's .bim and .fam."""

@@ -27,6 +27,8 @@ def declared(name: str) -> Table:
     """A table's declaration, by its name."""
     if name not in TABLES:
         near = get_close_matches(name, TABLES, 3, 0.5)
-        hint = f"Did you mean {' or '.join(near)}?" if near else f"The tables are: {', '.join(sorted(TABLES))}."
+        hint = (
+            f"Did you mean {' or '.join(near)}?" if near else f"The tables are: {', '.join(sorted(TABLES))}."
+        )
         raise InputError(f"There is no table '{name}'. {hint}")
     return TABLES[name]

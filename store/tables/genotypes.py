@@ -52,7 +52,9 @@ IMPUTED_GENOTYPES = replace(
     GENOTYPES, name="imputed_genotypes", description="Imputed panels, in the form of `genotypes`."
 )
 IMPUTED_SAMPLES = replace(
-    PANEL_SAMPLES, name="imputed_samples", description="The samples of imputed panels, in the form of `panel_samples`."
+    PANEL_SAMPLES,
+    name="imputed_samples",
+    description="The samples of imputed panels, in the form of `panel_samples`.",
 )
 
 TABLES = (

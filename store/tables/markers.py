@@ -8,7 +8,9 @@ _KIND = Column(
     "kind", "string", "`strict` (fixed for different alleles) or `donor_polymorphic` (the paper's GlazPoly)."
 )
 _DONOR_ALLELE = Column("donor_allele", "string", "The allele that the recipient panel lacks.")
-_DONOR_FREQUENCY = Column("donor_frequency", "double", "The donor allele's frequency in the donor panel, if known.")
+_DONOR_FREQUENCY = Column(
+    "donor_frequency", "double", "The donor allele's frequency in the donor panel, if known."
+)
 _START = Column("start", "long", "First position.")
 _END = Column("end", "long", "Last position.")
 _POPULATION = Column("population", "string", "The population in the samples file; `all` where it gives none.")
@@ -23,7 +25,9 @@ TABLES = (
             *SITE,
             Column("marker", "string", "The file's name for the variant, or `S<chrom>_<pos>`."),
             Column(
-                "kind", "string", "`strict` or `donor_polymorphic` (the paper's IDMs), `tag` (tag-IDM) or `other`."
+                "kind",
+                "string",
+                "`strict` or `donor_polymorphic` (the paper's IDMs), `tag` (tag-IDM) or `other`.",
             ),
             _DONOR_ALLELE,
             Column("total_ld", "double", "The sum of r2 with every diagnostic marker (the paper's LDscore)."),
@@ -38,7 +42,9 @@ TABLES = (
             *SITE,
             _KIND,
             _DONOR_ALLELE,
-            Column("donor_is_alt", "boolean", "Whether the donor allele is ALT; null without allele letters."),
+            Column(
+                "donor_is_alt", "boolean", "Whether the donor allele is ALT; null without allele letters."
+            ),
             _DONOR_FREQUENCY,
         ),
         key=("chrom", "pos", "ref", "alt"),
@@ -69,7 +75,9 @@ TABLES = (
             Column("median", "double", "Their median."),
             Column("max", "double", "Their largest."),
             Column("sd", "double", "Their standard deviation."),
-            Column("dropped", "boolean", "An outlier window, which borrows the nearest one's recipient panel."),
+            Column(
+                "dropped", "boolean", "An outlier window, which borrows the nearest one's recipient panel."
+            ),
         ),
         key=("chrom", "window"),
     ),
@@ -81,7 +89,9 @@ TABLES = (
             CHROM,
             _WINDOW,
             Column("sample", "string", "A sample of the discovery panel."),
-            Column("distance", "double", "Its mean distance to the donor panel, in the window that chose it."),
+            Column(
+                "distance", "double", "Its mean distance to the donor panel, in the window that chose it."
+            ),
             Column("borrowed", "boolean", "Whether another window chose it."),
         ),
     ),
@@ -156,7 +166,9 @@ TABLES = (
         "kinship",
         "A.mat's kinships, one row for each kinship and clone.",
         columns=(
-            Column("kinship", "string", "`all`, `donor` (diagnostic and tag markers) or `background` (the rest)."),
+            Column(
+                "kinship", "string", "`all`, `donor` (diagnostic and tag markers) or `background` (the rest)."
+            ),
             Column("position", "int", "The clone's row and column in the matrix, from 0."),
             CLONE,
             Column("values", "array<float>", "Its kinship with the clones at positions 0 up to its own."),
@@ -184,7 +196,9 @@ TABLES = (
             Column("tags", "long", "Their number."),
             Column("tag_vs_diagnostic", "double", "Should be high."),
             Column("tag_vs_background", "double", "Should be low."),
-            Column("donor_vs_background", "double", "Diagnostic and tag markers against the rest; should be low."),
+            Column(
+                "donor_vs_background", "double", "Diagnostic and tag markers against the rest; should be low."
+            ),
             Column("chosen", "boolean", "The threshold that was used."),
         ),
     ),

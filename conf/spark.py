@@ -1,0 +1,35 @@
+"""Spark's settings for a local session, from the size of the machine."""
+
+from __future__ import annotations
+
+DELTA_SETTINGS = {
+    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+    "spark.databricks.delta.snapshotPartitions": "1",  # The first read of a table takes 1 s instead of 5.
+}
+
+
+def local_settings(cores: int, memory: int) -> dict[str, str]:
+    """Settings for ``cores`` and ``memory`` bytes. The JVM only schedules, so most memory is left to Python."""
+    return {
+        **DELTA_SETTINGS,
+        "spark.master": f"local[{cores}]",
+        "spark.app.name": "Ceara",
+        "spark.driver.memory": f"{max(1024, memory // 4 >> 20)}m",
+        "spark.driver.maxResultSize": "0",
+        # Spark's default is the external interface.
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.shuffle.partitions": str(2 * cores),
+        "spark.sql.catalogImplementation": "in-memory",
+        "spark.sql.execution.arrow.pyspark.enabled": "true",
+        "spark.python.daemon.module": "ceara.store.daemon",
+        "spark.executorEnv.OPENBLAS_NUM_THREADS": "1",
+        "spark.executorEnv.OMP_NUM_THREADS": "1",
+    }
+
+
+# The optimising compiler and a parallel collector would take cores from the Python tasks that do the work.
+LOCAL_JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms256m -XX:-UsePerfData"

@@ -1,0 +1,431 @@
+"""The VCF kernel: whole lines of text to packed rows, with every field that is used checked on the way."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ceara.formats.genotypes import vcf_fields as field
+from ceara.formats.genotypes.vcf_fields import (
+    BAR,
+    COLON,
+    COMMA,
+    DOT,
+    HASH,
+    MALFORMED,
+    MISSING,
+    NEWLINE,
+    RETURN,
+    SLASH,
+    STAR,
+    TAB,
+    ZERO,
+    kernel,
+    small_kernel,
+)
+from ceara.genome.bits import load_32, load_64, popcount
+from ceara.genome.limits import MAX_ALLELES
+from ceara.genome.packing import DOSAGE_UNITS, MISSING_CALL, MISSING_DOSAGE
+
+# How a line ended. Anything above FULL is a fault.
+(
+    DONE,
+    FULL,
+    COLUMNS,
+    BAD_CHROM,
+    BAD_POS,
+    BAD_ALLELE,
+    ALLELES,
+    BAD_GT,
+    PLOIDY,
+    INDEX,
+    BAD_DS,
+    DS_COUNT,
+    BAD_DP,
+) = range(13)
+# The places of `Rows.state`.
+(
+    ROWS, RUNS, LINES, RECORDS, IDLE, LINE_START, LINE_END, FAULT_SAMPLE, FAULT_VALUE, NON_ASCII, DEPTH_SUM,
+    NO_ALT, SPANNING, HALF_MISSING, HAPLOID, MASKED, NO_DEPTH, NO_CALLS, POOLED_DS, FILTERED, LIKE_GT, UNLIKE_GT,
+    STATE_SIZE,
+) = range(23)  # fmt: skip
+# A sample's byte in `Scratch.codes`: its call in the two low bits, then these.
+ALT_FIRST, UNPHASED = 4, 8
+# Its byte in `Scratch.flags`.
+IS_PHASED, IS_HAPLOID, IS_MASKED = 1, 2, 4
+REF, ALT, MARKER = range(3)
+_EACH_BYTE = 0x0101010101010101
+_GATHER_BITS = 0x0102040810204080
+
+
+class Rows(NamedTuple):
+    """The kernel's output. ``texts`` and ``text_at`` hold the REF, ALT and ID columns."""
+
+    state: np.ndarray
+    runs: np.ndarray  # Each run of one chromosome: its first row, and where its name starts and stops.
+    pos: np.ndarray
+    texts: np.ndarray
+    text_at: np.ndarray
+    counts: np.ndarray
+    measures: np.ndarray
+    calls: np.ndarray  # Each row is padded to whole groups of eight samples.
+    phase: np.ndarray
+    phase_at: np.ndarray
+    dosages: np.ndarray
+    dosage_at: np.ndarray
+
+
+class Scratch(NamedTuple):
+    """One line's fields and calls."""
+
+    starts: np.ndarray
+    stops: np.ndarray
+    first: np.ndarray
+    second: np.ndarray
+    flags: np.ndarray
+    codes: np.ndarray  # Padded with zeros to whole groups of eight.
+    ds_start: np.ndarray  # Where each sample's next DS value starts,
+    ds_stop: np.ndarray  # and where its DS subfield stops.
+
+
+class Options(NamedTuple):
+    samples: int
+    min_depth: int
+    max_depth: int
+    masks: bool
+    ds_counts_ref: bool
+
+
+@kernel
+def parse_lines(text: np.ndarray, at: int, stop: int, options: Options, work: Scratch, out: Rows) -> int:
+    """Parse until ``stop``, a full output or a fault. ``state[LINE_START]`` is then the line in question."""
+    state = out.state
+    while at < stop:
+        state[LINE_START] = at
+        outcome = _parse_line(text, at, stop, options, work, out)
+        if outcome != DONE:
+            return outcome
+        state[LINES] += 1
+        at = state[LINE_END] + 1
+    return DONE
+
+
+@small_kernel
+def _parse_line(text: np.ndarray, at: int, stop: int, options: Options, work: Scratch, out: Rows) -> int:
+    state, starts, stops = out.state, work.starts, work.stops
+    for index in range(9):
+        end = field.field_end(text, at)
+        starts[index], stops[index] = field.trimmed(text, at, end)
+        if text[end] == NEWLINE:
+            return _idle_line(text, stop, state)
+        at = end + 1
+    if starts[0] == stops[0] or text[starts[0]] == HASH:
+        return DONE if _idle_line(text, stop, state) == DONE else BAD_CHROM
+    pos = field.position(text, starts[1], stops[1])
+    if pos == MALFORMED:
+        return BAD_POS
+    alleles = _count_alleles(text, work)
+    if alleles == MALFORMED or alleles > MAX_ALLELES:
+        return BAD_ALLELE if alleles == MALFORMED else ALLELES
+    room = alleles * (stops[4] - starts[2] + 1)
+    row = state[ROWS]
+    used = max(out.text_at[REF, row], out.text_at[ALT, row], out.text_at[MARKER, row])
+    if row + alleles > len(out.pos) or used + room > out.texts.shape[1]:
+        return FULL
+
+    gt, ds, dp = 0, MISSING, MISSING
+    bare = stops[8] - starts[8] == 2 and load_32(text, starts[8]) & 0xFFFF == 0x5447
+    if not bare:
+        gt, ds, dp = field.format_indexes(text, starts[8], stops[8])
+    if ds >= 0 and options.ds_counts_ref and alleles > 1:
+        ds = MISSING
+    coded = bare and alleles == 1 and _bare_calls(text, at, stop, options.samples, work.codes, state)
+    outcome = DONE if coded else _cells(text, at, gt, ds, dp, alleles, options, work, state)
+    if outcome != DONE:
+        return outcome
+
+    alt_start = starts[4]
+    for allele in range(1, alleles + 1):
+        alt_stop = field.find(text, alt_start, stops[4], COMMA)
+        stored = alt_stop - alt_start > 1 or text[alt_start] not in (STAR, DOT)
+        if not coded:
+            _code_allele(allele, options.samples, work)
+        out.dosage_at[state[ROWS] + 1] = out.dosage_at[state[ROWS]]
+        outcome = _dosages(text, gt >= 0, allele, alleles, options, work, out) if ds >= 0 else DONE
+        if outcome != DONE:
+            return outcome
+        if stored:
+            _store_site(text, pos, alt_start, alt_stop, work, out)
+            row = state[ROWS]
+            out.measures[0, row] = state[DEPTH_SUM] / options.samples if dp >= 0 else np.nan
+            out.measures[1, row] = out.measures[2, row] = np.nan
+            if stops[7] - starts[7] > 3:
+                out.measures[1, row], out.measures[2, row] = field.imputation_quality(
+                    text, starts[7], stops[7], allele - 1
+                )
+            _store_calls(options.samples, work.codes, out)
+            state[ROWS] += 1
+        state[SPANNING] += not stored
+        alt_start = alt_stop + 1
+    state[RECORDS] += 1
+    state[NO_ALT] += alleles == 0
+    state[NO_CALLS] += gt < 0 and ds < 0
+    state[NO_DEPTH] += options.masks and dp < 0
+    state[FILTERED] += not (stops[6] - starts[6] < 2 or load_32(text, starts[6]) == 0x53534150)
+    return DONE
+
+
+@kernel
+def _idle_line(text: np.ndarray, stop: int, state: np.ndarray) -> int:
+    """Pass over a blank line or a ## line. Any other line that comes here lacks columns."""
+    at = state[LINE_START]
+    end = state[LINE_END] = field.find(text, at, stop, NEWLINE)
+    while at < end and (text[at] == TAB or field.is_blank(text[at])):
+        at += 1
+    if at == end or (text[at] == HASH and text[at + 1] == HASH):
+        state[IDLE] += 1
+        return DONE
+    return COLUMNS
+
+
+@small_kernel
+def _count_alleles(text: np.ndarray, work: Scratch) -> int:
+    """The number of ALT alleles, or MALFORMED if REF or one of them is empty or no allele."""
+    valid = work.stops[3] > work.starts[3]
+    for at in range(work.starts[3], work.stops[3]):
+        valid &= (
+            (np.uint8((text[at] | 0x20) - ord("a")) < 26)
+            | (text[at] == field.MINUS)
+            | (text[at] == field.PLUS)
+        )
+    start, stop = work.starts[4], work.stops[4]
+    if start == stop or (stop - start == 1 and text[start] == DOT):
+        return 0 if valid else MALFORMED
+    alleles = 1
+    for at in range(start, stop):
+        valid &= (text[at] > field.SPACE) & (text[at] < 0x7F)
+        if text[at] == COMMA:
+            alleles += 1
+            valid &= at > start and at + 1 < stop and text[at + 1] != COMMA
+    return alleles if valid else MALFORMED
+
+
+@kernel
+def _bare_calls(
+    text: np.ndarray, at: int, stop: int, samples: int, codes: np.ndarray, state: np.ndarray
+) -> bool:
+    """The common line of nothing but 0/1-style calls, four bytes each, in one loop without a branch.
+
+    Returns False for any other line, which then takes the general path.
+    """
+    end = at + 4 * samples - 1
+    if end >= stop or not (text[end] == NEWLINE or (text[end] == RETURN and text[end + 1] == NEWLINE)):
+        return False
+    odd = np.uint32(0)
+    for sample in range(samples):
+        word = load_32(text, at + 4 * sample)
+        low, high = np.uint32(word & np.uint32(1)), np.uint32((word >> np.uint32(16)) & np.uint32(1))
+        letters = np.uint32(word & np.uint32(0x00FFFFFF))
+        shape = np.uint32(letters & np.uint32(0x00FEFFFE))
+        slash, bar = shape == np.uint32(0x302F30), shape == np.uint32(0x307C30)
+        missing = (letters == np.uint32(0x2E2F2E)) | (letters == np.uint32(0x2E7C2E))
+        # The last cell ends in the newline, so it alone counts as odd in a valid line.
+        odd = np.uint32(
+            odd
+            + np.uint32(~(slash | bar | missing))
+            + np.uint32(np.uint32(word >> np.uint32(24)) != np.uint32(TAB))
+        )
+        phase = np.uint8(UNPHASED) if slash else np.uint8(low << np.uint32(2))
+        code = np.uint8(np.uint8(low + high) | (phase if low != high else np.uint8(0)))
+        codes[sample] = np.uint8(MISSING_CALL) if missing else code
+    state[LINE_END] = end + (text[end] == RETURN)
+    return odd == 1
+
+
+@kernel
+def _cells(
+    text: np.ndarray,
+    at: int,
+    gt: int,
+    ds: int,
+    dp: int,
+    alleles: int,
+    options: Options,
+    work: Scratch,
+    state: np.ndarray,
+) -> int:
+    """Any line's samples: their two alleles, their flags and where their DS is."""
+    end, depth_sum, masked = at - 1, 0, 0
+    for sample in range(options.samples):
+        if text[end] == NEWLINE:
+            return COLUMNS
+        at = end + 1
+        end = field.field_end(text, at)
+        first = second = MISSING
+        flags = 0
+        if gt >= 0:
+            start = field.subfield(text, at, end, gt)
+            word = np.int64(load_32(text, start))
+            first, mark, second, after = (
+                (word & 0xFF) - ZERO,
+                (word >> 8) & 0xFF,
+                ((word >> 16) & 0xFF) - ZERO,
+                word >> 24,
+            )
+            flags = IS_PHASED * (mark == BAR)
+            shaped = ((mark == SLASH) | (mark == BAR)) & ((after == COLON) | (after == TAB))
+            dots = (first == DOT - ZERO) & (second == DOT - ZERO)
+            if shaped & (dots | ((np.uint8(first) < 10) & (np.uint8(second) < 10))):
+                first, second = max(first, MISSING), max(second, MISSING)
+                highest = max(first, second)
+            else:
+                ploidy, first, second, phased = field.genotype(text, start, end)
+                if ploidy == MALFORMED or ploidy > 2:
+                    return _fault(BAD_GT if ploidy == MALFORMED else PLOIDY, sample, ploidy, state)
+                flags = IS_PHASED * phased + IS_HAPLOID * (ploidy == 1)
+                state[HAPLOID] += ploidy == 1
+                highest = max(first, second)
+                if min(first, second) < 0 <= highest:
+                    state[HALF_MISSING] += 1
+                    first = second = MISSING
+            if highest > alleles:
+                return _fault(INDEX, sample, highest, state)
+        if dp >= 0:
+            depth = field.depth(text, field.subfield(text, at, end, dp), end)
+            if depth == MALFORMED:
+                return _fault(BAD_DP, sample, 0, state)
+            depth_sum += max(depth, 0)
+            if options.masks and not options.min_depth <= depth <= options.max_depth:
+                masked += first >= 0
+                first, second, flags = MISSING, MISSING, IS_MASKED
+        if ds >= 0:
+            start = work.ds_start[sample] = field.subfield(text, at, end, ds)
+            work.ds_stop[sample] = field.find(text, start, end, COLON)
+        work.first[sample], work.second[sample], work.flags[sample] = first, second, flags
+    while text[end] != NEWLINE:  # Breedbase ends its lines with a tab.
+        if not (text[end] == TAB or field.is_blank(text[end])):
+            return COLUMNS
+        end += 1
+    state[LINE_END], state[DEPTH_SUM] = end, depth_sum
+    state[MASKED] += masked
+    return DONE
+
+
+@small_kernel
+def _fault(kind: int, sample: int, value: int, state: np.ndarray) -> int:
+    state[FAULT_SAMPLE], state[FAULT_VALUE] = sample, value
+    return kind
+
+
+@kernel
+def _code_allele(allele: int, samples: int, work: Scratch) -> None:
+    first, second, flags, codes = work.first, work.second, work.flags, work.codes
+    wanted = np.int16(allele)
+    for sample in range(samples):
+        one, two = np.uint8(first[sample] == wanted), np.uint8(second[sample] == wanted)
+        phase = np.uint8(one * ALT_FIRST) if flags[sample] & IS_PHASED else np.uint8(UNPHASED)
+        code = np.uint8((one + two) | (phase if one != two else np.uint8(0)))
+        codes[sample] = np.uint8(MISSING_CALL) if first[sample] < 0 else code
+
+
+@kernel
+def _dosages(
+    text: np.ndarray, has_gt: bool, allele: int, alleles: int, options: Options, work: Scratch, out: Rows
+) -> int:
+    """Take each sample's next DS value. The row's dosages are kept only if one differs from its call."""
+    state, row = out.state, out.state[ROWS]
+    place, differs, like, unlike = out.dosage_at[row] // 2, False, 0, 0
+    for sample in range(options.samples):
+        start, stop = work.ds_start[sample], work.ds_stop[sample]
+        end = stop if alleles == 1 else field.find(text, start, stop, COMMA)
+        value = MISSING if start == stop else field.dosage(text, start, end)
+        work.ds_start[sample] = min(end + 1, stop)
+        if value == MALFORMED:
+            return _fault(DS_COUNT if field.find(text, start, end, COMMA) < end else BAD_DS, sample, 0, state)
+        if alleles > 1 and (end == stop) != (allele == alleles) and (value != MISSING or end < stop):
+            if allele > 1 or not has_gt:
+                return _fault(DS_COUNT, sample, 0, state)
+            value = MISSING  # One value for all the ALT alleles together.
+            state[POOLED_DS] += 1
+        flags, call = work.flags[sample], work.codes[sample] & 3
+        if value != MISSING and not flags & IS_MASKED:
+            if flags & IS_HAPLOID and value <= DOSAGE_UNITS:
+                value *= 2
+            if options.ds_counts_ref:
+                value = 2 * DOSAGE_UNITS - value
+            if not has_gt:
+                call = (value + DOSAGE_UNITS // 2) // DOSAGE_UNITS
+                work.codes[sample] = call | UNPHASED * (call == 1)
+            elif alleles == 1:
+                gap = abs(value - call * DOSAGE_UNITS)
+                like += (call & 1 == 0) & (2 * gap < DOSAGE_UNITS)
+                unlike += (call & 1 == 0) & (2 * gap > 3 * DOSAGE_UNITS)
+            differs |= value != call * DOSAGE_UNITS
+        else:
+            value = MISSING_DOSAGE if call == MISSING_CALL else call * DOSAGE_UNITS
+        out.dosages[place + sample] = value
+    out.dosage_at[row + 1] = out.dosage_at[row] + 2 * options.samples * differs
+    state[LIKE_GT] += like
+    state[UNLIKE_GT] += unlike
+    return DONE
+
+
+@small_kernel
+def _store_site(text: np.ndarray, pos: int, alt_start: int, alt_stop: int, work: Scratch, out: Rows) -> None:
+    state, starts, stops = out.state, work.starts, work.stops
+    row, run = state[ROWS], state[RUNS] - 1
+    same = run >= 0 and out.runs[run, 2] - out.runs[run, 1] == stops[0] - starts[0]
+    for offset in range(stops[0] - starts[0] if same else 0):
+        same &= text[starts[0] + offset] == text[out.runs[run, 1] + offset]
+    if not same:
+        out.runs[run + 1, 0], out.runs[run + 1, 1], out.runs[run + 1, 2] = row, starts[0], stops[0]
+        state[RUNS] += 1
+    out.pos[row] = pos
+    symbolic = text[alt_start] == ord("<") or text[alt_stop - 1] == ord("[") or text[alt_stop - 1] == ord("]")
+    _store_text(text, starts[3], stops[3], True, REF, out)
+    _store_text(
+        text, alt_start, alt_stop, not (symbolic or text[alt_start] in (ord("["), ord("]"))), ALT, out
+    )
+    unnamed = stops[2] - starts[2] == 1 and text[starts[2]] == DOT
+    _store_text(text, starts[2], starts[2] if unnamed else stops[2], False, MARKER, out)
+
+
+@small_kernel
+def _store_text(text: np.ndarray, start: int, stop: int, capitals: bool, column: int, out: Rows) -> None:
+    row = out.state[ROWS]
+    place, seen = out.text_at[column, row], 0
+    for offset in range(stop - start):
+        byte = text[start + offset]
+        out.texts[column, place + offset] = byte - 0x20 * (capitals and np.uint8(byte - ord("a")) < 26)
+        seen |= byte
+    out.text_at[column, row + 1] = place + stop - start
+    out.state[NON_ASCII] |= seen & 0x80
+
+
+@small_kernel
+def _store_calls(samples: int, codes: np.ndarray, out: Rows) -> None:
+    """Pack eight samples at a time, and count them."""
+    row, groups = out.state[ROWS], len(codes) // 8
+    calls = out.calls[row]
+    low = high = missing = unphased = 0
+    for group in range(groups):
+        eight = load_64(codes, 8 * group)
+        low += popcount(eight & _EACH_BYTE)
+        high += popcount(eight & 2 * _EACH_BYTE)
+        missing += popcount(eight & eight >> 1 & _EACH_BYTE)
+        unphased += popcount(eight & UNPHASED * _EACH_BYTE)
+        pairs = eight & 3 * _EACH_BYTE
+        pairs = (pairs | pairs >> 6) & 0x000F000F000F000F
+        pairs |= pairs >> 12
+        calls[group] = (pairs & 0xFF) | (pairs >> 24 & 0xFF00)
+    out.counts[row, 0] = samples - low - high + missing
+    out.counts[row, 1] = low - missing
+    out.counts[row, 2] = high - missing
+    planes = 0 if unphased == low - missing else 1 if unphased == 0 else 2
+    place = out.phase_at[row]
+    for plane in range(planes):
+        bits = out.phase[place + plane * groups :]
+        for group in range(groups):
+            bits[group] = ((load_64(codes, 8 * group) >> (2 + plane) & _EACH_BYTE) * _GATHER_BITS) >> 56
+    out.phase_at[row + 1] = place + planes * groups

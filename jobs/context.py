@@ -1,0 +1,189 @@
+"""What a stage works with. Everything that it reads is traced, and that decides when it is stale."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import pandas as pd
+import pyarrow as pa
+
+from ceara.conf.settings import Settings
+from ceara.jobs.support.inputs import Fingerprints, TracedSettings
+from ceara.store.lake import Lake
+from ceara.store.layout import Layout
+from ceara.store.ledger import Note, StageRecord, Written
+from ceara.store.snapshot import Snapshot, digest_of
+from ceara.store.tables import declared
+from ceara.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    Data = pd.DataFrame | pa.Table | DataFrame
+
+log = logging.getLogger("ceara")
+
+
+class Skip(Exception):
+    """Raised by a stage whose inputs are absent. The reason is recorded and shown."""
+
+
+@dataclass(frozen=True)
+class Environment:
+    """What every stage of a run shares."""
+
+    settings: Settings
+    lake: Lake
+    fingerprints: Fingerprints
+    folder: Path  # The study file's.
+    output_folder: Path  # A local folder for files that are not tables, such as the report.
+
+    def digest(self, name: str, earlier: Snapshot) -> str:
+        """The present state of a traced input."""
+        kind, _, subject = name.partition(":")
+        if kind == "setting":
+            return self.fingerprints.of_setting(getattr(self.settings, subject, None))
+        return self.fingerprints.of(subject) if kind == "file" else earlier.digest(name)
+
+
+class Context(Snapshot):
+    """The earlier stages' tables and panels (see ``Snapshot``), and the means to write this stage's own.
+
+    ``previous`` shows what this stage wrote last time, if its version is the same, and ``previous_memo`` is
+    the ``memo`` that it left then: a stage can use them to redo only part of its work.
+    """
+
+    def __init__(
+        self, environment: Environment, earlier: Sequence[StageRecord], run: int, previous: StageRecord | None
+    ) -> None:
+        super().__init__(environment.lake, earlier, self._trace)
+        self.environment = environment
+        self.run = run
+        self.settings = cast(Settings, TracedSettings(environment.settings, self._trace))
+        self.previous = Snapshot(self.lake, [previous.alone()] if previous else [])
+        self.previous_memo: dict[str, Any] = dict(previous.memo) if previous else {}
+        self.memo: dict[str, Any] = {}
+        self._earlier = Snapshot(self.lake, earlier)
+        self._inputs: dict[str, str] = {}
+        self._own: dict[str, Written] = {}
+        self._own_panels: dict[str, Layout] = {}
+        self._own_target: str | None = None
+        self._own_notes: list[Note] = []
+        self._files: list[str] = []
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.lake.workspace
+
+    @property
+    def output_folder(self) -> Path:
+        return self.environment.output_folder
+
+    def _trace(self, name: str) -> None:
+        if name not in self._inputs and name.partition(":")[2] not in self._own:
+            self._inputs[name] = self.environment.digest(name, self._earlier)
+
+    def fingerprint(self, path: str) -> str:
+        """A digest of a file. The stage now depends on it, even if no setting names it."""
+        self._trace(f"file:{path}")
+        return self._inputs[f"file:{path}"]
+
+    def digest_of(self, *inputs: str) -> str:
+        """One digest of traced inputs, such as ``"panel:wgs"`` or ``"table:clones"``, for a memo."""
+        for name in inputs:
+            self._trace(name)
+        return digest_of([self.environment.digest(name, self) for name in inputs])
+
+    def write(self, name: str, data: Data | Sequence[Data]) -> None:
+        """Replace a table's rows: a pandas, Arrow or Spark frame with the declared columns, or several."""
+        self._store(name, data, None)
+
+    def append(self, name: str, data: Data | Sequence[Data]) -> None:
+        """Keep the rows that this stage wrote last time, and add these."""
+        self._store(name, data, self.previous.written(name))
+
+    def extend(self, name: str, data: Data | Sequence[Data]) -> None:
+        """Add rows to those that an earlier stage wrote in this table, if it wrote any."""
+        self._trace(f"table:{name}")
+        self._store(name, data, self._earlier.written(name) if self._earlier.has(name) else None)
+
+    def keep(self, *names: str) -> None:
+        """Leave tables as this stage wrote them last time."""
+        for name in names:
+            self.adopt(name, self.previous.written(name))
+
+    def adopt(self, name: str, written: Written) -> None:
+        """Make a version that is already in the lake this stage's result."""
+        self._own[name] = self._tables[name] = written
+
+    def _store(self, name: str, data: Data | Sequence[Data], base: Written | None) -> None:
+        table = declared(name)
+        parts = []
+        for part in data if isinstance(data, list | tuple) else [data]:
+            if isinstance(part, pd.DataFrame):
+                part = table.conform(part)
+            table.require_columns(list(part.schema.names))
+            parts.append(part.select(table.names).cast(table.schema) if isinstance(part, pa.Table) else part)
+        digest = digest_of(base and base.digest, [_content_digest(part) for part in parts])
+        if self.previous.digest(f"table:{name}") == digest:
+            self.keep(name)
+            return
+        version, rows = self.lake.write(table, parts, self.run, base.version if base else None)
+        self.adopt(name, Written(version, digest, rows + (base.rows if base else 0)))
+
+    def add_panel(self, layout: Layout, target: bool = False) -> None:
+        """Make a stored panel visible to the later stages."""
+        self._own_panels[layout.name] = self._layouts[layout.name] = layout
+        if target:
+            self._own_target = self._target = layout.name
+
+    def note(self, text: str, count: int | None = None) -> None:
+        """Record what was dropped or assumed, for `ceara status`, the `notes` table and the report."""
+        self._own_notes.append(Note("note", text, None if count is None else int(count)))
+        log.debug("%s", self._own_notes[-1])
+
+    def warn(self, text: str, count: int | None = None) -> None:
+        """The same, for what the user should look at. It is also shown as the stage runs."""
+        self._own_notes.append(Note("warning", text, None if count is None else int(count)))
+        log.warning("%s", self._own_notes[-1])
+
+    def announce(self, text: str) -> None:
+        """Tell the user now, such as how long a step will take. It is not recorded."""
+        log.info("%s", text)
+
+    def produced(self, path: str | Path) -> None:
+        """A file that this stage made outside the tables. The stage is stale once the file is gone."""
+        self._files.append(str(path))
+
+    def record(self, name: str, version: int, seconds: float, skipped: str | None) -> StageRecord:
+        """What the ledger keeps of this stage."""
+        return StageRecord(
+            name,
+            version,
+            self.run,
+            self._inputs,
+            self._own,
+            self._own_panels,
+            self._own_target,
+            tuple(self._files),
+            tuple(self._own_notes),
+            self.memo,
+            skipped,
+            round(seconds, 2),
+        )
+
+
+def _content_digest(part: pa.Table | DataFrame) -> str:
+    """Rows that the tasks write are never seen here, so they count as new."""
+    if not isinstance(part, pa.Table):
+        return uuid.uuid4().hex
+    digest = hashlib.sha256()
+    for batch in part.combine_chunks().to_batches():
+        digest.update(batch.serialize())
+    return digest.hexdigest()

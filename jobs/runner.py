@@ -1,0 +1,158 @@
+"""Running a study: each stale stage in turn, then one ledger row that makes them all visible."""
+
+from __future__ import annotations
+
+import importlib
+import logging
+import platform
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+from ceara.formats.files import exists
+from ceara.genome.errors import CearaError
+from ceara.jobs.context import Context, Environment, Skip
+from ceara.jobs.plan import STAGES, Stage, planned
+from ceara.store.frames import errors_from_tasks
+from ceara.store.ledger import Ledger, StageRecord
+from ceara.store.snapshot import Snapshot
+from ceara.store.tables import declared
+
+log = logging.getLogger("ceara")
+_PACKAGES = ("ceara", "pyspark", "delta-spark", "deltalake", "pyarrow", "numpy", "scipy", "pandas", "numba")
+# Told a stage's name when it starts (with None), and when it has ended (with its record).
+Listener = Callable[[str, StageRecord | None], None]
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """``run`` is None when nothing was stale. ``stages`` are the records that the lake now shows."""
+
+    run: int | None
+    ran: tuple[str, ...]
+    stages: tuple[StageRecord, ...]
+
+    @property
+    def report(self) -> str | None:
+        """The path of the HTML report, if there is one."""
+        made = (path for stage in self.stages if stage.name == "report" for path in stage.files)
+        return next((path for path in made if path.endswith(".html")), None)
+
+
+def stale_reason(
+    environment: Environment, stage: Stage, record: StageRecord | None, earlier: Sequence[StageRecord]
+) -> str | None:
+    """Why a record no longer holds, or None if it does."""
+    if record is None:
+        return "it has not run"
+    if record.version != stage.version:
+        return "Ceara's method has changed"
+    snapshot = Snapshot(environment.lake, earlier)
+    for name, digest in record.inputs.items():
+        if environment.digest(name, snapshot) != digest:
+            return f"{name.replace('has:', 'table:').replace(':', ' ', 1)} changed"
+    return next((f"{path} is gone" for path in record.files if not exists(path)), None)
+
+
+def run_study(
+    environment: Environment,
+    ledger: Ledger,
+    asked: Sequence[str] = (),
+    force: bool = False,
+    listener: Listener = lambda name, record: None,
+) -> RunResult:
+    """Bring the asked stages, or all, up to date. The caller holds the lake (``Lake.writing``)."""
+    wanted = planned(environment.settings, asked)
+    run = _Run(environment, ledger, listener)
+    try:
+        with errors_from_tasks():
+            run.stages(wanted, forced=(asked or wanted) if force else (), whole=not asked)
+        return run.publish()
+    except BaseException as error:
+        if run.number is not None:
+            with suppress(Exception):  # The first fault is the one to show; a full disk fails this too.
+                ledger.fail_run(run.number, str(error)[:2000] or type(error).__name__)
+        raise
+
+
+class _Run:
+    """One run. It enters the ledger only once it has something to do."""
+
+    def __init__(self, environment: Environment, ledger: Ledger, listener: Listener) -> None:
+        self.environment = environment
+        self.ledger = ledger
+        self.listener = listener
+        self.number: int | None = None
+        self.published = {record.name: record for record in ledger.published()}
+        self.current: list[StageRecord] = []
+        self.ran: list[str] = []
+
+    def stages(self, wanted: Collection[str], forced: Collection[str], whole: bool) -> None:
+        interrupted = self.ledger.unpublished()
+        for stage in STAGES:
+            published = self.published.get(stage.name)
+            if stage.name not in wanted:
+                if published and whole and self._is_stale(stage, published):
+                    log.info(
+                        "%s is out of date and not in the study file, so its tables are set aside.",
+                        stage.name,
+                    )
+                elif published:
+                    self.current.append(published)
+                continue
+            candidates = [] if stage.name in forced else [published, interrupted.get(stage.name)]
+            record = next((found for found in candidates if not self._is_stale(stage, found)), None)
+            previous = interrupted.get(stage.name, published)
+            afresh = stage.name in forced or (previous and previous.version != stage.version)
+            if afresh and stage.name != "ingest":  # Ingest may hold the genotypes of files that are gone.
+                previous = None
+            self.current.append(record or self._run_stage(stage, previous))
+
+    def _is_stale(self, stage: Stage, record: StageRecord | None) -> bool:
+        return stale_reason(self.environment, stage, record, self.current) is not None
+
+    def _start(self) -> int:
+        if self.number is None:
+            self.number = self.ledger.start_run(_provenance(self.environment))
+        return self.number
+
+    def _run_stage(self, stage: Stage, previous: StageRecord | None) -> StageRecord:
+        context = Context(self.environment, self.current, self._start(), previous)
+        self.listener(stage.name, None)
+        started, skipped = time.perf_counter(), None
+        try:
+            importlib.import_module(f"ceara.jobs.{stage.name}").run(context)
+        except Skip as reason:
+            skipped = str(reason)
+        except MemoryError:
+            raise CearaError(f"The stage {stage.name} ran out of memory. Use a larger driver.") from None
+        record = context.record(stage.name, stage.version, time.perf_counter() - started, skipped)
+        self.ledger.record_stage(record)
+        self.ran.append(stage.name)
+        self.listener(stage.name, record)
+        return record
+
+    def publish(self) -> RunResult:
+        lake, fingerprints = self.environment.lake, self.environment.fingerprints
+        if fingerprints.new:
+            self.ledger.record_fingerprints(fingerprints.new)
+        if self.current != list(self.published.values()) or self.ledger.unpublished():
+            number = self._start()
+            snapshot = Snapshot(lake, self.current)
+            for name in {name for record in self.current for name in record.tables} & set(snapshot.tables):
+                lake.make_current(declared(name), snapshot.written(name).version)
+            self.ledger.complete_run(number, self.current)
+        return RunResult(self.number, tuple(self.ran), tuple(self.current))
+
+
+def _provenance(environment: Environment) -> dict[str, Any]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    # Spark's properties may hold credentials.
+    settings = environment.settings.model_dump(mode="json", exclude={"spark": {"conf"}}, warnings=False)
+    return {"settings": settings, "seed": environment.settings.seed, "versions": versions}

@@ -1,0 +1,1 @@
+"""The parts of the ingest stage: which files are new, reading them, and their batches."""

@@ -1,0 +1,146 @@
+"""Reading new genotype files in parallel tasks, into pieces that are not yet visible."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import repeat
+
+import numpy as np
+import pyarrow as pa
+
+from ceara.formats.genotypes.source import GenotypeSource, ReadOptions, RecordError, Tally
+from ceara.formats.streams import Split, compression_of
+from ceara.genome.errors import InputError
+from ceara.jobs.context import Context
+from ceara.jobs.support.ingest.catalogue import Catalogue, StoredFile, distinct_names
+from ceara.store.lake import RowSink
+from ceara.store.layout import Piece
+from ceara.store.ordering import RowSummary, reordered, stored_rows
+from ceara.store.tables.genotypes import GENOTYPES
+
+_TASK_BYTES = 64 << 20
+_SLOW_GZIP_BYTES = 20 << 20
+
+
+@dataclass(frozen=True)
+class _NewFile:
+    file: StoredFile
+    reader: GenotypeSource
+    options: ReadOptions
+    order: np.ndarray | None  # Where its samples stand in another order than the batch's.
+    number: int
+
+
+@dataclass
+class _Outcome:
+    source: str
+    tally: Tally = field(default_factory=Tally)
+    summary: RowSummary = field(default_factory=RowSummary)
+    error: InputError | None = None
+
+
+def read_new_files(context: Context, catalogues: Sequence[Catalogue]) -> list[Piece]:
+    """Read every new file and fill in its record. The first fault raises, with its file and line."""
+    new = [_plan(catalogue, number) for catalogue in catalogues for number in range(len(catalogue.files))]
+    pending = [file for file in new if file is not None]
+    pieces, tallies = _read(context, pending)
+    # Whether DS counts REF shows only in the file as a whole, so such a file is read a second time.
+    backwards = [one for one in pending if (t := tallies[one.file.source]).ds_unlike_gt > 4 * t.ds_like_gt]
+    stale = {one.file.source for one in backwards}
+    context.lake.discard_genotypes(GENOTYPES, stale)
+    for one in backwards:
+        one.file.source = uuid.uuid4().hex[:16]
+        one.file.warnings["its DS counts REF, against its GT, and was read as 2 - DS"] = 0
+    again, more = _read(
+        context, [replace(one, options=replace(one.options, ds_counts_ref=True)) for one in backwards]
+    )
+    for one in pending:
+        tally = {**tallies, **more}[one.file.source]
+        one.file.records, one.file.notes = tally.records, dict(tally.notes)
+        one.file.warnings.update(tally.warnings)
+        if 20 * tally.ds_unlike_gt > tally.ds_like_gt:
+            one.file.warnings["homozygous calls whose DS says the opposite; DS was used"] = tally.ds_unlike_gt
+        if not context.environment.fingerprints.unchanged(one.reader.path):
+            raise InputError(
+                f"{one.reader.path} changed while it was read. Run again when it has been copied whole."
+            )
+    return [piece for piece in pieces if piece.source not in stale] + again
+
+
+def _plan(catalogue: Catalogue, number: int) -> _NewFile | None:
+    file = catalogue.files[number]
+    if (reader := catalogue.readers.get(file.source)) is None:
+        return None
+    own, batch = distinct_names(reader.header().samples), distinct_names(catalogue.samples[file.batch])
+    places = {name: place for place, name in enumerate(own)}
+    order = None if own == batch else np.array([places[name] for name in batch])
+    return _NewFile(file, reader, ReadOptions(*file.depth_bounds), order, number)
+
+
+def _read(context: Context, pending: Sequence[_NewFile]) -> tuple[list[Piece], dict[str, Tally]]:
+    if not pending:
+        return [], {}
+    outcomes, pieces = context.lake.stage_genotypes(GENOTYPES, _tasks(context, pending), _read_task)
+    tallies = {}
+    for one in pending:
+        tally, summary = Tally(), RowSummary()
+        for outcome in (
+            outcome for task in outcomes for outcome in task if outcome.source == one.file.source
+        ):
+            if isinstance(error := outcome.error, RecordError):
+                raise InputError(
+                    f"{one.reader.path}, {one.reader.unit} {tally.lines + error.line:,}: {error.problem}"
+                )
+            if error is not None:
+                raise error
+            tally.add(outcome.tally)
+            summary.add(outcome.summary)
+        file = one.file
+        file.rows, file.last, file.sites = dict(summary.rows), summary.last, dict(summary.sites)
+        file.may_repeat = summary.may_repeat
+        file.lengths = {chrom: length for chrom, length in file.lengths.items() if chrom in file.rows}
+        tallies[file.source] = tally
+    return pieces, tallies
+
+
+def _tasks(context: Context, pending: Sequence[_NewFile]) -> list[list[tuple[_NewFile, int, Split]]]:
+    """Consecutive splits, packed into tasks of about equal size."""
+    sizes = [one.reader.stored_size() for one in pending]
+    count = context.workspace.task_count(sum(sizes), _TASK_BYTES)
+    share = sum(sizes) / count + 1
+    tasks: list[list[tuple[_NewFile, int, Split]]] = [[] for _ in range(count)]
+    done = 0.0
+    for one, size in zip(pending, sizes, strict=True):
+        # Several files pack evenly only in pieces well below a task's share.
+        splits = one.reader.splits(max(int(share if len(pending) == 1 else share / 4), size >> 13, 64))
+        if len(splits) == 1 and size > _SLOW_GZIP_BYTES and compression_of(one.reader.path) == "gzip":
+            context.announce(f"{one.file.path} is plain gzip, which only one task can read. bgzip is faster.")
+        for number, split in enumerate(splits):
+            tasks[min(int((done + size / len(splits) / 2) / share), count - 1)].append((one, number, split))
+            done += size / len(splits)
+    return [task for task in tasks if task]
+
+
+def _read_task(splits: list[tuple[_NewFile, int, Split]], sink: RowSink) -> list[_Outcome]:
+    """A fault comes back as a value: only the driver knows how many lines came before this split."""
+    outcomes = []
+    for one, number, split in splits:
+        file, outcome = one.file, _Outcome(one.file.source)
+        outcomes.append(outcome)
+        try:
+            records: Iterator[pa.RecordBatch] = one.reader.read(split, one.options, outcome.tally)
+            if one.order is not None:
+                records = map(reordered, records, repeat(one.order))
+            first = one.number << 46 | number << 32
+            sink(
+                file.panel,
+                file.batch,
+                file.source,
+                stored_rows(records, file.source, first, outcome.summary, one.reader.path),
+            )
+        except InputError as error:
+            outcome.error = error
+            break
+    return outcomes

@@ -1,0 +1,84 @@
+"""Fingerprints of what a stage takes from outside the lake: settings and files."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from pydantic import BaseModel
+
+from ceara.conf.fields import InputPath
+from ceara.conf.settings import Settings
+from ceara.formats import files
+from ceara.genome.errors import InputError
+from ceara.store.snapshot import ABSENT, digest_of
+
+
+class Fingerprints:
+    """Digests of files' content. A file with the size and time that it had before is not read again."""
+
+    def __init__(self, known: Mapping[str, list[Any]]) -> None:
+        self._known = known
+        self._now: dict[str, str] = {}
+        self.new: dict[str, list[Any]] = {}
+
+    def of(self, path: str) -> str:
+        """One answer for the whole run, so that a file which changes meanwhile is seen by the next."""
+        if path not in self._now:
+            self._now[path] = self._read(path)
+        return self._now[path]
+
+    def of_all(self, paths: list[str]) -> list[str]:
+        with ThreadPoolExecutor(4) as pool:
+            return list(pool.map(self.of, paths))
+
+    def _read(self, path: str) -> str:
+        try:
+            stamp = files.stamp(path)
+        except InputError:
+            # A folder may be a Delta table, whose log tells its state. The reader explains anything else.
+            commits = files.expand(f"{path}/_delta_log/*.json") if files.exists(path) else []
+            return digest_of(self.of(commits[-1]), len(commits)) if commits else ABSENT
+        seen = self._known.get(path)
+        if seen is None or seen[:2] != [stamp.size, stamp.modified]:
+            seen = self.new[path] = [stamp.size, stamp.modified, files.fingerprint(path)]
+        return seen[2]
+
+    def unchanged(self, path: str) -> bool:
+        """Whether a file still has the size and time that it had when its fingerprint was taken."""
+        seen = self.new.get(path) or self._known.get(path)
+        return seen is None or (files.exists(path) and seen[:2] == list(vars(files.stamp(path)).values()))
+
+    def of_setting(self, value: Any) -> str:
+        """A digest of a setting, in which a file stands for its content and not for its place."""
+        return digest_of(self._plain(value))
+
+    def _plain(self, value: Any) -> Any:
+        if isinstance(value, InputPath):
+            found = self.of_all(files.expand(value))
+            return found or [ABSENT, value]
+        if isinstance(value, BaseModel | Mapping):
+            return [[str(key), self._plain(item)] for key, item in dict(value).items()]
+        if isinstance(value, list | tuple):
+            return [self._plain(item) for item in value]
+        return sorted(map(str, value)) if isinstance(value, set | frozenset) else value
+
+
+class TracedSettings:
+    """Stands in for the settings, and tells which top-level keys are looked at."""
+
+    def __init__(self, settings: Settings, observe: Callable[[str], None]) -> None:
+        self._settings = settings
+        self._observe = observe
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if isinstance(derived := inspect.getattr_static(Settings, name, None), property):
+            return derived.__get__(self)
+        # A method such as model_dump may look at any key.
+        for key in [name] if name in Settings.model_fields else Settings.model_fields:
+            self._observe(f"setting:{key}")
+        return getattr(self._settings, name)

@@ -1,0 +1,193 @@
+"""One Delta table as files: Parquet written by pyarrow, commits made by delta-rs. No JVM."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ceara.formats.files import exists, locate, open_binary
+from ceara.genome.errors import CearaError
+
+if TYPE_CHECKING:
+    from deltalake import DeltaTable
+
+_ROW_GROUP = 1 << 18
+# An earlier run stays readable until `ceara clean`, so no writer may expire the log behind it.
+_PROPERTIES = {
+    "delta.enableExpiredLogCleanup": "false",
+    "delta.deletedFileRetentionDuration": "interval 36500 days",
+}
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A Parquet file of a table, by its path inside the table's folder."""
+
+    path: str
+    size: int
+    rows: int
+    lowest: Mapping[str, Any] = field(default_factory=dict)
+    highest: Mapping[str, Any] = field(default_factory=dict)
+    partition: Mapping[str, str] = field(default_factory=dict)
+
+
+class ParquetFileWriter:
+    """Writes one file of a table."""
+
+    def __init__(self, folder: str, path: str, schema: pa.Schema, **options: Any) -> None:
+        system, inside = locate(f"{folder}/{path}")
+        system.create_dir(inside.rpartition("/")[0])
+        self._sink = system.open_output_stream(inside)
+        self._writer = pq.ParquetWriter(
+            self._sink, schema, compression="zstd", compression_level=1, **options
+        )
+        self.path = path
+        self.rows = 0
+
+    def write(self, rows: pa.Table) -> None:
+        self._writer.write_table(rows, row_group_size=_ROW_GROUP)
+        self.rows += len(rows)
+
+    def close(self) -> DataFile:
+        self._writer.close()
+        size = self._sink.tell()
+        self._sink.close()
+        return DataFile(self.path, size, self.rows)
+
+
+def write_file(
+    folder: str, path: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
+) -> DataFile | None:
+    """Write the batches, in row groups of a useful size. No rows, no file."""
+    writer, held, size = None, [], 0
+    for batch in batches:
+        writer = writer or ParquetFileWriter(folder, path, schema)
+        held.append(batch)
+        size += batch.nbytes
+        if size > 16 << 20:
+            writer.write(pa.Table.from_batches(held).select(schema.names).cast(schema))
+            held, size = [], 0
+    if writer and held:
+        writer.write(pa.Table.from_batches(held).select(schema.names).cast(schema))
+    return writer.close() if writer else None
+
+
+class DeltaFolder:
+    """A table at a path or URI, at reader version 1 and writer version 2."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    def open(self, version: int | None = None) -> DeltaTable:
+        from deltalake import DeltaTable
+
+        return DeltaTable(self.folder, version=version)
+
+    def exists(self) -> bool:
+        return exists(f"{self.folder}/_delta_log/{0:020}.json") or exists(
+            f"{self.folder}/_delta_log/_last_checkpoint"
+        )
+
+    def files(self, version: int | None = None) -> list[DataFile]:
+        """The files of a version, in the order of their paths."""
+        files = []
+        for action in pa.table(self.open(version).get_add_actions(flatten=True)).to_pylist():
+            lowest, highest, partition = (
+                {key.removeprefix(prefix): value for key, value in action.items() if key.startswith(prefix)}
+                for prefix in ("min.", "max.", "partition.")
+            )
+            path = unquote(action["path"])
+            files.append(
+                DataFile(path, action["size_bytes"], action["num_records"], lowest, highest, partition)
+            )
+        return sorted(files, key=lambda file: file.path)
+
+    def read(self, version: int | None, schema: pa.Schema) -> Iterator[pa.Table]:
+        """The columns in ``schema``, a row group at a time."""
+        for file in self.files(version):
+            with open_binary(f"{self.folder}/{file.path}") as raw:
+                stored = pq.ParquetFile(raw)
+                present = [name for name in schema.names if name in stored.schema_arrow.names]
+                for group in range(stored.num_row_groups):
+                    rows = stored.read_row_group(group, present)
+                    # A partition's value is not in its files, and an older version may lack a newer column.
+                    columns = [
+                        rows[column.name].cast(column.type)
+                        if column.name in present
+                        else pa.repeat(pa.scalar(file.partition.get(column.name), column.type), len(rows))
+                        for column in schema
+                    ]
+                    yield pa.Table.from_arrays(columns, schema=schema)
+
+    def restore(self, version: int) -> DeltaTable:
+        """The table, with the content of ``version`` as its latest."""
+        table = self.open()
+        if table.version() != version and set(table.file_uris()) != set(self.open(version).file_uris()):
+            table.restore(version)
+        return table
+
+    def commit(
+        self,
+        schema: pa.Schema,
+        added: Sequence[DataFile],
+        *,
+        onto: int | None,
+        removed: Sequence[DataFile] = (),
+        partition_by: Sequence[str] = (),
+        run: int = 0,
+    ) -> int:
+        """Make ``added`` the table's content, or add it to version ``onto``. Returns the new version."""
+        from deltalake import CommitProperties, Schema
+        from deltalake.exceptions import CommitFailedError
+        from deltalake.transaction import RemoveAction, create_table_with_add_actions
+
+        now = int(time.time() * 1000)
+        adds = [_add_action(file, now) for file in added]
+        # Without retries a commit can only land on the version that was read, so its number is known.
+        properties = CommitProperties(
+            custom_metadata={"userMetadata": f"Ceara run {run}"}, max_commit_retries=0
+        )
+        partitions = list(partition_by) or None
+        try:
+            table = None if not self.exists() else self.open() if onto is None else self.restore(onto)
+            if table is None or pa.schema(table.schema().to_arrow()).names != schema.names:
+                create_table_with_add_actions(
+                    self.folder,
+                    Schema.from_arrow(schema),
+                    adds,
+                    mode="error" if table is None else "overwrite",
+                    partition_by=partitions,
+                    configuration=_PROPERTIES,
+                    commit_properties=properties,
+                )
+                return 0 if table is None else table.version() + 1
+            version = table.version()
+            removes = [
+                RemoveAction(file.path, True, now, file.size, {k: str(v) for k, v in file.partition.items()})
+                for file in removed
+            ]
+            mode = "overwrite" if onto is None else "append"
+            table.create_write_transaction(
+                [*adds, *removes], mode, schema, partitions, commit_properties=properties
+            )
+        except CommitFailedError as error:
+            raise CearaError(
+                f"Another writer changed {self.folder} meanwhile ({error}). Run the study again."
+            ) from None
+        return version + 1
+
+
+def _add_action(file: DataFile, now: int) -> Any:
+    from deltalake.transaction import AddAction
+
+    stats = {"numRecords": file.rows, "minValues": dict(file.lowest), "maxValues": dict(file.highest)}
+    return AddAction(
+        file.path, file.size, dict(file.partition), now, True, json.dumps({**stats, "nullCount": {}})
+    )

@@ -1,0 +1,237 @@
+"""A lake in a folder or at a URI. Tasks read and write its files themselves; the driver commits."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pyarrow as pa
+from pyarrow import fs
+
+from ceara.formats.files import is_uri, locate
+from ceara.genome.errors import CearaError, InputError
+from ceara.store import operands
+from ceara.store.delta_files import DataFile, DeltaFolder, write_file
+from ceara.store.frames import Rows, matching
+from ceara.store.lake import Lake, RowSink, Slab, Where
+from ceara.store.layout import Layout, Piece, Span
+from ceara.store.ledger import LEDGER_SCHEMA
+from ceara.store.piece_files import read_slabs, write_pieces
+from ceara.store.tables.declaration import Table
+from ceara.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+T = TypeVar("T")
+R = TypeVar("R")
+_SCRATCH = "_scratch"
+
+
+class FileLake(Lake):
+    """Each table is the Delta table in the subfolder of its name."""
+
+    def __init__(self, location: str, session: Callable[[], SparkSession]) -> None:
+        self.location = location.rstrip("/") if is_uri(location) else os.path.abspath(location)
+        self.workspace = Workspace(session, share=self._share)
+        self._scratch = f"{self.location}/{_SCRATCH}/{uuid.uuid4().hex}"
+        self._ledger_version: int | None = None
+
+    def _table(self, name: str) -> DeltaFolder:
+        return DeltaFolder(f"{self.location}/{name}")
+
+    def _share(self, value: T) -> operands.Shared[T]:
+        return operands.share(value, f"{self._scratch}/{uuid.uuid4().hex}")
+
+    def _delete(self, folder: str) -> None:
+        system, inside = locate(folder)
+        with suppress(OSError):
+            system.delete_dir(inside)
+
+    def read_ledger(self) -> list[dict[str, Any]]:
+        ledger = self._table("ledger")
+        if not ledger.exists():
+            return []
+        return [row for rows in ledger.read(None, LEDGER_SCHEMA) for row in rows.to_pylist()]
+
+    def append_ledger(self, rows: pa.Table) -> None:
+        ledger = self._table("ledger")
+        file = write_file(ledger.folder, f"{uuid.uuid4().hex}.parquet", LEDGER_SCHEMA, rows.to_batches())
+        # Built on this run's own last row: if another run has written since, the commit fails.
+        if self._current(ledger) != self._ledger_version:
+            raise CearaError(f"Another run is writing to {self.location}. Run again when it has ended.")
+        self._ledger_version = ledger.commit(LEDGER_SCHEMA, [file] if file else [], onto=self._ledger_version)
+
+    @staticmethod
+    def _current(table: DeltaFolder) -> int | None:
+        return table.open().version() if table.exists() else None
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with ExitStack() as held:
+            if not is_uri(self.location):
+                held.enter_context(self._locked())
+            self._ledger_version = self._current(self._table("ledger"))
+            held.callback(self._delete, self._scratch)
+            yield
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """A lock that the system frees when the process dies, however it dies."""
+        try:
+            os.makedirs(self.location, exist_ok=True)
+            lock = open(f"{self.location}/.lock", "a")  # noqa: SIM115
+        except OSError as error:
+            raise InputError(
+                f"The lake {self.location} cannot be written: {error.strerror}. Name another with --lake."
+            ) from None
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise CearaError(
+                    f"Another run is writing to {self.location}. Run again when it has ended."
+                ) from None
+            except OSError:  # A file system without locks: the ledger's commits still keep two runs apart.
+                pass
+            yield
+
+    def write(
+        self, table: Table, parts: Sequence[pa.Table | DataFrame], run: int, onto: int | None = None
+    ) -> tuple[int, int]:
+        delta, schema = self._table(table.name), table.schema
+        files: list[DataFile] = []
+        for number, part in enumerate(parts):
+            # Paths sort by run, part and task, which keeps the rows in order.
+            write_task = partial(_write_task, delta.folder, f"run{run:08}-{number:04}", schema)
+            if isinstance(part, pa.Table):
+                written = [write_task(0, part.to_batches() if len(part) else [])]
+            else:
+                written = self.workspace.consume(part, write_task)
+            files += [file for file in written if file]
+        return delta.commit(schema, files, onto=onto, run=run), sum(file.rows for file in files)
+
+    def make_current(self, table: Table, version: int) -> int:
+        return self._table(table.name).restore(version).version()
+
+    def batches(
+        self, table: Table, version: int, columns: Sequence[str], where: Where | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        schema = pa.schema([table.schema.field(name) for name in dict.fromkeys([*columns, *(where or ())])])
+        for rows in self._table(table.name).read(version, schema):
+            yield from matching(rows, where).select(list(columns)).to_batches()
+
+    def frame(self, table: Table, version: int) -> DataFrame:
+        reader = self.workspace.spark.read.format("delta").option("versionAsOf", version)
+        return reader.load(self._table(table.name).folder.replace("s3://", "s3a://", 1))
+
+    def stage_genotypes(
+        self, table: Table, items: Sequence[T], produce: Callable[[T, RowSink], R]
+    ) -> tuple[list[R], list[Piece]]:
+        folder = self._table(table.name).folder
+
+        def task(item: T) -> tuple[R, list[Piece]]:
+            pieces: list[Piece] = []
+            result = produce(
+                item, lambda panel, batch, source, rows: pieces.extend(write_pieces(folder, source, rows))
+            )
+            return result, pieces
+
+        done = self.workspace.map_each(task, items)
+        return [result for result, _ in done], [piece for _, pieces in done for piece in pieces]
+
+    def commit_genotypes(
+        self,
+        table: Table,
+        added: Mapping[tuple[str, int], Sequence[Piece]],
+        kept: Collection[str],
+        run: int,
+        onto: int | None,
+    ) -> int:
+        delta = self._table(table.name)
+        files = [
+            DataFile(
+                piece.path,
+                piece.size,
+                piece.rows,
+                {"source": piece.source, "chrom": piece.chrom, "pos": piece.first},
+                {"source": piece.source, "chrom": piece.chrom, "pos": piece.last},
+                {"panel": panel, "batch": str(batch)},
+            )
+            for (panel, batch), pieces in added.items()
+            for piece in pieces
+        ]
+        removed = (
+            [] if onto is None else [file for file in delta.files(onto) if file.lowest["source"] not in kept]
+        )
+        if onto is not None and not files and not removed:
+            return self.make_current(table, onto)
+        return delta.commit(
+            table.schema, files, onto=onto, removed=removed, partition_by=("panel", "batch"), run=run
+        )
+
+    def discard_genotypes(self, table: Table, sources: Collection[str]) -> None:
+        for source in sources:
+            self._delete(f"{self._table(table.name).folder}/{source}")
+
+    def pieces(self, layout: Layout) -> list[Piece]:
+        sources = {source for batch in layout.batches for source in batch.sources}
+        return [
+            Piece(
+                low["source"], low["chrom"], low["pos"], file.highest["pos"], file.rows, file.path, file.size
+            )
+            for file in self._table(layout.table).files(layout.version)
+            if (low := file.lowest)["source"] in sources
+        ]
+
+    def scan(
+        self,
+        layout: Layout,
+        tasks: Sequence[Sequence[Span]],
+        columns: Mapping[int, Sequence[str]],
+        work: Callable[[Iterator[Slab]], Iterable[Rows]],
+        schema: pa.Schema,
+    ) -> DataFrame:
+        folder = self._table(layout.table).folder
+        return self.workspace.frame(
+            tasks, lambda spans: work(read_slabs(folder, layout, spans, columns)), schema
+        )
+
+    def slabs(
+        self, layout: Layout, spans: Sequence[Span], columns: Mapping[int, Sequence[str]]
+    ) -> Iterator[Slab]:
+        return read_slabs(self._table(layout.table).folder, layout, spans, columns)
+
+    def slab_reader(
+        self, layout: Layout, spans: Sequence[Span], columns: Mapping[int, Sequence[str]]
+    ) -> Callable[[], Iterator[Slab]]:
+        return partial(read_slabs, self._table(layout.table).folder, layout, spans, columns)
+
+    def clean(self, versions: Mapping[str, Collection[int]]) -> int:
+        self._delete(f"{self.location}/{_SCRATCH}")
+        deleted = 0
+        for name, kept in versions.items():
+            delta = self._table(name)
+            system, inside = locate(delta.folder)
+            needed = (
+                {file.path for version in (*kept, None) for file in delta.files(version)}
+                if delta.exists()
+                else ()
+            )
+            for info in system.get_file_info(fs.FileSelector(inside, allow_not_found=True, recursive=True)):
+                path = info.path[len(inside) + 1 :]
+                if path.endswith(".parquet") and not path.startswith("_delta_log") and path not in needed:
+                    system.delete_file(info.path)
+                    deleted += 1
+        return deleted
+
+
+def _write_task(
+    folder: str, prefix: str, schema: pa.Schema, task: int, batches: Iterable[pa.RecordBatch]
+) -> DataFile | None:
+    return write_file(folder, f"{prefix}-{task:06}-{uuid.uuid4().hex}.parquet", schema, batches)

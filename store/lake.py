@@ -1,0 +1,125 @@
+"""A lake: a set of Delta tables, in a folder, at a URI or in a catalog's schema."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pyarrow as pa
+
+from ceara.store.layout import Layout, Piece, Span
+from ceara.store.tables.declaration import Table
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    from ceara.store.frames import Rows
+    from ceara.store.workspace import Workspace
+
+T = TypeVar("T")
+R = TypeVar("R")
+Where = Mapping[str, Any]  # Each column's wanted value, or a list of them.
+# A chromosome's name, and each batch's records for one stretch of it, in order of position and then of
+# source. No position is shared by two slabs.
+Slab = tuple[str, dict[int, pa.RecordBatch]]
+# Takes one task's stored rows (one chromosome and in order, batch by batch) with their panel, batch and source.
+RowSink = Callable[[str, int, str, Iterable[pa.RecordBatch]], None]
+
+
+class Lake(ABC):
+    """Tables are only ever given new versions, so whatever the ledger points to stays readable."""
+
+    location: str
+    workspace: Workspace
+
+    @abstractmethod
+    def read_ledger(self) -> list[dict[str, Any]]:
+        """Every row of the ledger; none for a new lake."""
+
+    @abstractmethod
+    def append_ledger(self, rows: pa.Table) -> None: ...
+
+    @abstractmethod
+    def writing(self) -> AbstractContextManager[None]:
+        """Hold the lake for one run, and clear its scratch space afterwards. A second run is refused."""
+
+    @abstractmethod
+    def write(
+        self, table: Table, parts: Sequence[pa.Table | DataFrame], run: int, onto: int | None = None
+    ) -> tuple[int, int]:
+        """Replace a table's rows, or add to those of version ``onto``. Returns the version and the rows added."""
+
+    @abstractmethod
+    def make_current(self, table: Table, version: int) -> int:
+        """Have the table's latest version hold what ``version`` held, for those who read it without Ceara."""
+
+    @abstractmethod
+    def batches(
+        self, table: Table, version: int, columns: Sequence[str], where: Where | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """A version's rows in the order they were written, a few megabytes at a time."""
+
+    def read(
+        self, table: Table, version: int, columns: Sequence[str] | None = None, where: Where | None = None
+    ) -> pa.Table:
+        """The same, all at once."""
+        names = table.names if columns is None else columns
+        schema = pa.schema([table.schema.field(name) for name in names])
+        return pa.Table.from_batches(list(self.batches(table, version, names, where)), schema)
+
+    @abstractmethod
+    def frame(self, table: Table, version: int) -> DataFrame: ...
+
+    @abstractmethod
+    def stage_genotypes(
+        self, table: Table, items: Sequence[T], produce: Callable[[T, RowSink], R]
+    ) -> tuple[list[R], list[Piece]]:
+        """Run a task for each item and store the rows that it gives the sink, as yet invisible."""
+
+    @abstractmethod
+    def commit_genotypes(
+        self,
+        table: Table,
+        added: Mapping[tuple[str, int], Sequence[Piece]],
+        kept: Collection[str],
+        run: int,
+        onto: int | None,
+    ) -> int:
+        """One commit: the staged pieces of each panel and batch, beside the sources ``kept`` from ``onto``."""
+
+    @abstractmethod
+    def discard_genotypes(self, table: Table, sources: Collection[str]) -> None:
+        """Delete what was staged for these sources."""
+
+    @abstractmethod
+    def pieces(self, layout: Layout) -> list[Piece]:
+        """The stored pieces of a panel's batches."""
+
+    @abstractmethod
+    def scan(
+        self,
+        layout: Layout,
+        tasks: Sequence[Sequence[Span]],
+        columns: Mapping[int, Sequence[str]],
+        work: Callable[[Iterator[Slab]], Iterable[Rows]],
+        schema: pa.Schema,
+    ) -> DataFrame:
+        """Run ``work`` on each task's slabs. ``columns`` names what to read of each batch."""
+
+    @abstractmethod
+    def slabs(
+        self, layout: Layout, spans: Sequence[Span], columns: Mapping[int, Sequence[str]]
+    ) -> Iterator[Slab]:
+        """The same slabs, streamed through the driver."""
+
+    @abstractmethod
+    def slab_reader(
+        self, layout: Layout, spans: Sequence[Span], columns: Mapping[int, Sequence[str]]
+    ) -> Callable[[], Iterator[Slab]]:
+        """A function that any task can call for the same slabs."""
+
+    @abstractmethod
+    def clean(self, versions: Mapping[str, Collection[int]]) -> int:
+        """Delete the files that none of these versions of the tables needs. Returns how many."""

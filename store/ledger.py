@@ -1,0 +1,205 @@
+"""The run ledger: an append-only table that decides which version of every other table is visible.
+
+A stage's row commits after its tables, and a run's closing row after its stages. Readers follow the last
+closing row, so they never see half a run; the next run picks up the stages that an interrupted one finished.
+"""
+
+from __future__ import annotations
+
+import json
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime, timezone
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from ceara.genome.errors import InputError
+from ceara.store.layout import Layout
+
+if TYPE_CHECKING:
+    from ceara.store.lake import Lake
+
+FORMAT_VERSION = 1
+LEDGER_SCHEMA = pa.schema(
+    [
+        ("sequence", pa.int64()),
+        ("id", pa.string()),
+        ("time", pa.string()),
+        ("format_version", pa.int32()),
+        ("run", pa.int64()),
+        ("kind", pa.string()),
+        ("name", pa.string()),
+        ("content", pa.string()),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Note:
+    level: str
+    text: str
+    count: int | None = None
+
+    def __str__(self) -> str:
+        return (
+            self.text
+            if self.count is None or f"{self.count:,}" in self.text
+            else f"{self.text} ({self.count:,})"
+        )
+
+
+@dataclass(frozen=True)
+class Written:
+    """One version of a table. ``digest`` is equal only where the content is."""
+
+    version: int
+    digest: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class StageRecord:
+    """What a stage read (``inputs``, each with its digest) and what it made."""
+
+    name: str
+    version: int
+    run: int
+    inputs: Mapping[str, str]
+    tables: Mapping[str, Written] = field(default_factory=dict)
+    panels: Mapping[str, Layout] = field(default_factory=dict)
+    target: str | None = None
+    files: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
+    memo: Mapping[str, Any] = field(default_factory=dict)
+    skipped: str | None = None
+    seconds: float = 0.0
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> StageRecord:
+        parsed = {
+            "tables": {name: Written(**written) for name, written in fields["tables"].items()},
+            "panels": {name: Layout.from_json(layout) for name, layout in fields["panels"].items()},
+            "files": tuple(fields["files"]),
+            "notes": tuple(Note(**note) for note in fields["notes"]),
+        }
+        return cls(**{**fields, **parsed})
+
+    def alone(self) -> StageRecord:
+        """The record without its ties to earlier stages, to read its tables by."""
+        return replace(self, inputs={})
+
+
+@dataclass(frozen=True)
+class Run:
+    """``state`` is complete, failed, unfinished (running, or killed) or cleaned (no longer readable)."""
+
+    number: int
+    started: str
+    state: str = "unfinished"
+    ended: str | None = None
+    stages: tuple[str, ...] = ()  # The ids of the stage records that it published.
+    error: str | None = None
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Ledger:
+    """The ledger as it stood when it was read, and what has been added through this object."""
+
+    def __init__(self, lake: Lake) -> None:
+        self._lake = lake
+        self._rows = sorted(lake.read_ledger(), key=lambda row: (row["sequence"], row["id"]))
+        newest = max((row["format_version"] for row in self._rows), default=FORMAT_VERSION)
+        if newest > FORMAT_VERSION:
+            raise InputError(
+                f"The lake {lake.location} has format version {newest}, and this Ceara reads up to "
+                f"{FORMAT_VERSION}. Upgrade Ceara."
+            )
+
+    def _of_kind(self, kind: str) -> list[dict[str, Any]]:
+        return [row for row in self._rows if row["kind"] == kind]
+
+    def _append(self, run: int, kind: str, name: str, content: Any, row_id: str | None = None) -> None:
+        row = {
+            "sequence": self._rows[-1]["sequence"] + 1 if self._rows else 1,
+            "id": row_id or uuid.uuid4().hex,
+            "time": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            "format_version": FORMAT_VERSION,
+            "run": run,
+            "kind": kind,
+            "name": name,
+            "content": json.dumps(content, default=_plain),
+        }
+        self._lake.append_ledger(pa.Table.from_pylist([row], LEDGER_SCHEMA))
+        self._rows.append(row)
+
+    def runs(self) -> list[Run]:
+        """Every run, oldest first."""
+        runs: dict[int, dict[str, Any]] = {}
+        for row in self._of_kind("run"):
+            fields = runs.setdefault(row["run"], {"number": row["run"], "started": row["time"]})
+            content = json.loads(row["content"])
+            if row["name"] == "started":
+                fields["provenance"] = content
+            else:
+                fields.update(
+                    state=row["name"], error=content.get("error"), stages=tuple(content.get("stages", ()))
+                )
+                fields.setdefault("ended", row["time"])
+        return [Run(**fields) for fields in runs.values()]
+
+    def published(self, run: int | None = None) -> list[StageRecord]:
+        """The stages of a complete run, in their order; by default, of the last one."""
+        complete = {found.number: found for found in self.runs() if found.state == "complete"}
+        if run is not None and run not in complete:
+            readable = ", ".join(map(str, complete)) or "none"
+            raise InputError(
+                f"Run {run} of {self._lake.location} cannot be read. Its readable runs: {readable}."
+            )
+        if not complete:
+            return []
+        rows = {row["id"]: row for row in self._of_kind("stage")}
+        return [_record(rows[stage]) for stage in complete[run or max(complete)].stages]
+
+    def unpublished(self) -> dict[str, StageRecord]:
+        """The latest record of each stage that finished after the last complete run."""
+        ends = (row["sequence"] for row in self._of_kind("run") if row["name"] in ("complete", "cleaned"))
+        since = max(ends, default=0)
+        return {row["name"]: _record(row) for row in self._of_kind("stage") if row["sequence"] > since}
+
+    def fingerprints(self) -> dict[str, list[Any]]:
+        """For each input file seen so far: its size, its time and its fingerprint."""
+        return {
+            path: seen for row in self._of_kind("files") for path, seen in json.loads(row["content"]).items()
+        }
+
+    def record_fingerprints(self, seen: Mapping[str, list[Any]]) -> None:
+        self._append(0, "files", "", seen)
+
+    def start_run(self, provenance: Mapping[str, Any]) -> int:
+        number = max((row["run"] for row in self._rows), default=0) + 1
+        self._append(number, "run", "started", provenance)
+        return number
+
+    def record_stage(self, record: StageRecord) -> None:
+        self._append(record.run, "stage", record.name, asdict(record), record.id)
+
+    def complete_run(self, number: int, stages: Sequence[StageRecord]) -> None:
+        self._append(number, "run", "complete", {"stages": [stage.id for stage in stages]})
+
+    def fail_run(self, number: int, error: str) -> None:
+        self._append(number, "run", "failed", {"error": error})
+
+    def mark_cleaned(self, number: int) -> None:
+        self._append(number, "run", "cleaned", {})
+
+
+def _record(row: Mapping[str, Any]) -> StageRecord:
+    return StageRecord.from_json(json.loads(row["content"]))
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's numbers and arrays, for JSON."""
+    return value.tolist()

@@ -1,0 +1,249 @@
+"""A panel: genotypes in the lake, and the one primitive that reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, groupby
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from ceara.genome.alignment import BatchRows, align
+from ceara.genome.block import Block, Part
+from ceara.genome.chromosomes import chromosome_key
+from ceara.genome.errors import InputError, some_of
+from ceara.genome.records import MEASURES
+from ceara.genome.regions import Region
+from ceara.genome.site_keys import ALLELE_BITS
+from ceara.genome.sites import Sites
+from ceara.store.frames import Rows, Schema, arrow_schema
+from ceara.store.lake import Lake, Slab
+from ceara.store.layout import Batch, Layout, Piece, Span
+from ceara.store.operands import Shared
+from ceara.store.spans import balanced_tasks, cost_curve, merged_regions, shared_regions, whole_spans
+from ceara.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+Kernel = Callable[[Iterator[Block]], Iterable[Rows]]
+EVERYTHING = ("calls", "dosages", "phase", "marker", "measures")
+BLOCK_CALLS = 4 << 20
+_TASK_CALLS = 400 << 20
+_ROW_OVERHEAD = 64  # Reading a row's site columns costs about as much as this many calls.
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Chosen samples and variants of a stored panel. Choosing is free: only ``scan`` and ``blocks`` read."""
+
+    lake: Lake
+    layout: Layout
+    pieces: tuple[Piece, ...]
+    samples: list[str]
+    sample_batches: np.ndarray  # Each sample's batch number,
+    sample_positions: np.ndarray  # and its place in that batch.
+    regions: tuple[Region, ...] | None = None
+    filters: tuple[tuple[Shared[Sites], bool], ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.layout.name
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.lake.workspace
+
+    @property
+    def has_alleles(self) -> bool:
+        """False for dosage tables, whose markers have no allele letters."""
+        return self.layout.has_alleles
+
+    @cached_property
+    def spans(self) -> list[Span]:
+        return whole_spans(self.layout.chromosomes, self.pieces, self.regions)
+
+    @property
+    def chromosomes(self) -> list[str]:
+        """Those in view, in natural order."""
+        return list(dict.fromkeys(span.chrom for span in self.spans))
+
+    @property
+    def chromosome_lengths(self) -> dict[str, int]:
+        """From the files' headers, or else the last variant's position."""
+        return {chrom: self.layout.chromosomes[chrom] for chrom in self.chromosomes}
+
+    @property
+    def variant_estimate(self) -> int:
+        """The rows of the largest batch in the regions in view, before site filters. Nothing is read."""
+        costs = (
+            {piece.source: float(piece.source in b.sources) for piece in self.pieces}
+            for b in self._distinct()
+        )
+        return round(max(sum(cost_curve(span, cost)[1][-1] for span in self.spans) for cost in costs))
+
+    def spelling(self, chrom: str) -> str | None:
+        """The panel's name for a chromosome, or None if it has no such one."""
+        return self._spellings.get(chromosome_key(chrom))
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {chromosome_key(chrom): chrom for chrom in self.layout.chromosomes}
+
+    def with_samples(self, names: Iterable[str], called: Iterable[str] | None = None) -> Panel:
+        """These samples in this order, under the new names in ``called`` if it is given."""
+        names = list(names)
+        index = {name: column for column, name in enumerate(self.samples)}
+        if unknown := [name for name in names if name not in index]:
+            raise InputError(f"The panel {self.name} has no sample {some_of(unknown)}. Check the names.")
+        chosen = np.array([index[name] for name in names], np.int64)
+        return replace(
+            self,
+            samples=names if called is None else list(called),
+            sample_batches=self.sample_batches[chosen],
+            sample_positions=self.sample_positions[chosen],
+        )
+
+    def within(self, *regions: Region) -> Panel:
+        """The variants inside any of these regions. The rest is never read."""
+        kept = merged_regions(regions) if self.regions is None else shared_regions(self.regions, regions)
+        return replace(self, regions=tuple(kept))
+
+    def only(self, sites: Sites) -> Panel:
+        """The variants that are in ``sites``."""
+        ends = {chrom: keys[[0, -1]] >> ALLELE_BITS for chrom, keys in sites.keys.items()}
+        narrowed = self.within(
+            *(Region(chrom, int(first), int(last)) for chrom, (first, last) in ends.items())
+        )
+        return replace(narrowed, filters=(*self.filters, (self.workspace.share(sites), True)))
+
+    def without(self, sites: Sites) -> Panel:
+        """The variants that are not in ``sites``."""
+        return (
+            replace(self, filters=(*self.filters, (self.workspace.share(sites), False)))
+            if len(sites)
+            else self
+        )
+
+    def scan(
+        self,
+        kernel: Kernel,
+        schema: Schema,
+        by_chromosome: bool = False,
+        *,
+        read: Collection[str] = EVERYTHING,
+        tasks: int | None = None,
+    ) -> DataFrame:
+        """A DataFrame of what ``kernel`` yields, in genomic order.
+
+        The kernel is called once a task, with the blocks of a consecutive stretch of the genome; or, with
+        ``by_chromosome``, once for each whole chromosome. It is not called without a block. ``read`` names
+        what it uses, of ``EVERYTHING``: reading less is faster. ``tasks`` overrides the number of tasks: a
+        kernel with a large result, such as a cross-product, wants ``workspace.parallelism``.
+        """
+        assemble = self._assembler()
+
+        def work(slabs: Iterator[Slab]) -> Iterator[Rows]:
+            for _, blocks in groupby(assemble(slabs), lambda block: by_chromosome and block.chrom):
+                yield from kernel(blocks)
+
+        return self.scan_slabs(work, schema, self.columns(read), not by_chromosome, tasks)
+
+    def scan_slabs(
+        self,
+        work: Callable[[Iterator[Slab]], Iterable[Rows]],
+        schema: Schema,
+        columns: Mapping[int, Sequence[str]],
+        cut: bool = True,
+        tasks: int | None = None,
+    ) -> DataFrame:
+        """The scan below ``scan``: ``work`` gets each batch's stored rows before they are aligned."""
+        cost = {
+            source: _ROW_OVERHEAD + batch.sample_count * ("calls" in columns[batch.number])
+            if batch.number in columns
+            else 0
+            for batch in self.layout.batches
+            for source in batch.sources
+        }
+        total = sum(cost_curve(span, cost)[1][-1] for span in self.spans)
+        count = self.workspace.partitions or tasks or self.workspace.task_count(total, _TASK_CALLS)
+        if not cut and not tasks:
+            count *= (
+                1 if self.workspace.partitions or total < _TASK_CALLS else 4
+            )  # Chromosomes differ in size.
+        work_list = balanced_tasks(self.spans, cost, count, cut)
+        return self.lake.scan(self.layout, work_list, columns, work, arrow_schema(schema))
+
+    def blocks(self, read: Collection[str] = EVERYTHING) -> Iterator[Block]:
+        """The blocks, streamed through the driver: for exports and for a few variants."""
+        return self._assembler()(self.lake.slabs(self.layout, self.spans, self.columns(read)))
+
+    def reader(self, read: Collection[str] = EVERYTHING) -> Callable[[], Iterator[Block]]:
+        """A function that a task can call for the blocks, such as a second panel's. Narrow the panel first."""
+        assemble, slabs = (
+            self._assembler(),
+            self.lake.slab_reader(self.layout, self.spans, self.columns(read)),
+        )
+        return lambda: assemble(slabs())
+
+    def _distinct(self) -> list[Batch]:
+        """The first batch to have each set of variants."""
+        return list({batch.sites_digest: batch for batch in reversed(self.layout.batches)}.values())
+
+    def columns(self, read: Collection[str]) -> dict[int, list[str]]:
+        """What to read of each batch. One with no chosen sample gives only the variants that it adds."""
+        if unknown := set(read) - set(EVERYTHING):
+            raise ValueError(f"read takes {EVERYTHING}, not {unknown}")
+        sites = ["pos", "site", "ref", "alt", *["marker"] * ("marker" in read)]
+        genotypes = [name for name in ("dosages", "phase") if name in read]
+        genotypes += ["calls"] * bool(genotypes or "calls" in read) + [*MEASURES] * ("measures" in read)
+        columns = {batch.number: sites for batch in self._distinct()}
+        if genotypes:
+            columns.update(dict.fromkeys(np.unique(self.sample_batches).tolist(), sites + genotypes))
+        return columns
+
+    def _assembler(self) -> _Assembler:
+        wanted = {
+            number: np.flatnonzero(self.sample_batches == number) for number in np.unique(self.sample_batches)
+        }
+        chosen = {int(number): (self.sample_positions[to], to) for number, to in wanted.items()}
+        return _Assembler(self.layout.batches, chosen, len(self.samples), self.filters)
+
+
+@dataclass(frozen=True)
+class _Assembler:
+    """Turns slabs into blocks, inside a task."""
+
+    batches: tuple[Batch, ...]
+    chosen: Mapping[int, tuple[np.ndarray, np.ndarray]]
+    sample_count: int
+    filters: tuple[tuple[Shared[Sites], bool], ...]
+
+    def __call__(self, slabs: Iterator[Slab]) -> Iterator[Block]:
+        filters = [(sites.load(), inside) for sites, inside in self.filters]
+        return chain.from_iterable(self._blocks(chrom, records, filters) for chrom, records in slabs)
+
+    def _blocks(
+        self, chrom: str, records: Mapping[int, pa.RecordBatch], filters: Sequence[tuple[Sites, bool]]
+    ) -> Iterator[Block]:
+        present = [batch for batch in self.batches if batch.number in records]
+        aligned = [BatchRows(records[batch.number], batch.sample_count, batch.strand) for batch in present]
+        sites, rows = align(aligned)
+        parts = [
+            Part(own.records, batch.sample_count, own_rows, *self.chosen[batch.number])
+            for batch, own, own_rows in zip(present, aligned, rows, strict=True)
+            if batch.number in self.chosen
+        ]
+        block = Block(chrom, sites, parts, self.sample_count)
+        for listed, inside in filters:
+            block = block.take(listed.contains(block) == inside)
+        count = -(-len(block) * max(self.sample_count, 1) // BLOCK_CALLS)
+        if count == 1:
+            yield block
+        elif count > 1:
+            starts = np.unique(np.searchsorted(block.pos, block.pos[np.arange(count) * len(block) // count]))
+            for start, stop in zip(starts, [*starts[1:], len(block)], strict=True):
+                yield block.take(slice(start, stop))

@@ -1,0 +1,147 @@
+"""Genotype pieces as Parquet files: how tasks write them, and read them back in genomic order."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ceara.formats.files import open_binary
+from ceara.genome.columns import concatenate, numbers_of
+from ceara.genome.limits import MAX_POSITION
+from ceara.store.delta_files import ParquetFileWriter
+from ceara.store.lake import Slab
+from ceara.store.layout import Layout, Piece, Span
+
+_OPEN_FILES = 64
+_SLAB_CALLS = 16 << 20
+_RISING = ("pos", "site", "block", "source_order")
+_WRITING = {
+    "use_dictionary": ["chrom", "ref", "alt", "source"],
+    "column_encoding": dict.fromkeys(_RISING, "DELTA_BINARY_PACKED"),
+    "write_statistics": ["pos"],
+}
+
+
+@dataclass
+class _OpenPiece:
+    writer: ParquetFileWriter
+    first: int
+    last: int
+
+
+def write_pieces(folder: str, source: str, batches: Iterable[pa.RecordBatch]) -> list[Piece]:
+    """Write ordered runs of rows. A chromosome gets a new file whenever its positions go back."""
+    pieces: list[Piece] = []
+    current: dict[str, _OpenPiece] = {}
+
+    def close(chrom: str) -> None:
+        piece = current.pop(chrom)
+        file = piece.writer.close()
+        pieces.append(Piece(source, chrom, piece.first, piece.last, file.rows, file.path, file.size))
+
+    for batch in batches:
+        chrom, pos = batch["chrom"][0].as_py(), numbers_of(batch, "pos")
+        if chrom in current and pos[0] < current[chrom].last:
+            close(chrom)
+        if chrom not in current:
+            if len(current) >= _OPEN_FILES:
+                close(next(iter(current)))
+            # A random name, so that a repeated task never writes over its first attempt.
+            writer = ParquetFileWriter(
+                folder, f"{source}/{uuid.uuid4().hex}.parquet", batch.schema, **_WRITING
+            )
+            current[chrom] = _OpenPiece(writer, int(pos[0]), int(pos[0]))
+        current[chrom].writer.write(pa.Table.from_batches([batch]))
+        current[chrom].last = int(pos[-1])
+    for chrom in list(current):
+        close(chrom)
+    return pieces
+
+
+def _read_piece(
+    folder: str, piece: Piece, span: Span, columns: Sequence[str], rows: int
+) -> Iterator[pa.RecordBatch]:
+    with open_binary(f"{folder}/{piece.path}") as raw:
+        file = pq.ParquetFile(raw)
+        position = file.schema_arrow.get_field_index("pos")
+        for group in range(file.num_row_groups):
+            bounds = file.metadata.row_group(group).column(position).statistics
+            if bounds is not None and (bounds.max < span.start or bounds.min > span.end):
+                continue
+            for batch in file.iter_batches(rows, [group], list(columns), use_threads=False):
+                start, stop = np.searchsorted(numbers_of(batch, "pos"), [span.start, span.end + 1])
+                if stop > start:
+                    yield batch.slice(start, stop - start)
+
+
+class _Cursor:
+    """A piece that is being read: ``held`` has every row of it below ``bound`` that is not yet taken."""
+
+    def __init__(self, batch: int, rest: Iterator[pa.RecordBatch], first: int) -> None:
+        self.batch = batch
+        self.rest = rest
+        self.held: pa.RecordBatch | None = None
+        self.bound = first
+
+    def advance(self) -> None:
+        more = next(self.rest, None)
+        if more is None:
+            self.bound = MAX_POSITION + 1
+        else:
+            self.held = more if self.held is None else concatenate([self.held, more])
+            self.bound = more["pos"][-1].as_py()
+
+    def take_below(self, limit: int) -> pa.RecordBatch | None:
+        if self.held is None or not (count := int(np.searchsorted(numbers_of(self.held, "pos"), limit))):
+            return None
+        taken, self.held = (
+            self.held.slice(0, count),
+            self.held.slice(count) if count < len(self.held) else None,
+        )
+        return taken
+
+
+def read_slabs(
+    folder: str, layout: Layout, spans: Iterable[Span], columns: Mapping[int, Sequence[str]]
+) -> Iterator[Slab]:
+    """Merge the pieces of every batch by position, holding a few megabytes of each."""
+    batch_of = {source: batch.number for batch in layout.batches for source in batch.sources}
+    samples = sum(batch.sample_count for batch in layout.batches if "calls" in columns.get(batch.number, ()))
+    rows = int(np.clip(_SLAB_CALLS // (samples + 1), 64, 1 << 17))
+    for span in spans:
+        cursors = [
+            _Cursor(
+                number,
+                _read_piece(folder, piece, span, [*columns[number], "source_order"], rows),
+                piece.first,
+            )
+            for piece in span.pieces
+            if (number := batch_of[piece.source]) in columns
+        ]
+        while cursors:
+            lowest = min(cursor.bound for cursor in cursors)
+            for cursor in cursors:
+                if cursor.bound == lowest:
+                    cursor.advance()
+            limit = min(cursor.bound for cursor in cursors)
+            taken: dict[int, list[pa.RecordBatch]] = {}
+            for cursor in cursors:
+                if (records := cursor.take_below(limit)) is not None:
+                    taken.setdefault(cursor.batch, []).append(records)
+            if taken:
+                yield span.chrom, {number: _in_order(parts) for number, parts in taken.items()}
+            cursors = [
+                cursor for cursor in cursors if cursor.held is not None or cursor.bound <= MAX_POSITION
+            ]
+
+
+def _in_order(parts: list[pa.RecordBatch]) -> pa.RecordBatch:
+    records = concatenate(parts)
+    if len(parts) == 1:
+        return records
+    return records.take(np.lexsort((numbers_of(records, "source_order"), numbers_of(records, "pos"))))

@@ -1,0 +1,214 @@
+"""The lake as a set of stage records shows it: its tables and panels at fixed versions."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import pyarrow as pa
+
+from ceara.genome.chromosomes import sort_chromosomes
+from ceara.genome.errors import InputError
+from ceara.store.lake import Lake, Where
+from ceara.store.layout import Layout
+from ceara.store.ledger import StageRecord, Written
+from ceara.store.tables import declared
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    from ceara.store.panel import Panel
+
+ABSENT = "absent"
+
+
+def digest_of(*values: Any) -> str:
+    """A short digest of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()[:24]
+
+
+class Snapshot:
+    """``observe`` is told each input that is looked at, such as ``table:blups``; ``digest`` gives its state."""
+
+    def __init__(
+        self, lake: Lake, stages: Sequence[StageRecord], observe: Callable[[str], None] = lambda name: None
+    ) -> None:
+        self.lake = lake
+        self.stages = tuple(stages)
+        self._observe = observe
+        self._tables: dict[str, Written] = {}
+        for stage in self.stages:
+            for name, written in stage.tables.items():
+                # A stage may add to an earlier one's table. That counts while the earlier one is unchanged.
+                if stage.inputs.get(f"table:{name}") in (None, self.digest(f"table:{name}")):
+                    self._tables[name] = written
+        self._layouts = {name: layout for stage in self.stages for name, layout in stage.panels.items()}
+        self._target = next((stage.target for stage in reversed(self.stages) if stage.target), None)
+
+    def digest(self, name: str) -> str:
+        kind, _, subject = name.partition(":")
+        if name == "table:notes":
+            return digest_of(self._notes())
+        if kind == "table":
+            return self._tables[subject].digest if subject in self._tables else ABSENT
+        if kind == "has":
+            return str(subject in self._tables)
+        if kind == "panel":
+            return self._layouts[subject].digest if subject in self._layouts else ABSENT
+        return digest_of(
+            self._target, list(self._layouts), [table for table in self._tables if name == "tables"]
+        )
+
+    @property
+    def tables(self) -> list[str]:
+        """The names of the tables that are there."""
+        self._observe("tables")
+        return [*self._tables, "notes"]
+
+    def has(self, name: str) -> bool:
+        """Whether a stage has written this table, with rows or without."""
+        self._observe(f"has:{declared(name).name}")
+        return name in self._tables or name == "notes"
+
+    def written(self, name: str) -> Written:
+        """The version, digest and rows of a table."""
+        self._observe(f"table:{name}")
+        if name not in self._tables:
+            stage = declared(name).stage
+            reason = next(
+                (found.skipped for found in self.stages if found.name == stage and found.skipped), None
+            )
+            why = (
+                f"was skipped: {reason}"
+                if reason
+                else "has not written it. Run that stage, with its settings."
+            )
+            raise InputError(f"The lake {self.lake.location} has no table {name}: the stage {stage} {why}")
+        return self._tables[name]
+
+    def read_arrow(
+        self, name: str, columns: Sequence[str] | None = None, where: Where | None = None
+    ) -> pa.Table:
+        table = declared(name)
+        if name == "notes":
+            self._observe("table:notes")
+            return pa.Table.from_pylist(self._notes(), table.schema).select(list(columns or table.names))
+        return self.lake.read(table, self.written(name).version, columns, where)
+
+    def batches(
+        self, name: str, columns: Sequence[str] | None = None, where: Where | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """A table too large to hold, a few megabytes at a time."""
+        table = declared(name)
+        return self.lake.batches(table, self.written(name).version, columns or table.names, where)
+
+    def read(
+        self, name: str, columns: Sequence[str] | None = None, where: Where | None = None
+    ) -> pd.DataFrame:
+        """A table as pandas. ``where`` keeps the rows with these values: ``{"kind": ["strict", "tag"]}``."""
+        rows = self.read_arrow(name, columns, where)
+        if order := [column for column in declared(name).sorted_by if column in rows.column_names]:
+            rows = _sorted(rows, order)
+        return rows.to_pandas()
+
+    def frame(self, name: str) -> DataFrame:
+        """A table as a Spark DataFrame."""
+        if name == "notes":
+            notes = self.read_arrow(name).to_batches()
+            return self.lake.workspace.frame([notes], lambda batches: batches, declared(name))
+        return self.lake.frame(declared(name), self.written(name).version)
+
+    def _notes(self) -> list[dict[str, Any]]:
+        notes: list[dict[str, Any]] = []
+        for stage in self.stages:
+            notes += [{"stage": stage.name, **vars(note)} for note in stage.notes]
+            if stage.skipped:
+                notes.append({"stage": stage.name, "level": "skipped", "text": stage.skipped, "count": None})
+        return notes
+
+    @property
+    def target(self) -> str | None:
+        """The name of the panel that the study analyses; None without genotypes."""
+        self._observe("panels")
+        return self._target
+
+    @property
+    def panel_names(self) -> list[str]:
+        self._observe("panels")
+        return list(self._layouts)
+
+    def layout(self, name: str | None = None) -> Layout:
+        name = name or self.target
+        if name is None:
+            raise InputError(
+                f"The lake {self.lake.location} has no genotypes. Name them in the study, and run it."
+            )
+        self._observe(f"panel:{name}")
+        if name not in self._layouts:
+            raise InputError(
+                f"There is no panel '{name}'. The panels are: {', '.join(self._layouts) or 'none'}."
+            )
+        return self._layouts[name]
+
+    def raw_panel(self, name: str | None = None) -> Panel:
+        """A panel as it was stored, by default the target, with its samples' names."""
+        from ceara.store.panel import Panel
+
+        layout = self.layout(name)
+        version = self._tables[layout.samples_table].version  # The layout's digest covers the samples.
+        where = {"panel": layout.name, "used": True}
+        samples = self.lake.read(declared(layout.samples_table), version, where=where).to_pandas()
+        samples = samples.sort_values(["batch", "position"])
+        batches, positions = (samples[column].to_numpy("int64") for column in ("batch", "position"))
+        return Panel(
+            self.lake, layout, tuple(self.lake.pieces(layout)), samples["sample"].tolist(), batches, positions
+        )
+
+    def checked_panel(self, name: str | None = None) -> Panel:
+        """The same, without the sites and samples that quality control dropped."""
+        from ceara.genome.site_keys import site_keys
+        from ceara.genome.sites import Sites
+
+        panel = self.raw_panel(name)
+        where = {"panel": panel.name}
+        if self.has("dropped_sites"):
+            rows = self.read_arrow("dropped_sites", ["chrom", "pos", "ref", "alt"], where)
+            keys = site_keys(
+                rows["pos"].to_numpy(), rows["ref"].combine_chunks(), rows["alt"].combine_chunks()
+            )
+            chrom = rows["chrom"].dictionary_encode().to_pandas()
+            panel = panel.without(Sites(pd.DataFrame({"chrom": chrom, "site": keys})))
+        if self.has("dropped_samples"):
+            dropped = set(self.read("dropped_samples", ["sample"], where)["sample"])
+            panel = panel.with_samples(sample for sample in panel.samples if sample not in dropped)
+        return panel
+
+    def sample_panel(self, name: str | None = None) -> Panel:
+        """The same, without the samples whose role is ``exclude``."""
+        panel = self.checked_panel(name)
+        if not self.has("samples"):
+            return panel
+        where = {"panel": [panel.name, panel.layout.origin], "role": "exclude"}
+        excluded = set(self.read("samples", ["sample"], where)["sample"])
+        return panel.with_samples(sample for sample in panel.samples if sample not in excluded)
+
+    def panel(self, name: str | None = None) -> Panel:
+        """The panel to analyse. The target has one column for each clone, named by clone; others, by sample."""
+        if name not in (None, self.target) or not self.has("clones"):
+            return self.sample_panel(name)
+        clones = self.read("clones", ["sample", "clone"])
+        return self.checked_panel().with_samples(clones["sample"], clones["clone"])
+
+
+def _sorted(rows: pa.Table, order: Sequence[str]) -> pa.Table:
+    import pyarrow.compute as pc
+
+    keys = {name: rows[name] for name in order}
+    if "chrom" in keys:
+        keys["chrom"] = pc.index_in(
+            rows["chrom"], pa.array(sort_chromosomes(rows["chrom"].unique().to_pylist()), pa.string())
+        )
+    return rows.take(pc.sort_indices(pa.table(keys), [(name, "ascending") for name in order]))

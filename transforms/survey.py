@@ -1,0 +1,41 @@
+"""What aligning a panel's batches finds: repeated variants, swapped alleles, flipped strands."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
+
+from ceara.genome.alignment import BatchRows, align
+from ceara.store.frames import Rows
+from ceara.store.lake import Slab
+from ceara.store.panel import Panel
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_SITES = ["pos", "site", "ref", "alt"]
+
+
+def survey(panel: Panel, with_calls: Collection[int]) -> DataFrame:
+    """``batch, finding, count``, as pieces that add up. See ``genome.alignment.BatchRows`` for the findings.
+
+    Only the batches in ``with_calls`` have their calls read, to count those that conflict.
+    """
+    batches = panel.layout.batches
+
+    def work(slabs: Iterator[Slab]) -> Iterator[Rows]:
+        found: dict[int, Counter[str]] = {batch.number: Counter() for batch in batches}
+        for _, records in slabs:
+            align(
+                [
+                    BatchRows(records[b.number], b.sample_count, found=found[b.number])
+                    for b in batches
+                    if b.number in records
+                ]
+            )
+        for number, counts in found.items():
+            yield {"batch": number, "finding": list(counts), "count": list(counts.values())}
+
+    columns = {batch.number: _SITES + ["calls"] * (batch.number in with_calls) for batch in batches}
+    return panel.scan_slabs(work, "batch int, finding string, count long", columns)

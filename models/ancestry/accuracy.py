@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ceara.models.ancestry.ends import sharpen_ends
 from ceara.models.ancestry.kernels import encode_dosages
 from ceara.models.ancestry.marker_hmm import HmmOptions, Markers, fit_marker_hmm
 from ceara.models.ancestry.segments import call_segments
@@ -20,10 +21,12 @@ _WINDOW = 250_000
 
 @dataclass(frozen=True)
 class Bench:
-    """``calls`` count donor alleles (markers x clones); ``truth`` is the copies at each point of ``grid``."""
+    """``site_calls`` is sites x clones, and ``truth`` is the copies at each point of ``grid``."""
 
     markers: Markers
-    calls: NDArray[np.int8]
+    pos: NDArray[np.int64]
+    diagnostic: NDArray[np.bool_]
+    site_calls: NDArray[np.int8]
     grid: NDArray[np.int64]
     truth: NDArray[np.int8]
     length: int
@@ -53,7 +56,6 @@ class Bench:
         in_donor, in_recipient = np.choose(kind, [1, varying, 1, 0]), np.where(kind < 2, 0, varying)
         seen = rng.binomial(_DONOR_HAPLOTYPES, in_donor) / _DONOR_HAPLOTYPES
         found = (seen > 0) & (rng.binomial(_RECIPIENT_HAPLOTYPES, in_recipient) == 0)
-        pos, seen = pos[found], seen[found]
         grid = np.arange(_STEP // 2, length, _STEP)
         at_markers, on_grid = np.zeros((2 * clones, len(pos)), bool), np.zeros((2 * clones, len(grid)), bool)
         each = -np.log1p(-donor_share) * (length + _LONGEST) / ((_SHORTEST + _LONGEST) / 2)
@@ -61,19 +63,29 @@ class Bench:
             span = rng.integers(-_LONGEST, length) + np.array([0, rng.integers(_SHORTEST, _LONGEST)])
             at_markers[haplotype, slice(*np.searchsorted(pos, span))] = True
             on_grid[haplotype, slice(*np.searchsorted(grid, span))] = True
-        alleles = rng.random(at_markers.shape) < np.where(at_markers, in_donor[found], in_recipient[found])
+        alleles = rng.random(at_markers.shape) < np.where(at_markers, in_donor, in_recipient)
         calls = alleles.reshape(clones, 2, -1).sum(axis=1, dtype=np.int8).T
         wrong = rng.random(calls.shape) < error
         calls[wrong] = (calls[wrong] + rng.integers(1, 3, wrong.sum())) % 3
         truth = on_grid.reshape(clones, 2, -1).sum(axis=1, dtype=np.int8).T
-        return cls(Markers(pos, pos / 1e6, seen == 1, seen), calls, grid, truth, length)
+        markers = Markers(pos[found], pos[found] / 1e6, seen[found] == 1, seen[found])
+        return cls(markers, pos, found, calls, grid, truth, length)
+
+    @property
+    def calls(self) -> NDArray[np.int8]:
+        """The donor alleles at the markers."""
+        return self.site_calls[self.diagnostic]
 
     def miscalled(self) -> dict[str, float]:
         """The share of the genome with the wrong copy number, by segments and by rounded 250 kb means."""
-        codes = encode_dosages(self.calls.astype(np.float32))
-        segments = call_segments(fit_marker_hmm(codes, self.markers, HmmOptions()), codes, (1, self.length))
+        everywhere, extent = encode_dosages(self.site_calls.astype(np.float32)), (1, self.length)
+        codes = everywhere[self.diagnostic]
+        model = fit_marker_hmm(codes, self.markers, HmmOptions())
+        rough = call_segments(model, codes, extent)
+        segments = sharpen_ends(rough, model, self.pos, everywhere, self.diagnostic, extent)
         called = {
             "segments": copies_on_grid(segments, self.grid, codes.shape[1]),
+            "markers_alone": copies_on_grid(rough, self.grid, codes.shape[1]),
             "strict_windows": self._by_windows(self.markers.strict),
             "windows": self._by_windows(np.ones(len(codes), bool)),
         }

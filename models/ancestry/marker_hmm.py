@@ -32,7 +32,10 @@ _START_SHARE = 0.03
 _START_ERRORS = np.array([[0.98, 0.015, 0.005], [0.03, 0.95, 0.02], [0.005, 0.025, 0.97]])
 _ERROR_WEIGHT = 100.0  # priors are worth this many calls ...
 _RECIPIENT_PRIOR = (0.02, 8.0)  # ... and this many haplotypes with and without the donor allele
-_SHORTEST_MEAN_LOCI = 5.0
+_START_LENGTH, _SHORTEST_MEAN = (
+    (100, 4_000_000),
+    (5, 1_000_000),
+)  # of a segment: in loci or bp, whichever is less
 _LEAST_ERRORS = np.array([[0, 0.005, 0.001], [0.005, 0, 0.005], [0.001, 0.005, 0]])
 _COMPANY_LOCI, _COMPANY_BP, _COMPANY_SHARE = 20, 1_000_000, 0.6
 
@@ -79,6 +82,12 @@ class Loci:
         mean_rate = np.ptp(cm) / np.ptp(pos) if np.ptp(cm) > 0 else 1e-6
         return cls(np.repeat(np.arange(len(sizes)), sizes), pos, 0.9 * cm + 0.1 * mean_rate * pos)
 
+    def shorter_of(self, loci: int, bases: int) -> float:
+        """The usual genetic length of this many loci or of this many bases, whichever is less."""
+        if len(self.pos) < 2:
+            return 1.0
+        return float(np.ptp(self.cm) * min(loci / (len(self.pos) - 1), bases / np.ptp(self.pos)))
+
 
 @dataclass(frozen=True)
 class Chain:
@@ -123,7 +132,7 @@ class MarkerHmm:
 
     def call_table(self) -> Floats:
         """P(call | copies) as markers x copies x call."""
-        table = np.zeros((len(self.reliability), 3, 3))
+        table = np.zeros((len(self.donor_frequency), 3, 3))
         for copies, from_donor, from_recipient, chance in self._origins():
             table[:, copies] += chance[:, None] * self.errors[from_donor + from_recipient]
         return table
@@ -138,6 +147,20 @@ class MarkerHmm:
         for _, emissions, forward, backward in self._filters(codes):
             posterior = forward * (backward / np.maximum(emissions, 1e-200)) / self.chain.stationary[:, None]
             yield posterior / posterior.sum(axis=1, keepdims=True)
+
+    def expected_counts(self, evidence: Floats) -> tuple[Floats, Floats, Floats]:
+        """From ``add_call_evidence``: the donor and the recipient haplotypes with and without the allele
+        (2 x markers each), and the calls of each true genotype (genotype x markers x call).
+        """
+        donor, recipient = np.zeros((2, 2, len(evidence)))
+        calls = np.zeros((3, len(evidence), 3))
+        for copies, a, b, chance in self._origins():
+            by_call = evidence[:, copies] * chance[:, None] * self.errors[a + b]
+            clones = by_call.sum(axis=1)
+            donor += np.outer([a, copies - a], clones)
+            recipient += np.outer([b, 2 - copies - b], clones)
+            calls[a + b] += by_call
+        return donor, recipient, calls
 
     def _origins(self) -> Iterator[tuple[int, int, int, Floats]]:
         """Each way to hold donor alleles: copies, alleles on donor and on recipient haplotypes, chance."""
@@ -171,13 +194,15 @@ def fit_marker_hmm(codes: NDArray[np.uint8], markers: Markers, options: HmmOptio
         chosen = np.random.default_rng(options.seed).permutation(codes.shape[1])[: options.training_clones]
         codes = codes[:, np.sort(chosen)]
     loci = Loci.group(markers, options.locus_span)
-    spacing = float(np.mean(np.diff(loci.cm))) if len(loci.cm) > 1 else 1.0
-    start = Chain.outbred(_START_SHARE, 100 * spacing)
     donor_prior = _donor_prior(markers)
     missing = (codes == MISSING).sum(axis=1)
     alleles = (codes.sum(axis=1, dtype=np.int64) - MISSING * missing) / 100
-    # Start from doubt: half of every marker's donor alleles sit on recipient haplotypes.
-    doubt = (alleles / 2 + _RECIPIENT_PRIOR[0]) / (2 * (codes.shape[1] - missing) + sum(_RECIPIENT_PRIOR))
+    haplotypes = 2 * (codes.shape[1] - missing)
+    share = _even_share(markers, alleles / np.maximum(haplotypes, 1))
+    start = Chain.outbred(share, loci.shorter_of(*_START_LENGTH))
+    # Start from doubt: half of the donor alleles beyond that share sit on recipient haplotypes.
+    surplus = np.maximum(alleles - share * haplotypes, 0)
+    doubt = (surplus / 2 + _RECIPIENT_PRIOR[0]) / (haplotypes + sum(_RECIPIENT_PRIOR))
     model = MarkerHmm(
         loci, start, _START_ERRORS, donor_prior[0] / donor_prior.sum(axis=0), doubt, np.ones(len(doubt))
     )
@@ -185,11 +210,25 @@ def fit_marker_hmm(codes: NDArray[np.uint8], markers: Markers, options: HmmOptio
         adapt = finished >= _MARKER_ROUNDS
         evidence, pairs = _expectations(model, codes, adapt)
         model = _update_markers(model, evidence, markers, options.false_frequency)
-        if finished:
+        for _ in range(2 if finished else 0):  # The second look removes the stragglers of the first.
             model = replace(model, reliability=model.reliability * _in_good_company(model))
         if adapt:
-            model = replace(model, chain=_update_chain(pairs, loci, start, spacing))
+            model = replace(model, chain=_update_chain(pairs, loci, start))
     return model
+
+
+def _even_share(markers: Markers, frequency: Floats) -> float:
+    """The donor share that the Strict markers show all along the chromosome, as after a recent cross.
+
+    It is Tukey's lower fence of their frequencies in twenty stretches; false markers scatter too widely to raise it.
+    """
+    pos, frequency = markers.pos[markers.strict], frequency[markers.strict]
+    stretch = 20 * (pos - markers.pos[0]) // (np.ptp(markers.pos) + 1)
+    medians = [np.median(frequency[stretch == number]) for number in np.unique(stretch)]
+    if len(medians) < 4:
+        return _START_SHARE
+    low, high = np.percentile(medians, [25, 75])
+    return float(np.clip(low - 1.5 * (high - low), _START_SHARE, 0.5))
 
 
 def _donor_prior(markers: Markers) -> Floats:
@@ -225,15 +264,10 @@ def _expectations(model: MarkerHmm, codes: NDArray[np.uint8], with_pairs: bool) 
 def _update_markers(
     model: MarkerHmm, evidence: Floats, markers: Markers, false_frequency: float
 ) -> MarkerHmm:
-    donor = _donor_prior(markers)
-    recipient = np.repeat(np.array(_RECIPIENT_PRIOR)[:, None], len(evidence), axis=1)
-    calls = _ERROR_WEIGHT * _START_ERRORS
-    for copies, a, b, chance in model._origins():
-        by_call = evidence[:, copies] * chance[:, None] * model.errors[a + b]
-        clones = by_call.sum(axis=1)
-        donor += np.outer([a, copies - a], clones)
-        recipient += np.outer([b, 2 - copies - b], clones)
-        calls[a + b] += model.information @ by_call
+    donor, recipient, by_genotype = model.expected_counts(evidence)
+    donor += _donor_prior(markers)
+    recipient += np.array(_RECIPIENT_PRIOR)[:, None]
+    calls = _ERROR_WEIGHT * _START_ERRORS + model.information @ by_genotype
     # Imputed calls look flawless one by one, but err in runs.
     errors = np.maximum(calls / calls.sum(axis=1, keepdims=True), _LEAST_ERRORS)
     on_donors = np.where(markers.strict, 1 - betainc(donor[0], donor[1], 0.5), 1.0)
@@ -260,13 +294,13 @@ def _in_good_company(model: MarkerHmm) -> NDArray[np.bool_]:
     return good.take(loci.of_marker, mode="clip") | good.take(loci.of_marker - size + 1, mode="clip")
 
 
-def _update_chain(pairs: Floats, loci: Loci, start: Chain, spacing: float) -> Chain:
+def _update_chain(pairs: Floats, loci: Loci, start: Chain) -> Chain:
     """Changes over distance spent in each state, with the starting chain as a prior of ten clones."""
-    prior_cm = 10 * max(float(np.ptp(loci.cm)), 100 * spacing)
+    prior_cm = 10 * max(float(np.ptp(loci.cm)), loci.shorter_of(*_START_LENGTH))
     both_ways = (pairs + pairs.transpose(0, 2, 1)) / 2
     spent = np.diff(loci.cm) @ both_ways.sum(axis=2) + prior_cm * start.stationary
     flux = (both_ways.sum(axis=0) * (1 - np.eye(3)) + prior_cm * start.flux) / spent.sum()
     stationary = spent / spent.sum()
     # A state that lasts a locus or two would model runs of bad calls, not ancestry.
-    excess = np.maximum(flux.sum(axis=1) / stationary * _SHORTEST_MEAN_LOCI * spacing, 1.0)
+    excess = np.maximum(flux.sum(axis=1) / stationary * loci.shorter_of(*_SHORTEST_MEAN), 1.0)
     return Chain(stationary, flux / np.maximum.outer(excess, excess))

@@ -15,7 +15,7 @@ SEGMENT_COLUMNS = (
 )
 _SURE = 0.975
 _INFORMATIVE = 0.02
-_REACH_BP = 500_000
+_REACH_BP = (500_000, 2_500_000)
 _LONGEST_GAP_CM = 10.0
 
 
@@ -47,13 +47,13 @@ def segments_from_posterior(
     """Runs of 1 or 2 copies in ``posterior`` (loci x copies x clones), 1-based and inclusive.
 
     Each locus takes its likeliest number, and a run ends where the two numbers' probabilities cross,
-    interpolated between loci. It reaches no further than 500 kb (or five usual spacings) past its last
+    interpolated between loci. It reaches no further than five usual spacings (0.5-2.5 Mb) past its last
     locus, and does not bridge a gap of both 10 cM and twenty usual spacings. ``probability`` is the mean
     over the run's loci. The bounds of an end are the nearest loci either side that are 97.5% sure.
     """
     loci, _, clones = posterior.shape
     spacing = float(np.median(np.diff(pos))) if loci > 1 else 0.0
-    reach = int(max(_REACH_BP, 5 * spacing))
+    reach = int(np.clip(5 * spacing, *_REACH_BP))
     opens = np.r_[True, (np.diff(cm) > _LONGEST_GAP_CM) & (np.diff(pos) > max(20 * spacing, 2 * reach))]
     state, best = posterior.argmax(axis=1).T, posterior.max(axis=1).T.ravel()
     begins = np.broadcast_to(opens, state.shape).copy()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
 import pandas as pd
 
 from ceara.genome.errors import some_of
@@ -93,7 +92,7 @@ def _segments(results: Results) -> Section | None:
             "Each clone's donor share by length of segment.",
             "ancestry_proportions",
         ),
-        Listing("segments", _longest_first(segments), "Donor segments, longest first.", "segments"),
+        Listing("segments", segments, "Donor segments, with the bounds of each end.", "segments"),
         Listing("ancestry_chromosomes", chromosomes, "The model on each chromosome.", "ancestry_chromosomes"),
     ]
     finding = f"Donor segments make up {shares['proportion'].mean():.1%} of the average clone"
@@ -104,10 +103,6 @@ def _segments(results: Results) -> Section | None:
             f"{top['end'] / 1e6:.1f} Mb, with a frequency of {top['frequency']:.0%}"
         )
     return Section("Donor segments", parts, [finding + "."])
-
-
-def _longest_first(segments: pd.DataFrame) -> pd.DataFrame:
-    return segments.iloc[np.argsort((segments["start"] - segments["end"]).to_numpy(), kind="stable")]
 
 
 def _karyotypes(

@@ -5,6 +5,7 @@ import pytest
 from scipy.linalg import expm
 
 from ceara.models.ancestry.accuracy import Bench, copies_on_grid
+from ceara.models.ancestry.ends import _median_changes, sharpen_ends
 from ceara.models.ancestry.kernels import encode_dosages
 from ceara.models.ancestry.marker_hmm import Chain, HmmOptions, Loci, MarkerHmm, Markers, fit_marker_hmm
 from ceara.models.ancestry.segments import call_segments, segments_from_posterior
@@ -48,16 +49,16 @@ def test_the_posterior_equals_a_sum_over_every_path():
     np.testing.assert_allclose(found, expected / expected.sum(axis=1, keepdims=True), atol=1e-10)
 
 
-@pytest.mark.parametrize(("divergence", "share"), [(0.08, 0.07), (0.17, 0.07), (0.17, 0.12), (0.3, 0.2)])
+@pytest.mark.parametrize(("divergence", "share"), [(0.05, 0.07), (0.17, 0.07), (0.17, 0.15), (0.3, 0.2)])
 def test_at_gbs_density_at_most_three_bases_in_a_thousand_are_miscalled(divergence, share):
     wrong = Bench.simulate(divergence=divergence, donor_share=share, clones=100, seed=1).miscalled()
     assert wrong["segments"] <= 0.003
     assert wrong["segments"] < wrong["strict_windows"] < wrong["windows"]
 
 
-@pytest.mark.parametrize("spacing", [16_000, 64_000])
-def test_sparse_markers_still_beat_strict_windows(spacing):
-    wrong = Bench.simulate(spacing=spacing, seed=2).miscalled()
+@pytest.mark.parametrize(("spacing", "share"), [(16_000, 0.07), (64_000, 0.07), (64_000, 0.25)])
+def test_sparse_markers_still_beat_strict_windows(spacing, share):
+    wrong = Bench.simulate(spacing=spacing, donor_share=share, seed=2).miscalled()
     assert wrong["segments"] < wrong["strict_windows"]
 
 
@@ -139,3 +140,42 @@ def test_a_segment_neither_reaches_far_into_a_gap_nor_bridges_a_vast_one():
     spans = [[0, 1, 600_000], [0, 29_500_000, 30_200_000], [1, 1, 600_000]]
     assert found[["clone", "start", "end"]].to_numpy().tolist() == spans
     assert found["end_high"].iloc[2] == 29_999_999
+
+
+def test_ordinary_snps_sharpen_the_ends_and_keep_every_segment():
+    bench = Bench.simulate(divergence=0.05, donor_share=0.15, clones=100, length=15_000_000, seed=6)
+    model, rough = fit_and_call(bench.calls, bench.markers, bench.length)
+    dosages = np.where(
+        np.random.default_rng(0).random(bench.site_calls.shape) < 0.05, np.nan, bench.site_calls
+    )
+    sharp = sharpen_ends(
+        rough, model, bench.pos, encode_dosages(dosages), bench.diagnostic, (1, bench.length)
+    )
+    before, after = (
+        (copies_on_grid(found, bench.grid, 100) != bench.truth).mean() for found in (rough, sharp)
+    )
+    assert after < 0.7 * before
+    assert sharp["start"].between(sharp["start_low"], sharp["start_high"]).all()
+    assert sharp["end"].between(sharp["end_low"], sharp["end_high"]).all()
+    assert (sharp["start"] <= sharp["end"]).all()
+    gaps = [found["start"] - found.groupby("clone")["end"].shift() for found in (rough, sharp)]
+    assert not (gaps[1] < 1).any() and (gaps[1][gaps[0] == 1] == 1).all()
+
+
+def test_an_end_moves_to_the_median_of_a_base_by_base_posterior():
+    rng = np.random.default_rng(7)
+    pos, dosages = np.sort(rng.integers(1, 300, 12)), rng.choice([0, 0.4, 1, 1.5, 2, np.nan], (12, 20))
+    table = rng.uniform(0.05, 1, (12, 3, 3))
+    changes = np.c_[
+        np.arange(20), rng.integers(0, 3, (20, 2)), rng.integers(0, 150, 20), rng.integers(150, 320, 20)
+    ]
+    expected = []
+    for clone, before, after, low, high in changes:
+        seen = [
+            [np.interp(dosages[j, clone], range(3), table[j, k]) for j in range(12)] for k in (before, after)
+        ]
+        chances = np.cumsum([np.nanprod(np.where(pos <= last, *seen)) for last in range(low, high + 1)])
+        expected.append(low + np.searchsorted(chances, chances[-1] / 2))
+    np.testing.assert_allclose(
+        _median_changes(changes, pos, encode_dosages(dosages), table), expected, atol=1
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,8 @@ import pandas as pd
 import pyarrow as pa
 
 from ceara.genome.block import Block
-from ceara.genome.sites import Sites
+from ceara.genome.regions import Region
+from ceara.models.ancestry.ends import sharpen_ends
 from ceara.models.ancestry.kernels import MISSING, encode_dosages
 from ceara.models.ancestry.marker_hmm import HmmOptions, Markers, fit_marker_hmm
 from ceara.models.ancestry.painting import PaintedChromosome, Painting
@@ -25,6 +27,8 @@ from ceara.transforms.ancestry.alleles import by_chromosome, listed_dosages
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+_DENSE_BP = 2000  # With markers this close, other SNPs cannot sharpen an end by much.
+_SNP_CALLS = 100_000_000
 _LEARNT = ("donor_frequency", "recipient_frequency", "reliability")
 _SCHEMA = ", ".join(
     [
@@ -48,7 +52,7 @@ def paint_chromosomes(
 ) -> DataFrame:
     """One row of arrays for each chromosome, for ``painting_of``; ``markers`` is ``diagnostic_markers``.
 
-    A task holds one byte for each of a chromosome's diagnostic calls.
+    A task holds one byte for each of a chromosome's diagnostic calls, and at most 100 million other calls.
     """
     listed = markers.assign(allele=markers["donor_allele"], number=np.arange(len(markers)))
     shared = panel.workspace.share((by_chromosome(panel, listed), genotyped_spans(panel), genetic_map))
@@ -56,32 +60,55 @@ def paint_chromosomes(
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         wanted, spans, distances = shared.load()
-        codes, found = np.empty((0, clones), np.uint8), []
-        for block in blocks:
-            chrom = block.chrom
-            if not len(codes):
-                codes = np.empty((len(wanted[chrom]), clones), np.uint8)
-            rows, dosages = listed_dosages(block, wanted[chrom])
-            codes[len(found) : len(found) + len(rows)] = encode_dosages(dosages)
-            found.extend(rows.tolist())
-        if not found:
+        first = next(blocks)
+        chrom, length = first.chrom, int(np.ptp(spans[first.chrom])) + 1
+        dense = length < _DENSE_BP * len(wanted[chrom])
+        spacing = None if dense else max(options.locus_span, length * clones // _SNP_CALLS)
+        rows, site_pos, site_codes = _read_sites(chain([first], blocks), wanted[chrom], spacing)
+        diagnostic = rows >= 0
+        if not diagnostic.any():
             return
-        here, codes = wanted[chrom].iloc[found], codes[: len(found)]
+        here, codes = wanted[chrom].iloc[rows[diagnostic]], site_codes[diagnostic]
         pos, strict = here["pos"].to_numpy(np.int64), (here["kind"] == "strict").to_numpy()
         known = here["donor_frequency"].to_numpy(np.float64)
         model = fit_marker_hmm(
             codes, Markers(pos, distances.centimorgans(chrom, pos), strict, known), options
         )
+        segments = call_segments(model, codes, spans[chrom])
+        segments = sharpen_ends(segments, model, site_pos, site_codes, diagnostic, spans[chrom])
         arrays = {
             "marker": here["number"],
             "called": codes.min(axis=0) != MISSING,
             "errors": model.errors.ravel(),
             **{name: getattr(model, name) for name in _LEARNT},
-            **dict(call_segments(model, codes, spans[chrom]).items()),
+            **{name: segments[name] for name in SEGMENT_COLUMNS},
         }
         yield {"chrom": chrom, **{name: np.asarray(values)[None] for name, values in arrays.items()}}
 
-    return panel.only(Sites(markers)).scan(kernel, _SCHEMA, by_chromosome=True, read=("dosages",))
+    marked = panel.within(*(Region(chrom) for chrom in markers["chrom"].unique()))
+    return marked.scan(kernel, _SCHEMA, by_chromosome=True, read=("dosages",))
+
+
+def _read_sites(
+    blocks: Iterator[Block], listed: pd.DataFrame, spacing: int | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The listed markers, and the first other variant in each ``spacing`` bases, in order of position.
+
+    Returns each one's row in ``listed`` (-1 for the others), its position, and its encoded dosages.
+    """
+    pieces, last, listed_pos = [], -1, listed["pos"].to_numpy(np.int64)
+    for block in blocks:
+        rows, dosages = listed_dosages(block, listed)
+        pos = listed_pos[rows]
+        if spacing and len(others := np.flatnonzero(~np.isin(block.pos, pos))):
+            stretch = block.pos[others] // spacing
+            others, last = others[np.diff(stretch, prepend=last) > 0], stretch[-1]
+            rows, pos = np.r_[rows, np.full(len(others), -1)], np.r_[pos, block.pos[others]]
+            dosages = np.vstack([dosages, block.take(others).dosages()])
+        order = np.argsort(pos, kind="stable")
+        pieces.append((rows[order], pos[order], encode_dosages(dosages)[order]))
+    rows, pos, codes = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
+    return rows, pos, codes
 
 
 def painting_of(rows: pd.DataFrame, panel: Panel, markers: pd.DataFrame, counted: np.ndarray) -> Painting:

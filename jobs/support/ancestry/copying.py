@@ -140,7 +140,7 @@ def _chosen_regions(context: Context, how: CopyingSettings, panel: Panel) -> Pan
 def _read_stretches(
     context: Context, panel: Panel, roles: Roles, how: CopyingSettings, genetic_map: GeneticMap
 ) -> Iterator[tuple[Shared[Stretch], int]]:
-    """Each span's sites, put aside for the tasks, and their number. A large panel is read a part at a time."""
+    """Each span's sites, put aside for the tasks, and their number. A large panel is read in parts."""
     spans = [Region(span.chrom, span.start, span.end) for span in panel.spans]
     if not spans:
         return

@@ -1,0 +1,1 @@
+"""What variants do to genes, and which genes lie at a locus."""

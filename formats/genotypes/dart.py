@@ -19,9 +19,9 @@ from ceara.genome.records import make_records
 
 _SUBSTITUTION = re.compile(r"(?<!\d)(\d{1,6}):([ACGT])>([ACGT])")
 _ABOUT_MARKER = re.compile(
-    r"(allele_?id|cloneid|cluster\w+|(allele|trimmed)sequence\w*|snp|snpposition|callrate|oneratio\w*|freq(hom|het)\w+"
-    r"|pic(ref|snp)?|avg(pic|count\w+|readdepth)|repavg|reproducibility|rdepth|totalpicrep\w+"
-    r"|(chrom|chrompos\w*|snp_chrompos|alncnt|alnevalue|strand)(_.*)?)"
+    r"allele_?id|cloneid|cluster(temp|consensus|size)\w*|(allele|trimmed)sequence\w*|snp|snpposition|callrate"
+    r"|oneratio\w*|freq(hom|het)\w+|pic(ref|snp)?|avg(pic|count\w+|readdepth)|repavg|reproducibility|rdepth"
+    r"|totalpicrep\w+|(chrom|chrompos\w*|snp_chrompos|alncnt|alnevalue|strand)(_.*)?"
 )
 _SNP_POSITION = ("snp_chrompos", "chrompossnp")
 _TAG_POSITION = ("chrompos", "chrompostag")
@@ -107,7 +107,7 @@ class DartSource(grid.GridSource):
         for line in lines[:index]:  # The rows about the samples have a star over each other column.
             stars = [field == "*" for field in grid.split_fields(line, separator)]
             if stars[:1] == [True] and not all(stars):
-                leading = max(leading, stars.index(False))
+                leading = stars.index(False)
                 break
         return grid.Layout.of(self.path, lines[: index + 1], separator, names, leading)
 
@@ -150,7 +150,7 @@ class DartSource(grid.GridSource):
             warnings.append("the report places tags, not SNPs, so a position may be off by a tag's length.")
         if columns.strand is None:
             warnings.append("the report gives no strand, so some alleles may be those of the minus strand.")
-        samples = grid.within_limit(self.path, self.layout.columns)
+        samples = self.layout.columns
         return Header(samples, assembly=columns.assemblies[0] or None, warnings=tuple(warnings))
 
     def _described(self, rows: grid.Rows) -> list[_Row]:

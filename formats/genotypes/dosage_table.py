@@ -163,7 +163,7 @@ class DosageSource(grid.GridSource):
 
     def header(self) -> Header:
         return Header(
-            grid.within_limit(self.path, self.layout.columns),
+            self.layout.columns,
             has_alleles={"ref", "alt"} <= set(self._at),
             warnings=self._scale_warnings(),
         )

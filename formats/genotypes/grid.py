@@ -31,6 +31,7 @@ COMPLEMENT = str.maketrans("ACGT", "TGCA")
 TOP_LINES = 200
 _BLANK = b' \t,;"'
 _CELLS_AT_ONCE = 1 << 20
+_MOST_FIELDS = MAX_SAMPLES + 1000
 _DECIMAL = re.compile(r"(\d{1,15})(?:[.,](\d{1,15}))?(?:[eE][+.]?(\d{1,2}))?", re.ASCII)
 _GROUPED = re.compile(r"\d{1,3}(?:[, ]\d{3}){1,4}|\d{1,3}(?:\.\d{3}){2,4}", re.ASCII)
 
@@ -64,8 +65,8 @@ def split_fields(line: bytes, separator: str) -> list[str]:
     text = decode_text(line)
     if separator == " ":
         text = text.replace("\t", " ").strip()
-    if '"' not in text:
-        fields = text.split(None if separator == " " else separator)
+    if '"' not in text or text.count(separator) > _MOST_FIELDS:
+        fields = text.split(None if separator == " " else separator, _MOST_FIELDS)
     else:
         try:
             fields = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
@@ -132,6 +133,8 @@ class Layout:
             columns.pop()
         if not columns:
             raise InputError(f"{where}: the header names no samples. Export the file with its genotypes.")
+        if len(columns) > MAX_SAMPLES:
+            raise InputError(f"{where}: more columns than the limit of {MAX_SAMPLES:,}. Split the file.")
         if "" in columns:
             number = leading + columns.index("") + 1
             raise InputError(f"{where}: column {number} has no name. Name it, or delete the column.")
@@ -232,10 +235,3 @@ class GridSource(GenotypeSource):
 
     def splits(self, size: int) -> list[Split]:
         return text_splits(self.path, size)
-
-
-def within_limit(path: str, samples: Sequence[str]) -> tuple[str, ...]:
-    """The samples, unless there are too many."""
-    if len(samples) > MAX_SAMPLES:
-        raise InputError(f"{path} has over {MAX_SAMPLES:,} samples, the limit. Split it into batches.")
-    return tuple(samples)

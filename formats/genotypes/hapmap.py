@@ -135,7 +135,7 @@ class HapMapSource(grid.GridSource):
     def header(self) -> Header:
         rows = self.first_rows()
         assembly = next((name for name, _ in self._assemblies(rows)), None) if rows else None
-        return Header(grid.within_limit(self.path, self.layout.columns), assembly=assembly)
+        return Header(self.layout.columns, assembly=assembly)
 
     def read(self, split: Split, options: ReadOptions, tally: Tally) -> Iterator[pa.RecordBatch]:
         assembly = self.header().assembly

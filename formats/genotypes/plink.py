@@ -85,13 +85,15 @@ class PlinkSource(GenotypeSource):
             samples.append(decode_text(fields[1]).strip())
         if not samples:
             raise InputError(f"{fam} lists no samples. Export the files again.")
+        if len(samples) > MAX_SAMPLES:
+            raise InputError(f"{fam} has more samples than the limit of {MAX_SAMPLES:,}. Split the panel.")
         joined = [f"{family}_{sample}" for family, sample in zip(families, samples, strict=True)]
         if len(set(samples)) < len(samples) == len(set(joined)):
             samples = joined
             warnings.append("sample names repeat between families, so each is named FID_IID.")
         alleles = {decode_text(x) for _, line in islice(_filled_lines(bim), 1000) for x in line.split()[-2:]}
         return Header(
-            grid.within_limit(fam, samples),
+            tuple(samples),
             has_alleles=alleles - {"0"} not in _NAMELESS,
             warnings=tuple(warnings),
         )

@@ -219,3 +219,23 @@ def test_the_maize_hapmap_agrees_with_a_count_of_its_letters(shared):
     ]
     assert (content.tally.records, len(set(markers)), len(content.header.samples)) == (3093, 3093, 281)
     assert np.array_equal(content.matrix("calls"), expected)
+
+
+@pytest.mark.parametrize(
+    "start, endless, cause",
+    [
+        (b"Marker,K1\nS1_5,", b"1", "longer than the limit"),
+        (b"Marker,K1\nS1_5,1\n", b"\n", "blank or comments"),
+        (HAPMAP.replace(" ", ",").encode(), b",sample", "longer than the limit"),
+    ],
+    ids=["line", "blank lines", "header"],
+)
+def test_a_file_that_inflates_without_end_is_refused(tmp_path, start, endless, cause):
+    (tmp_path / "x").write_bytes(gzip.compress(start) + gzip.compress(endless * 2**20) * 4000)
+    with pytest.raises(InputError, match=cause):
+        read_file(tmp_path / "x")
+
+
+def test_too_many_samples_are_refused(read):
+    with pytest.raises(InputError, match="more columns than the limit"):
+        read(HAPMAP + " s" * 1_000_000)

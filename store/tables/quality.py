@@ -8,7 +8,7 @@ _SAMPLE = Column("sample", "string", "The sample's name in the panel.")
 TABLES: tuple[Table, ...] = (
     Table(
         "quality_steps",
-        "ingest",
+        "quality",
         "What each filter removed, in the order that they ran.",
         columns=(
             PANEL,
@@ -17,13 +17,13 @@ TABLES: tuple[Table, ...] = (
             Column("unit", "string", "`samples`, or `variants`: one for each ALT allele of a site."),
             Column("removed", "long", "How many it removed."),
             Column("left", "long", "How many were left after it."),
-            Column("untested", "long", "How many passed because the files lack the measure."),
+            Column("untested", "long", "The panel's variants that lack the measure, and so pass."),
         ),
         key=("panel", "step"),
     ),
     Table(
         "sample_quality",
-        "ingest",
+        "quality",
         "Each sample's calls over all of its panel's sites, before any filter.",
         columns=(
             PANEL,
@@ -34,19 +34,19 @@ TABLES: tuple[Table, ...] = (
         ),
         key=("panel", "sample"),
     ),
-    Table("dropped_samples", "ingest", "The samples that quality control removed.", (PANEL, _SAMPLE, _STEP)),
-    Table("dropped_sites", "ingest", "The variants that quality control removed.", (PANEL, *SITE, _STEP)),
+    Table("dropped_samples", "quality", "The samples that quality control removed.", (PANEL, _SAMPLE, _STEP)),
+    Table("dropped_sites", "quality", "The variants that quality control removed.", (PANEL, *SITE, _STEP)),
     Table(
         "imputation_summary",
-        "ingest",
+        "imputation",
         "What imputation did on each chromosome.",
         columns=(
             PANEL,
             CHROM,
             Column("method", "string", "`mean`, `lasso` or `beagle`."),
             Column("variants", "long", "Variants in the imputed panel."),
-            Column("added", "long", "Those of them that only the reference panel had."),
-            Column("dropped", "long", "Variants of the target that the imputed panel lacks."),
+            Column("added", "long", "Variants that only the reference panel had, before the filters."),
+            Column("dropped", "long", "Variants that could not be imputed, or that a filter then removed."),
             Column("filled", "long", "Missing calls that were filled, apart from the added variants."),
         ),
         key=("panel", "chrom"),

@@ -1,0 +1,1 @@
+"""A mutation fuzzer for every parser: ``python -m tests.fuzz PARSER SECONDS``."""

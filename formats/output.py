@@ -6,14 +6,29 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
+from ceara.formats.bgzf import END_BLOCK
+from ceara.formats.bgzf_writer import compress_blocks
 from ceara.genome.errors import InputError
 
 
+class _Compressing:
+    """Enough of a file for ``write``."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+
+    def write(self, text: bytes) -> None:
+        self.file.write(compress_blocks(text, level=4))
+
+
 @contextmanager
-def whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Write under another name, and rename at the end. A pipe or a device is written to as it is."""
+def whole_file(path: str | os.PathLike[str], compress: bool = False) -> Iterator[BinaryIO]:
+    """Write under another name, and rename at the end. A pipe or a device is written to as it is.
+
+    With ``compress``, what is written is stored as BGZF.
+    """
     final = Path(path)
     if final.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
@@ -27,7 +42,9 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise InputError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
     try:
         with file:
-            yield file
+            yield cast(BinaryIO, _Compressing(file)) if compress else file
+            if compress:
+                file.write(END_BLOCK)
         if not direct:
             partial.replace(final)
     finally:

@@ -121,11 +121,11 @@ def write_plink(prefix: str, samples: Sequence[str], blocks: Iterable[Block]) ->
     return paths
 
 
-def write_grm(prefix: str, clones: Sequence[str], matrix: np.ndarray, markers: int | np.ndarray) -> list[str]:
-    """Write the lower triangle, row by row, as float32. ``markers`` is one count, or one for each pair."""
+def write_grm(prefix: str, clones: Sequence[str], lower: Sequence[np.ndarray], markers: int) -> list[str]:
+    """Write the rows of a lower triangle, with its diagonal, as float32. Every pair has ``markers`` markers."""
     paths = [prefix + ending for ending in (".grm.bin", ".grm.N.bin", ".grm.id")]
     with whole_file(paths[0]) as values, whole_file(paths[1]) as counts, whole_file(paths[2]) as names:
         names.writelines(f"{name}\t{name}\n".encode() for name in _distinct(clones, r"\s", "GCTA"))
-        for file, square in ((values, matrix), (counts, np.broadcast_to(markers, matrix.shape))):
-            file.writelines(square[row, : row + 1].astype("<f4").tobytes() for row in range(len(clones)))
+        values.writelines(row.astype("<f4").tobytes() for row in lower)
+        counts.writelines(np.full(len(row), markers, "<f4").tobytes() for row in lower)
     return paths

@@ -1,0 +1,152 @@
+"""A study's tables, panels and kinships as files for other programs. Nothing here starts Spark."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from ceara.formats.output import whole_file
+from ceara.formats.table_writer import TABLE_FORMATS, write_table
+from ceara.genome.errors import InputError
+from ceara.store.snapshot import Snapshot
+from ceara.store.tables import TABLES, declared
+
+if TYPE_CHECKING:
+    from ceara.store.panel import Panel
+    from ceara.study import Study
+
+FORMATS = (*TABLE_FORMATS, "vcf", "plink", "grm", "newick")
+_ENDINGS = {
+    **{f".{name}": name for name in TABLE_FORMATS},
+    **dict.fromkeys((".txt", ".tab"), "tsv"),
+    **dict.fromkeys((".vcf", ".vcf.gz", ".vcf.bgz"), "vcf"),
+    **dict.fromkeys((".grm.bin", ".grm"), "grm"),
+    **dict.fromkeys((".nwk", ".newick", ".tree"), "newick"),
+    ".csv.gz": "csv",
+    ".tsv.gz": "tsv",
+    ".bed": "plink",
+}
+_TEXT_FORMATS = ("csv", "tsv", "vcf", "newick")
+
+
+def export(
+    study: Study,
+    table: str,
+    path: str | os.PathLike[str] | None = None,
+    format: str | None = None,
+    run: int | None = None,
+) -> list[str]:
+    """Write a table, and return the paths of the files.
+
+    ``table`` is a table's name, or a panel's; ``dosages`` is the target panel. ``format`` is one of
+    ``FORMATS``, by default the one that the path's ending shows. Without a path, text goes to standard
+    output. Text is compressed if the path ends in ``.gz``. ``vcf`` and ``plink`` take a panel, ``grm``
+    takes ``kinships``, and ``newick`` takes ``tree_newick``.
+    """
+    name = None if path is None or os.fspath(path) == "-" else os.fspath(path)
+    format = _chosen_format(name, format)
+    snapshot = study.snapshot(run)
+    if name is None and format not in _TEXT_FORMATS:
+        raise InputError(f"{format} is not text, so it cannot go to standard output. Name a file.")
+    if name is not None and format == "grm":
+        return _export_kinships(snapshot, table, _prefix(name, format))
+    if format == "newick":
+        if table != "tree_newick":
+            raise InputError(f"Only the table tree_newick can be written as Newick, not '{table}'.")
+        with _output(name, format) as file:
+            file.write("".join(f"{tree}\n" for tree in snapshot.read(table)["newick"]).encode())
+        return [name] if name else []
+    if format in TABLE_FORMATS:
+        schema, batches = _rows(snapshot, table)
+        with _output(name, format) as file:
+            write_table(file, schema, batches, format, table)
+        return [name] if name else []
+
+    from ceara.formats.genotypes.writers import vcf_text, write_plink
+
+    if (panel := _panel(snapshot, table)) is None:
+        panels = ", ".join(["dosages", *snapshot.panel_names])
+        raise InputError(f"Only genotypes can be written as {format}, and '{table}' is none of: {panels}.")
+    if name is not None and format == "plink":
+        return write_plink(_prefix(name, format), panel.samples, panel.blocks(("calls", "marker")))
+    with _output(name, format) as file:
+        for text in vcf_text(panel.samples, panel.chromosomes, panel.blocks()):
+            file.write(text)
+    return [name] if name else []
+
+
+def _chosen_format(path: str | None, format: str | None) -> str:
+    if format is not None:
+        if (chosen := _ENDINGS.get(f".{format.lower()}", format.lower())) not in FORMATS:
+            raise InputError(f"There is no format '{format}'. The formats are: {', '.join(FORMATS)}.")
+        return chosen
+    if path is None or not os.path.splitext(path)[1]:
+        return "csv"
+    for ending, chosen in _ENDINGS.items():
+        if path.lower().endswith(ending):
+            return chosen
+    raise InputError(f"The ending of {path} shows no format. Give one of: {', '.join(FORMATS)}.")
+
+
+def _prefix(path: str, format: str) -> str:
+    """The path without its format's ending, for the formats that are several files."""
+    endings = (
+        ending for ending, named in _ENDINGS.items() if named == format and path.lower().endswith(ending)
+    )
+    return path[: len(path) - len(next(endings, ""))]
+
+
+@contextmanager
+def _output(path: str | None, format: str) -> Iterator[BinaryIO]:
+    if path is None:
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    with whole_file(
+        path, compress=format in _TEXT_FORMATS and path.lower().endswith((".gz", ".bgz"))
+    ) as file:
+        yield file
+
+
+def _panel(snapshot: Snapshot, table: str) -> Panel | None:
+    if table == "dosages":
+        return snapshot.checked_panel()
+    return snapshot.checked_panel(table) if table in snapshot.panel_names else None
+
+
+def _rows(snapshot: Snapshot, table: str) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
+    if (table == "dosages" or table not in TABLES) and (panel := _panel(snapshot, table)):
+        from ceara.transforms.dosages import dosage_batches, dosage_schema
+
+        schema = dosage_schema(panel)
+        return schema, dosage_batches(panel.blocks(("dosages",)), schema)
+    schema = declared(table).schema
+    if table == "notes":
+        return schema, snapshot.read_arrow(table).to_batches()
+    if declared(table).sorted_by:
+        return schema, declared(table).conform(snapshot.read(table)).to_batches()
+    return schema, snapshot.batches(table)
+
+
+def _export_kinships(snapshot: Snapshot, table: str, prefix: str) -> list[str]:
+    """The kinship of all markers takes the prefix itself; the others add their names to it."""
+    from ceara.formats.genotypes.writers import write_grm
+
+    if table not in ("kinships", "kinship"):
+        raise InputError(f"Only the table kinships can be written as GCTA's files, not '{table}'.")
+    paths = []
+    for name, markers in snapshot.read("kinship_markers", ["kinship", "markers"]).itertuples(index=False):
+        rows = snapshot.read("kinships", where={"kinship": name}).sort_values("position")
+        if len(rows):
+            lower = [np.asarray(values) for values in rows["values"]]
+            paths += write_grm(
+                prefix if name == "all" else f"{prefix}.{name}", list(rows["clone"]), lower, markers
+            )
+    return paths

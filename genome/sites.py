@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from ceara.genome.block import Block
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.site_keys import site_keys
 
-if TYPE_CHECKING:
-    import pandas as pd
+
+def keyed(rows: pa.Table) -> pd.DataFrame:
+    """A table of variants as pandas, with their ``site`` keys."""
+    return rows.to_pandas().assign(site=_keys(rows))
+
+
+def _keys(rows: pd.DataFrame | pa.Table) -> np.ndarray:
+    if isinstance(rows, pa.Table):
+        return site_keys(rows["pos"].to_numpy(), rows["ref"].combine_chunks(), rows["alt"].combine_chunks())
+    if "site" in rows:
+        return rows["site"].to_numpy(np.int64)
+    return site_keys(rows["pos"].to_numpy(np.int64), rows["ref"].to_numpy(), rows["alt"].to_numpy())
 
 
 class Sites:
@@ -22,14 +34,12 @@ class Sites:
     order of a SNP's two alleles, do not count.
     """
 
-    def __init__(self, frame: pd.DataFrame) -> None:
-        if "site" in frame:
-            keys = frame["site"].to_numpy(np.int64)
-        else:
-            keys = site_keys(
-                frame["pos"].to_numpy(np.int64), frame["ref"].to_numpy(), frame["alt"].to_numpy()
-            )
-        codes, names = frame["chrom"].factorize()
+    def __init__(self, frame: pd.DataFrame | pa.Table) -> None:
+        keys = _keys(frame)
+        chrom = (
+            frame["chrom"].dictionary_encode().to_pandas() if isinstance(frame, pa.Table) else frame["chrom"]
+        )
+        codes, names = chrom.factorize()
         spelled = np.array([chromosome_key(name) for name in names], object)
         distinct, merged = np.unique(spelled, return_inverse=True)
         codes = merged[codes] if len(frame) else codes
@@ -46,6 +56,13 @@ class Sites:
     def keys(self) -> Mapping[str, np.ndarray]:
         """The sorted site keys of each chromosome, by its ``chromosome_key``."""
         return self._keys
+
+    def digest(self) -> str:
+        """Equal for equal sets."""
+        digest = hashlib.sha256()
+        for name, keys in self._keys.items():
+            digest.update(name.encode() + b"\0" + keys.tobytes())
+        return digest.hexdigest()
 
     def rows(self, block: Block) -> np.ndarray:
         """For each variant of the block, its row number in the table, or -1."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 import logging
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -117,6 +117,23 @@ class Context(Snapshot):
         """Leave tables as this stage wrote them last time."""
         for name in names:
             self.adopt(name, self.previous.written(name))
+
+    def unless_unchanged(self, step: str, key: str, work: Callable[[], None]) -> None:
+        """Do a step of the stage, unless its key is as it was: then keep the tables and notes that it gave."""
+        before = self.previous_memo.get(step, {})
+        if before.get("key") == key:
+            self.keep(*before["tables"])
+            self._own_notes += [Note(*note) for note in before["notes"]]
+            self.memo[step] = before
+            return
+        tables, notes = set(self._own), len(self._own_notes)
+        work()
+        made = [name for name in self._own if name not in tables]
+        self.memo[step] = {
+            "key": key,
+            "tables": made,
+            "notes": [astuple(note) for note in self._own_notes[notes:]],
+        }
 
     def adopt(self, name: str, written: Written) -> None:
         """Make a version that is already in the lake this stage's result."""

@@ -23,6 +23,7 @@ from ceara.store.frames import Rows, Schema, arrow_schema
 from ceara.store.lake import Lake, Slab
 from ceara.store.layout import Batch, Layout, Piece, Span
 from ceara.store.operands import Shared
+from ceara.store.snapshot import digest_of
 from ceara.store.spans import balanced_tasks, cost_curve, merged_regions, shared_regions, whole_spans
 from ceara.store.workspace import Workspace
 
@@ -84,6 +85,23 @@ class Panel:
             for b in self._distinct()
         )
         return round(max(sum(cost_curve(span, cost)[1][-1] for span in self.spans) for cost in costs))
+
+    @property
+    def sites_digest(self) -> str:
+        """Equal for panels with the same variants in view, whatever their samples."""
+        batches = sorted(self._distinct(), key=lambda batch: batch.number)
+        filters = [(sites.load().digest(), inside) for sites, inside in self.filters]
+        return digest_of(
+            [(b.sites_digest, b.strand) for b in batches],
+            list(self.layout.chromosomes),
+            self.regions,
+            filters,
+        )
+
+    @property
+    def digest(self) -> str:
+        """Equal for panels that show the same genotypes."""
+        return digest_of(self.layout.digest, self.sites_digest, self.samples)
 
     def spelling(self, chrom: str) -> str | None:
         """The panel's name for a chromosome, or None if it has no such one."""

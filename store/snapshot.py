@@ -169,18 +169,14 @@ class Snapshot:
 
     def checked_panel(self, name: str | None = None) -> Panel:
         """The same, without the sites and samples that quality control dropped."""
-        from ceara.genome.site_keys import site_keys
         from ceara.genome.sites import Sites
 
         panel = self.raw_panel(name)
         where = {"panel": panel.name}
         if self.has("dropped_sites"):
-            rows = self.read_arrow("dropped_sites", ["chrom", "pos", "ref", "alt"], where)
-            keys = site_keys(
-                rows["pos"].to_numpy(), rows["ref"].combine_chunks(), rows["alt"].combine_chunks()
+            panel = panel.without(
+                Sites(self.read_arrow("dropped_sites", ["chrom", "pos", "ref", "alt"], where))
             )
-            chrom = rows["chrom"].dictionary_encode().to_pandas()
-            panel = panel.without(Sites(pd.DataFrame({"chrom": chrom, "site": keys})))
         if self.has("dropped_samples"):
             dropped = set(self.read("dropped_samples", ["sample"], where)["sample"])
             panel = panel.with_samples(sample for sample in panel.samples if sample not in dropped)

@@ -289,7 +289,7 @@ def _cells(
                 if min(first, second) < 0 <= highest:
                     state[HALF_MISSING] += 1
                     first = second = MISSING
-            if highest > alleles:
+            if highest > alleles > 0:  # A record without ALT gets no row, whatever its calls.
                 return _fault(INDEX, sample, highest, state)
         if dp >= 0:
             depth = field.depth(text, field.subfield(text, at, end, dp), end)

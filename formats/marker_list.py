@@ -1,0 +1,66 @@
+"""A published list of diagnostic markers."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from ceara.formats.tables import read_table
+from ceara.genome.chromosomes import chromosome_key
+
+_SYNONYMS = {
+    "chrom": ("chr", "chromosome"),
+    "pos": ("position", "bp"),
+    "donor_allele": ("GlazAllele",),
+    "kind": ("IDMtype",),
+    "donor_frequency": (),
+}
+_KINDS = {"strict": "strict", "donorpolymorphic": "donor_polymorphic", "glazpoly": "donor_polymorphic"}
+_NOT_DIAGNOSTIC = ("tag", "other")  # So that an exported `markers` table serves as a list.
+
+
+def read_marker_list(path: str) -> tuple[pd.DataFrame, list[str]]:
+    """chrom, pos, donor_allele, kind and donor_frequency, and notes on the reading. No kind means Strict."""
+    table = read_table(path, required=("chrom", "pos", "donor_allele"), synonyms=_SYNONYMS)
+    notes = list(table.notes)
+    written = table.names("kind") if table.has("kind") else np.full(len(table), None)
+    kinds = (
+        pd.Series(written, dtype=object).fillna("strict").map(lambda kind: re.sub(r"[\W_]", "", kind.lower()))
+    )
+    if len(unknown := np.flatnonzero(~kinds.isin([*_KINDS, *_NOT_DIAGNOSTIC]))):
+        raise table.error(
+            unknown[0], "kind", f"'{written[unknown[0]]}' is no kind. Write strict or donor_polymorphic."
+        )
+    markers = pd.DataFrame(
+        {
+            "chrom": table.labels("chrom", required=True),
+            "pos": table.integers("pos").astype(np.int64),
+            "donor_allele": pd.Series(table.text("donor_allele"), dtype=object).fillna("").str.upper(),
+            "kind": kinds.map(_KINDS),
+            "donor_frequency": table.numbers("donor_frequency") if table.has("donor_frequency") else np.nan,
+        }
+    ).dropna(subset="kind")
+    markers["donor_allele"] = markers["donor_allele"].replace("TRUE", "T")  # What R makes of a column of Ts.
+    for column, wrong, problem in (
+        (
+            "donor_allele",
+            ~markers["donor_allele"].str.fullmatch(r"[ACGTN]+|<.+>"),
+            "is no allele. Write its bases",
+        ),
+        ("donor_frequency", (markers["donor_frequency"] - 0.5).abs() > 0.5, "is no frequency. Write 0 to 1"),
+    ):
+        if wrong.any():
+            row = int(wrong.idxmax())
+            raise table.error(row, column, f"'{markers.at[row, column]}' {problem}.")
+    markers.loc[markers["kind"] == "strict", "donor_frequency"] = 1.0
+    keyed = markers.assign(chrom=markers["chrom"].map(chromosome_key))
+    repeated = keyed.duplicated(["chrom", "pos", "donor_allele", "kind"])
+    if (clash := keyed[~repeated].duplicated(["chrom", "pos", "donor_allele"])).any():
+        raise table.error(
+            int(clash.idxmax()), "kind", "this marker is listed before with another kind. Keep one."
+        )
+    if repeated.any():
+        notes.append(f"{path}: {repeated.sum():,} repeated markers were counted once.")
+    return markers[~repeated].reset_index(drop=True), notes

@@ -1,0 +1,155 @@
+"""Kinships of any groups of markers, in one pass over a panel. ``models.kinship`` has the formulas."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ceara.genome.block import Block
+from ceara.genome.sites import Sites
+from ceara.models.kinship import CrossProduct, Kinship, KinshipSum, Method, code_markers
+from ceara.store.frames import Rows, collect_arrow
+from ceara.store.machine import require_memory
+from ceara.store.panel import Panel
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+# Each variant's weight in a group: a mask, or numbers that multiply its w w' and its scale.
+Weights = Callable[[Block], np.ndarray]
+_SCHEMA = "group string, part string, start long, markers long, scale double, values binary"
+_PIECE = 1 << 20  # A large result returns in pieces of this many numbers.
+
+
+def every_marker(block: Block) -> np.ndarray:
+    return np.ones(len(block), bool)
+
+
+class InSites:
+    """The markers in ``sites``, each with its row's weight if there are any; or, with ``inside=False``, the rest."""
+
+    def __init__(self, sites: Sites, weights: np.ndarray | None = None, inside: bool = True) -> None:
+        self._sites = sites
+        self._weights = np.append((np.ones(len(sites)) if weights is None else weights) * inside, not inside)
+
+    def __call__(self, block: Block) -> np.ndarray:
+        return self._weights[self._sites.rows(block)]
+
+
+def require_kinship_memory(samples: int, matrices: int) -> None:
+    mend = "analyse fewer clones at a time (role: exclude), or run only the stages up to introgression"
+    require_memory(
+        16 * matrices * samples**2, f"Holding {matrices} kinship matrices of {samples:,} clones", mend
+    )
+
+
+def kinship_pieces(
+    panel: Panel,
+    groups: Mapping[str, Weights],
+    method: Method = "additive",
+    maf: float = 0.0,
+    hard_calls: bool = False,
+) -> DataFrame:
+    """Each task's sums for each group, as pieces that add up. A site with several ALT alleles counts once."""
+    shared, samples = panel.workspace.share(dict(groups)), len(panel.samples)
+
+    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
+        weights = shared.load()
+        sums = {name: _GroupSum(samples) for name in weights}
+        for block in map(Block.one_row_per_site, blocks):
+            dosages = block.dosages()
+            missing = np.isnan(dosages) if method == "gcta" else None
+            codes, scales = code_markers(dosages, method, maf)
+            for name, weight in weights.items():
+                sums[name].add(codes, scales, np.asarray(weight(block), float), missing)
+        for name in weights:
+            yield from sums.pop(name).pieces(name)
+
+    read = ("calls",) if hard_calls else ("dosages",)
+    return panel.scan(kernel, _SCHEMA, read=read, tasks=panel.workspace.parallelism)
+
+
+class _GroupSum:
+    def __init__(self, samples: int) -> None:
+        self.products, self.both_missing = CrossProduct(samples), CrossProduct(samples)
+        self.missing = np.zeros(samples)
+        self.markers, self.scale = 0, 0.0
+
+    def add(
+        self, codes: np.ndarray, scales: np.ndarray, weights: np.ndarray, missing: np.ndarray | None
+    ) -> None:
+        rows = np.flatnonzero((scales > 0) & (weights > 0))
+        weights, chosen = weights[rows], codes[rows]
+        roots = np.sqrt(weights).astype(np.float32)[:, None]
+        self.products.add(chosen if (weights == 1).all() else chosen * roots)
+        self.markers += len(rows)
+        self.scale += float(scales[rows] @ weights)
+        if missing is not None and (gaps := missing[rows].any(axis=1)).any():
+            self.both_missing.add(missing[rows[gaps]] * roots[gaps])
+            self.missing += weights[gaps] @ missing[rows[gaps]]
+
+    def pieces(self, name: str) -> Iterator[Rows]:
+        parts = {"products": self.products.triangle()} if self.markers else {}
+        if self.missing.any():
+            either = np.concatenate([own + self.missing[: i + 1] for i, own in enumerate(self.missing)])
+            parts["unshared"] = either - self.both_missing.triangle()
+        yield {
+            "group": name,
+            "part": "totals",
+            "start": 0,
+            "markers": self.markers,
+            "scale": self.scale,
+            "values": b"",
+        }
+        for part, values in parts.items():
+            for start in range(0, len(values), _PIECE):
+                piece = values[start : start + _PIECE].astype(np.float32).tobytes()
+                yield {
+                    "group": name,
+                    "part": part,
+                    "start": start,
+                    "markers": 0,
+                    "scale": 0.0,
+                    "values": piece,
+                }
+
+
+def kinship_sums(
+    panel: Panel,
+    groups: Mapping[str, Weights],
+    method: Method = "additive",
+    maf: float = 0.0,
+    hard_calls: bool = False,
+) -> dict[str, KinshipSum]:
+    """The pieces, added up on the driver. Add disjoint groups with ``+`` rather than scanning their union."""
+    samples = len(panel.samples)
+    require_kinship_memory(samples, len(groups))
+    pieces = collect_arrow(kinship_pieces(panel, groups, method, maf, hard_calls))
+    size = samples * (samples + 1) // 2
+    sums = {name: KinshipSum(np.zeros(size)) for name in groups}
+    for row, values in zip(pieces.drop(["values"]).to_pylist(), pieces["values"], strict=True):
+        total = sums[row["group"]]
+        total.markers += row["markers"]
+        total.scale += row["scale"]
+        if row["part"] == "unshared" and total.unshared is None:
+            total.unshared = np.zeros(size)
+        numbers = np.frombuffer(values.as_buffer(), np.float32)
+        target = (
+            total.unshared if row["part"] == "unshared" and total.unshared is not None else total.triangle
+        )
+        target[row["start"] : row["start"] + len(numbers)] += numbers
+    return sums
+
+
+def kinships(
+    panel: Panel,
+    groups: Mapping[str, Weights] | None = None,
+    method: Method = "additive",
+    maf: float = 0.0,
+    hard_calls: bool = False,
+) -> dict[str, Kinship]:
+    """A kinship of the panel's samples for each group of markers; by default one, ``all``."""
+    sums = kinship_sums(panel, groups or {"all": every_marker}, method, maf, hard_calls)
+    return {name: total.kinship(panel.samples) for name, total in sums.items()}

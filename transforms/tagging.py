@@ -1,0 +1,85 @@
+"""How strongly every other SNP tags the diagnostic markers (Wolfe et al. 2019)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numba import njit
+
+from ceara.genome.block import Block
+from ceara.genome.sites import Sites
+from ceara.models.kinship import centre, is_common
+from ceara.store.frames import Rows
+from ceara.store.machine import require_memory
+from ceara.store.panel import Panel
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_TILE_ROWS, _TILE_MARKERS = 2048, 2048
+_TASK_PRODUCTS = 5e11  # About ten seconds of one core.
+
+
+def _unit_rows(block: Block, maf: float) -> tuple[np.ndarray, np.ndarray]:
+    """The dosages centred and scaled to length 1, so that a product is a correlation; and which vary."""
+    dosages = block.dosages()
+    means, squares = centre(dosages)
+    varies = (squares > 1e-9) & (is_common(means / 2, block.sample_count, maf) | (maf == 0))
+    dosages *= np.where(varies, 1 / np.sqrt(np.maximum(squares, 1e-9)), 0).astype(np.float32)[:, None]
+    return dosages, varies
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _add_squares(correlations: np.ndarray, total: np.ndarray, largest: np.ndarray) -> None:
+    for i in range(len(correlations)):
+        row, row_total, row_largest = correlations[i], np.float32(0), np.float32(0)
+        for j in range(len(row)):
+            square = row[j] * row[j]
+            row_total += square
+            row_largest = square if square > row_largest else row_largest
+        total[i] += row_total
+        largest[i] = max(largest[i], row_largest)
+
+
+def ld_with_markers(panel: Panel, markers: Sites, maf: float = 0.0) -> DataFrame:
+    """``chrom, site, total_ld, max_ld`` of every variant that is not among ``markers``.
+
+    r2 is the squared correlation of dosages over all samples, a missing one taken as the mean. total_ld is
+    its sum over all the markers and max_ld its largest. A variant that does not vary, or is rarer than
+    ``maf``, has neither, and as a marker adds nothing. Only a tile of r2 exists at any time.
+    """
+    samples = len(panel.samples)
+    require_memory(
+        8 * len(markers) * samples,
+        f"Tagging with {len(markers):,} markers",
+        "set markers.tag_threshold: none",
+    )
+    matrix, count = np.empty((len(markers), samples), np.float32), 0
+    for block in panel.only(markers).blocks(read=("dosages",)):
+        rows, varies = _unit_rows(block, maf)
+        matrix[count : count + varies.sum()] = rows[varies]
+        count += int(varies.sum())
+    shared = panel.workspace.share(matrix[:count])
+
+    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
+        diagnostic, tile = shared.load(), np.empty(_TILE_ROWS * _TILE_MARKERS, np.float32)
+        for block in blocks:
+            rows, varies = _unit_rows(block, maf)
+            total, largest = np.zeros((2, len(rows)))
+            for start in range(0, len(rows), _TILE_ROWS):
+                own = slice(start, start + _TILE_ROWS)
+                for first in range(0, len(diagnostic), _TILE_MARKERS):
+                    left, right = rows[own], diagnostic[first : first + _TILE_MARKERS]
+                    out = tile[: len(left) * len(right)].reshape(len(left), len(right))
+                    _add_squares(np.matmul(left, right.T, out=out), total[own], largest[own])
+            found = {
+                "total_ld": np.where(varies, total, np.nan),
+                "max_ld": np.where(varies, np.minimum(largest, 1), np.nan),
+            }
+            yield {"chrom": block.chrom, "site": block.site, **found}
+
+    tasks = panel.workspace.task_count(float(panel.variant_estimate) * count * samples, _TASK_PRODUCTS)
+    schema = "chrom string, site long, total_ld double, max_ld double"
+    return panel.without(markers).scan(kernel, schema, read=("dosages",), tasks=tasks)

@@ -22,10 +22,14 @@ from ceara.formats.genotypes.source import Header
 from ceara.formats.tables import column_key
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError, some_of
+from ceara.jobs.support.ingest.batches import require_one_assembly
+from ceara.jobs.support.ingest.catalogue import StoredFile, distinct_names
 from ceara.jobs.support.name_sources import join_findings, read_study_names
 from ceara.jobs.support.plot_input import open_plots
 from ceara.models.names.repeats import repeated_pairs, settle_samples
 from ceara.models.names.unmatched import unmatched_names
+
+_SIDE_FILES = (".tbi", ".csi", ".bim", ".fam")
 
 Level = Literal["note", "warning", "error"]
 Remarks = Iterator[tuple[Level, str]]
@@ -119,47 +123,38 @@ def _sections(settings: Settings) -> Remarks:
 def _panel(checker: _Checker, panel: str) -> Remarks:
     patterns = checker.settings.genotypes[panel].files
     paths = dict.fromkeys(path for pattern in patterns for path in files.expand(pattern))
-    sources = [open_source(path) for path in paths]
+    sources = [open_source(path) for path in paths if path in patterns or not path.endswith(_SIDE_FILES)]
     headers = checker.headers[panel] = {source.path: source.header() for source in sources}
     kinds = some_of(dict.fromkeys(source.format_name for source in sources))
-    batches = len({frozenset(header.samples) for header in headers.values()})
+    batches = len({tuple(sorted(header.samples)) for header in headers.values()})
     yield (
         "note",
         f"{len(headers)} file(s) ({kinds}) in {batches} batch(es), {len(_samples(headers)):,} samples.",
     )
-    lengths: dict[str, tuple[int, str]] = {}
-    for path, header in headers.items():
+    described = []
+    for source, (path, header) in zip(sources, headers.items(), strict=True):
         yield from (("warning", text if path in text else f"{path}: {text}") for text in header.warnings)
         if repeated := [name for name, count in Counter(header.samples).items() if count > 1]:
             yield "warning", f"{path} repeats the sample name(s) {some_of(repeated)}. Each column is kept."
-        for chrom, length in header.chromosome_lengths.items():
-            known, other = lengths.setdefault(chromosome_key(chrom), (length, path))
-            if known != length:
-                raise InputError(
-                    f"{other} and {path} are on different assemblies: chromosome {chrom} is {known:,} and "
-                    f"{length:,} bases long. Lift one of them, or make it a panel of its own."
-                )
+        facts = (header.has_alleles, header.assembly, dict(header.chromosome_lengths))
+        described.append(StoredFile(panel, path, "", source.format_name, [], "", *facts))
+    require_one_assembly(described, "panel")
 
 
 def _samples(headers: Mapping[str, Header]) -> list[str]:
-    """The names that ingest will give: files with one set of samples are a batch, and repeats are numbered."""
+    """The names that ingest gives: files with one set of samples are a batch, and repeats are numbered."""
     batches = {tuple(sorted(header.samples)): header.samples for header in headers.values()}
-    seen: Counter[str] = Counter()
-    names = []
-    for name in (name for samples in batches.values() for name in samples):
-        seen[name] += 1
-        names.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
-    return names
+    return distinct_names([name for samples in batches.values() for name in samples])
 
 
 def _regions(checker: _Checker) -> Remarks:
     headers = checker.headers.get(checker.settings.target_panel or "", {}).values()
     declared = {chromosome_key(chrom): chrom for header in headers for chrom in header.chromosome_lengths}
+    complete = declared and all(header.chromosome_lengths for header in headers)
     for name, region in checker.settings.regions.items():
-        if all(header.chromosome_lengths for header in headers) and declared:
-            if chromosome_key(region.chrom) not in declared:
-                known = some_of(declared.values())
-                yield "warning", f"{name} is on chromosome {region.chrom}, but the headers list {known}."
+        if complete and chromosome_key(region.chrom) not in declared:
+            known = some_of(declared.values())
+            yield "warning", f"{name} is on chromosome {region.chrom}, but the headers list {known}."
 
 
 def _plots(settings: Settings) -> Remarks:

@@ -11,11 +11,12 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ceara.app.survey import Found, survey
 from ceara.genome.errors import InputError
+from ceara.survey import Found, survey
 
 STUDY_FILE = "study.yaml"
 _TRAITS_CHOSEN = 8
+_SCORE_LEVELS = 12
 _INTRODUCTION = """\
 # A Ceara study, written by `ceara init`. Paths are relative to this file.
 # Read it through, then run `ceara check study.yaml` and `ceara run study.yaml`.
@@ -37,7 +38,7 @@ _STAGES = """\
 
 
 def write_study_file(directory: str | Path) -> Path:
-    """Write ``study.yaml`` in the folder, from the files in and below it. An existing one is never replaced."""
+    """Write ``study.yaml`` in the folder, from the files in and below it. It never replaces one."""
     folder = Path(directory)
     path = folder / STUDY_FILE
     if not folder.is_dir():
@@ -132,7 +133,7 @@ def _batch(files: list[Found], every: list[str], indent: str) -> Iterator[str]:
 
 
 def _markers(lists: Sequence[Found], discover_in: str | None) -> Iterator[str]:
-    yield "# Markers that tell the donor's alleles: discovered in a panel with donor samples, or a published list."
+    yield "# Markers that tell the donor's alleles: discovered with donor samples, or a published list."
     if discover_in:
         yield "markers:"
         yield f"  discover_in: {discover_in}"
@@ -161,22 +162,25 @@ def _values(plots: Sequence[Found], values: Sequence[Found]) -> Iterator[str]:
         yield "# plots:\n#   files: plots.csv"
     yield from _one_of("clone_values", values, chosen=not plots)
     counts: Counter[str] = Counter()
-    for file in chosen or values[:1]:
-        counts.update(dict(file.traits))
-    yield from _traits(counts)
+    variety: Counter[str] = Counter()
+    for header, count, distinct in (trait for file in chosen or values[:1] for trait in file.traits):
+        counts[header] += count
+        variety[header] = max(variety[header], distinct)
+    yield from _traits(counts, variety)
 
 
-def _traits(counts: Counter[str]) -> Iterator[str]:
-    yield "\n# The traits with most values are chosen. Each can take transform, covariates and range."
-    chosen = [header for header, count in counts.most_common(_TRAITS_CHOSEN) if count]
+def _traits(counts: Counter[str], variety: Counter[str]) -> Iterator[str]:
+    yield "\n# Measured traits with most values are chosen, then scores. Each can take transform, covariates and range."
+    ranked = sorted(counts, key=lambda header: (variety[header] <= _SCORE_LEVELS, -counts[header]))
+    chosen = [header for header in ranked if variety[header] > 1][:_TRAITS_CHOSEN]
     yield "traits:" if chosen else "# traits:\n#   yield: {transform: log}"
     short = Counter(header.split("|")[0] for header in counts)
-    for header, count in counts.most_common():
+    for header in ranked:
         name = header.split("|")[0] if short[header.split("|")[0]] == 1 else header
         entry = (
             f"{_quoted(name)}: {{}}" if name == header else f"{_quoted(name)}: {{column: {_quoted(header)}}}"
         )
-        about = f"{count:,} values" if count else "has a cell that is no number"
+        about = f"{counts[header]:,} values" if counts[header] else "has a cell that is no number"
         yield f"  {'' if header in chosen else '# '}{entry}  # {about}"
 
 

@@ -40,14 +40,14 @@ _NO_TRAIT = re.compile(
 
 @dataclass(frozen=True)
 class Found:
-    """``kind`` is the key of the study file that the file suits, or ``unknown`` with the reason in ``remark``."""
+    """``kind`` is the study file's key for the file, or ``unknown`` with the reason in ``remark``."""
 
     path: str  # Relative, with forward slashes.
     kind: str
     remark: str = ""
     samples: tuple[str, ...] = ()  # Of genotypes; of a samples file, the donors.
     layout: tuple[str, ...] = ()  # Plot files with equal layouts are parts of one table.
-    traits: tuple[tuple[str, int], ...] = ()  # Each header with its number of values.
+    traits: tuple[tuple[str, int, int], ...] = ()  # Each header, its values, and how many are distinct.
 
 
 def survey(directory: Path) -> list[Found]:
@@ -83,11 +83,15 @@ def _identify(path: Path, name: str) -> Found:
         return Found(name, "genotypes", source.format_name, source.header().samples)
     except InputError as error:
         if re.search(r"\.(vcf|bcf|hmp|bed)\b", name.lower()) or path.stat().st_size > _LARGEST_TABLE:
-            return Found(name, "unknown", str(error).replace(str(path), "it"))
+            return Found(name, "unknown", _without_path(error, path))
     try:
         return _identify_table(read_table(str(path), synonyms=_KNOWN_HEADERS), name)
     except InputError as error:
-        return Found(name, "unknown", str(error).replace(str(path), "it"))
+        return Found(name, "unknown", _without_path(error, path))
+
+
+def _without_path(error: InputError, path: Path) -> str:
+    return str(error).removeprefix(str(path)).lstrip(",: ")
 
 
 def _identify_table(table: TextTable, name: str) -> Found:
@@ -99,7 +103,7 @@ def _identify_table(table: TextTable, name: str) -> Found:
         return Found(name, "markers")
     if "cm" in table:
         return Found(name, "map")
-    numeric = _trait_headers(table) if len(table.headers) < 300 else []
+    numeric = _trait_headers(table) if "clone" in table else []
     if "female" in table and "male" in table and not numeric:
         pedigree.read_pedigree(table.path)
         return Found(name, "pedigree")
@@ -141,13 +145,14 @@ def _trait_headers(table: TextTable) -> list[str]:
     ]
 
 
-def _counted(table: TextTable, headers: list[str]) -> tuple[tuple[str, int], ...]:
+def _counted(table: TextTable, headers: list[str]) -> tuple[tuple[str, int, int], ...]:
     """A column with a faulty cell counts 0, so that it is offered but not chosen."""
     counts = []
     for header in headers:
         try:
             values = table.numbers(header, repeated=True)
-            counts.append((header, int(np.isfinite(values).sum())))
         except InputError:
-            counts.append((header, 0))
+            values = np.empty(0)
+        present = values[np.isfinite(values)]
+        counts.append((header, len(present), len(np.unique(present))))
     return tuple(counts)

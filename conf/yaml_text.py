@@ -154,7 +154,7 @@ def _decode(data: bytes, source: str) -> str:
 
 
 def _tidy(text: str) -> str:
-    text = re.sub("[\ufeff\u200b\x1a]", "", re.sub("\r\n?", "\n", text))
+    text = re.sub("[\ufeff\u200b\x1a]", "", re.sub("\r\n?|[\x85\u2028\u2029]", "\n", text))
     text = re.sub("[\xa0\u2002-\u200a\u202f\u3000]", " ", text)
     text = re.sub(r"(?m)^```\w* *$", "", text)
     text = _CURLY_QUOTES.sub(lambda found: found[1] + "'" + found[2].replace("'", "''") + "'", text)

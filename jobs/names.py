@@ -8,9 +8,16 @@ from ceara.genome.errors import InputError, some_of
 from ceara.jobs.context import Context, Skip
 from ceara.jobs.support.fingerprints import Fingerprints, update_fingerprints
 from ceara.jobs.support.name_sources import join_findings, read_study_names
-from ceara.models.names.fingerprints import called_markers, compare_pairs
+from ceara.models.names.fingerprints import called_markers, compare_pairs, usual_difference
 from ceara.models.names.nearest import similar_names
-from ceara.models.names.repeats import duplicate_groups, repeated_pairs, settle_samples, verdicts
+from ceara.models.names.repeats import (
+    USUAL_TOLERANCE,
+    duplicate_groups,
+    repeat_tolerance,
+    repeated_pairs,
+    settle_samples,
+    verdicts,
+)
 from ceara.models.names.roster import RECORDS, Roster
 from ceara.models.names.unmatched import unmatched_names
 from ceara.store.tables import declared
@@ -58,8 +65,11 @@ def _confirm_by_genotype(context: Context, roster: Roster, target: str, found: F
     if len(pairs):
         a, b = (found.samples.get_indexer(pairs[end]) for end in ("sample_a", "sample_b"))
         markers, difference = compare_pairs(found.prints, a, b)
-        verdict = verdicts(markers, difference, settings.max_repeat_difference, settings.min_markers)
-        pairs = pairs.assign(markers=markers, difference=difference, verdict=verdict)
+        tolerance = settings.max_repeat_difference
+        if tolerance == "auto":
+            tolerance = repeat_tolerance(difference, usual_difference(found.prints))
+        verdict = verdicts(markers, difference, tolerance, settings.min_markers)
+        pairs = pairs.assign(markers=markers, difference=difference, tolerance=tolerance, verdict=verdict)
         for rows in (a, b):
             called.update(zip(found.samples[rows], called_markers(found.prints, rows), strict=True))
     samples = settle_samples(
@@ -91,12 +101,18 @@ def _report_samples(
             f"{repeats:,} sample(s) repeat a clone; its best called sample stands for it.", count=repeats
         )
     if len(duplicates):
-        text = f"{len(duplicates):,} clones share a genotype with another, in {duplicates['group'].max():,} group(s)."
+        groups = duplicates["group"].max()
+        text = f"{len(duplicates):,} clones share a genotype with another, in {groups:,} group(s)."
         context.note(
             f"{text} All are analysed; the table duplicate_clones lists them.", count=len(duplicates)
         )
     if not len(pairs):
         return
+    if (noisy := (pairs["verdict"] == "same") & (pairs["difference"] > USUAL_TOLERANCE)).any():
+        context.note(
+            f"The samples of {some_of(pairs['clone'][noisy].unique())} differ at over {USUAL_TOLERANCE:.0%} of "
+            f"calls, but pass as one clone: names.max_repeat_difference is {pairs['tolerance'].max():g} here."
+        )
     conflicts = pairs[pairs["verdict"] == "conflict"]
     if len(conflicts):
         examples = (
@@ -104,8 +120,8 @@ def _report_samples(
             for row in conflicts.drop_duplicates("clone").itertuples()
         )
         context.warn(
-            f"The samples of {conflicts['clone'].nunique():,} clone(s) conflict: {some_of(examples, 3)}. A sample "
-            "in doubt is joined to no plots. In the samples file, give the wrong one the role exclude.",
+            f"The samples of {conflicts['clone'].nunique():,} clone(s) conflict: {some_of(examples, 3)}. "
+            "A sample in doubt joins no plots. In the samples file, give the wrong one the role exclude.",
             count=conflicts["clone"].nunique(),
         )
     if len(unsure := pairs["clone"][pairs["verdict"] == "unconfirmed"].unique()):

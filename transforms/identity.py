@@ -18,7 +18,7 @@ from ceara.store.workspace import Workspace
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-_PAIRS_A_TASK = 50_000_000
+_PAIRS_A_TASK = 200_000_000
 
 
 def best_markers(panel: Panel, count: int) -> DataFrame:

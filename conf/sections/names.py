@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
@@ -51,8 +51,10 @@ class NameSettings(Section):
         description="Regular expressions for your laboratory's sample names, tried before the built-in ones. "
         "The first group is the clone: `'(.+)_rep\\d'`.",
     )
-    max_repeat_difference: float = Field(
-        0.2, ge=0, le=1, description="Samples of one clone conflict if a larger share of their calls differs."
+    max_repeat_difference: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = Field(
+        "auto",
+        description="Samples of one clone conflict if a larger share of their calls differs. `auto` is 0.2, "
+        "or more where the panel's repeated samples show that its calls are noisy.",
     )
     max_duplicate_difference: float = Field(
         0.05,

@@ -9,7 +9,8 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from ceara.formats.tables.cells import clean_text, column_key
+from ceara.formats.tables.body import body_rows, gather, regular_body
+from ceara.formats.tables.cells import column_key
 from ceara.formats.tables.header import (
     HEAD_ROWS,
     Header,
@@ -25,8 +26,6 @@ from ceara.formats.tables.workbook import is_workbook, open_sheets
 from ceara.genome.errors import InputError, some_of
 
 MAX_COLUMNS = 100_000
-_CELLS_AT_ONCE = 100_000
-_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|overall)( ?\(.*\))?:?", flags=re.IGNORECASE)
 
 
 def read_table(
@@ -51,7 +50,7 @@ def read_table(
     wanted = Wanted.of(required, synonyms or {})
     notes: list[str] = []
     data = read_bytes(path)
-    separator = None
+    text, separator = "", None
     if is_workbook(data):
         head, rows = _choose_sheet(data, path, wanted, sheet, notes)
     else:
@@ -70,13 +69,14 @@ def read_table(
     if above and not kinds:
         notes.append(f"{path}: skipped {len(above)} title row(s) above the header on line {last_line}.")
 
-    def table_of(body: Iterator[Row]) -> TextTable:
-        lines, columns = _gather(body, len(names))
+    def table_of(lines: np.ndarray, columns: list[pa.ChunkedArray]) -> TextTable:
         return TextTable(path, names, columns, lines, synonyms or {}, kinds, notes, separator is None)
 
     # A missing column explains more than the ragged rows that come with it.
-    table_of(iter(())).require(required)
-    table = table_of(_body((row for row in rows if row[0] > last_line), names, separator, path, notes))
+    table_of(*gather(iter(()), len(names))).require(required)
+    regular = regular_body(text, last_line, names, separator) if separator else None
+    body = body_rows((row for row in rows if row[0] > last_line), names, separator, path, notes)
+    table = table_of(*(regular or gather(body, len(names))))
     if not len(table) and not allow_empty:
         raise InputError(f"{path} has a header but no rows.")
     return table
@@ -149,72 +149,3 @@ def _column_names(
         and len({cells[0] for cells in below}) == len(below)
     )
     return header.line, [""] * row_names + header.cells, {}
-
-
-def _body(
-    rows: Iterator[Row], names: list[str], separator: str | None, path: str, notes: list[str]
-) -> Iterator[Row]:
-    """The rows of data, each as wide as the header."""
-    width = len(names)
-    named = max((index + 1 for index, name in enumerate(names) if name), default=width)
-    skipped: dict[str, list[int]] = {}
-    short: list[int] = []
-    held: Row | None = None
-    for line, cells in rows:
-        first = cells[0].strip() if cells else ""
-        if not first[:1].isalnum() and not clean_text("".join(cells)):
-            continue
-        if first.startswith(("#", "```")) and (named > 1 or first[1:2] in " `") and not any(cells[1:]):
-            skipped.setdefault("a comment", []).append(line)
-            continue
-        if first == names[0] and [clean_text(cell) for cell in cells[:named]] == names[:named]:
-            skipped.setdefault("the header again", []).append(line)
-            continue
-        if len(cells) != width:
-            if len(cells) < named and separator is not None:
-                short.append(line)
-            cells = _fit(cells, width, named, separator, f"{path}, line {line}")
-        if held:
-            yield held
-        held = line, cells
-    if held and named > 1 and _is_summary(held[1]):
-        skipped["a row of totals"] = [held[0]]
-    elif held:
-        if short == [held[0]] and separator != "\t":
-            raise InputError(
-                f"{path}, line {held[0]}: the last row has fewer cells than the header. "
-                "If the file was cut short, copy it again; if the row is a footnote, delete it."
-            )
-        yield held
-    notes.extend(f"{path}: skipped {what} on line {some_of(lines)}." for what, lines in skipped.items())
-    if short:
-        notes.append(
-            f"{path}: {len(short):,} row(s) end early (line {some_of(short)}); their last cells are missing."
-        )
-
-
-def _is_summary(cells: list[str]) -> bool:
-    label = next((cell for cell in map(clean_text, cells) if cell), "")
-    return _SUMMARY.fullmatch(label) is not None
-
-
-def _fit(cells: list[str], width: int, named: int, separator: str | None, place: str) -> list[str]:
-    too_long = any(cell.strip() for cell in cells[width:])
-    if (too_long and separator is not None) or (separator == WHITESPACE and len(cells) < named):
-        mend = {
-            WHITESPACE: "Spaces separate the cells: quote names that hold one, and write NA in empty cells.",
-            ",": "Put quotes around any cell that holds a comma, such as a decimal comma.",
-        }.get(separator or "", "Put quotes around any cell that holds the separator.")
-        raise InputError(f"{place} has {len(cells)} cells, but the header has {named}. {mend}")
-    return cells[:width] + [""] * (width - len(cells))
-
-
-def _gather(rows: Iterator[Row], width: int) -> tuple[np.ndarray, list[pa.ChunkedArray]]:
-    """Columns in Arrow's memory, a piece at a time: Python strings would be ten times larger."""
-    lines: list[int] = []
-    pieces: list[list[pa.Array]] = [[] for _ in range(width)]
-    while piece := list(islice(rows, max(_CELLS_AT_ONCE // width, 50))):
-        lines.extend(line for line, _ in piece)
-        for column, cells in zip(pieces, zip(*(cells for _, cells in piece), strict=True), strict=True):
-            column.append(pa.array(cells, pa.string()))
-    return np.array(lines, dtype=np.int64), [pa.chunked_array(column, pa.string()) for column in pieces]

@@ -38,7 +38,7 @@ def reconcile_names(context: Context, names: Iterable[str], source: str = "a fil
     unsure = [name for name, match in matches.items() if match.method == "own_name" and match.candidates]
     if unsure:
         context.warn(
-            f"{len(unsure):,} name(s) in {source} are not joined. Each fits several clones or a clone "
+            f"{len(unsure):,} name(s) in {source} are not joined. Each fits several clones, or one "
             f"that the file also has: {some_of(unsure)}. Give their clones in the alias table."
         )
     return np.array([clone_of(name, matches[name]) for name in written], dtype=object)

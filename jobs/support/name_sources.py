@@ -96,8 +96,10 @@ def join_findings(
         joined = len(genotyped.intersection(clones))
         text = f"{joined:,} of the {len(clones):,} clones in {_LABELS[source]} have genotypes."
         if not joined:
-            text += f" They are named like {some_of(clones, 3)}, and the samples like {some_of(sorted(genotyped), 3)}."
-            text += " Give each sample's clone in the samples file."
+            text += (
+                f" They are named like {some_of(clones, 3)}, and the samples like "
+                f"{some_of(sorted(genotyped), 3)}. Give each sample's clone in the samples file."
+            )
         yield "note" if joined else "warning", text, joined
     kinds = (
         ("note", unmatched["reason"] == NO_RECORDS, "analysed sample(s) have no plots or values"),

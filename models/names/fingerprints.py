@@ -6,6 +6,7 @@ of two samples is the share of the markers called in both at which their calls a
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping
 from itertools import product
 
@@ -97,26 +98,30 @@ def compare_pairs(prints: np.ndarray, first: np.ndarray, second: np.ndarray) -> 
     return markers, np.divide(unlike, markers, out=np.full(len(markers), np.nan), where=markers > 0)
 
 
+def usual_difference(prints: np.ndarray) -> float:
+    """The median difference of 2,000 fixed random pairs of samples."""
+    first, second = np.random.default_rng(0).integers(0, len(prints), (2, 2000))
+    markers, difference = compare_pairs(prints, first, second)
+    return (
+        float(np.median(difference[measured]))
+        if (measured := (first != second) & (markers > 0)).any()
+        else 0.0
+    )
+
+
 def called_markers(prints: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return compare_pairs(prints, rows, rows)[0]
 
 
 @njit(cache=True)
-def _differences_to_earlier(prints: np.ndarray, row: int, most_unlike: int, counts: np.ndarray) -> int:
-    """Fill ``counts`` with (earlier row, called, unlike) for the rows that stay within ``most_unlike``."""
-    found = 0
-    for other in range(row):
-        called = unlike = 0
-        for word in range(prints.shape[1]):
-            in_both, differing = _compare_words(prints[row, word], prints[other, word])
-            called += in_both
-            unlike += differing
-            if unlike > most_unlike:  # Unrelated samples get here within a few words.
-                break
-        if unlike <= most_unlike:
-            counts[found, 0], counts[found, 1], counts[found, 2] = other, called, unlike
-            found += 1
-    return found
+def _unlike_so_far(by_word: np.ndarray, row: int) -> np.ndarray:
+    """Unlike calls between a row and each earlier one. With words x samples, the loop is vectorised."""
+    unlike = np.zeros(row, np.int64)
+    for word in range(len(by_word)):
+        own, others = by_word[word, row], by_word[word]
+        for other in range(row):
+            unlike[other] += _compare_words(own, others[other])[1]
+    return unlike
 
 
 def earlier_matches(prints: np.ndarray, rows: range, most: float, min_markers: int) -> np.ndarray:
@@ -125,13 +130,18 @@ def earlier_matches(prints: np.ndarray, rows: range, most: float, min_markers: i
     A row's matches do not depend on later rows, so those of old samples stay true when a batch is added.
     """
     matches = [np.empty((0, 4), np.int64)]
-    counts = np.empty((len(prints), 3), np.int64)
+    # Unrelated samples use up the allowed differences in a part of the markers, which rules them out exactly.
+    part = np.ascontiguousarray(prints[:, : math.ceil(4 * most * prints.shape[1]) + 1].T)
     for row, called in zip(rows, called_markers(prints, np.array(rows)), strict=True):
-        if called >= min_markers and (
-            found := _differences_to_earlier(prints, row, int(most * called) + 1, counts)
-        ):
-            near = counts[:found][counts[:found, 1] >= min_markers]
-            near = near[near[:, 2] / near[:, 1] <= most]
-            near = near[np.argsort(near[:, 2] / near[:, 1], kind="stable")[:NEAREST_KEPT]]
-            matches.append(np.insert(near, 1, row, axis=1))
+        if called < min_markers:
+            continue
+        others = np.flatnonzero(_unlike_so_far(part, row) <= most * called + 1)
+        if len(others):
+            markers, unlike = _compare_pairs(prints, others, np.full(len(others), row))
+            difference = unlike / np.maximum(markers, 1)
+            near = np.flatnonzero((markers >= min_markers) & (difference <= most))
+            near = near[np.argsort(difference[near], kind="stable")[:NEAREST_KEPT]]
+            matches.append(
+                np.column_stack([others[near], np.full(len(near), row), markers[near], unlike[near]])
+            )
     return np.concatenate(matches)

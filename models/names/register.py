@@ -7,9 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ceara.genome.errors import InputError
-from ceara.models.names.spelling import Stems, compact_key, punctuation_key
-
-_KEYS = (punctuation_key, compact_key)
+from ceara.models.names.spelling import Stems, bare_key, compact_key, punctuation_key
 
 
 class Match(NamedTuple):
@@ -21,6 +19,9 @@ class Match(NamedTuple):
     @property
     def clone(self) -> str | None:
         return self.candidates[0] if len(self.candidates) == 1 else None
+
+
+_NO_MATCH = Match()
 
 
 class Register:
@@ -35,7 +36,7 @@ class Register:
         self.aliases: dict[str, tuple[str, ...]] = {}
         self.synonyms: dict[str, tuple[str, ...]] = {}
         self.stems = Stems(patterns)
-        self._spellings: list[dict[str, tuple[str, ...]]] = [{} for _ in _KEYS]
+        self._alike: dict[str, list[tuple[str, str]]] = {}  # Each known name and its clone, by bare key.
         self._unindexed: list[tuple[str, str]] = []  # Most studies never need the loose keys.
         for clone in clones:
             self.add(clone)
@@ -68,7 +69,7 @@ class Register:
             if found.candidates:
                 return Match(found.candidates, "sample_name") if cut else found
         through = [clone for synonym in synonyms for clone in self._match_whole(synonym).candidates]
-        return Match(tuple(dict.fromkeys(through)), "synonym") if through else Match()
+        return Match(tuple(dict.fromkeys(through)), "synonym") if through else _NO_MATCH
 
     def match_distinct(
         self, names: Iterable[str], synonyms: Mapping[str, Sequence[str]] | None = None
@@ -92,13 +93,13 @@ class Register:
         if name in self.synonyms:
             return Match(self.synonyms[name], "synonym")
         for known, clone in self._unindexed:
-            for key, spellings in zip(_KEYS, self._spellings, strict=True):
-                _include(spellings, key(known), clone)
+            self._alike.setdefault(bare_key(known), []).append((known, clone))
         self._unindexed.clear()
-        for key, spellings in zip(_KEYS, self._spellings, strict=True):
-            if spellings and (spelled := key(name)).strip(".") and spelled in spellings:
-                return Match(spellings[spelled], "spelling")
-        return Match()
+        alike = self._alike.get(bare, ()) if self._alike and (bare := bare_key(name)) else ()
+        for key in (punctuation_key, compact_key) if alike else ():
+            if fitting := [clone for known, clone in alike if key(known) == key(name)]:
+                return Match(tuple(dict.fromkeys(fitting)), "spelling")
+        return _NO_MATCH
 
 
 def clone_of(name: str, match: Match) -> str:

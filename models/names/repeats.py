@@ -10,7 +10,9 @@ import pandas as pd
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
+USUAL_TOLERANCE = 0.2
 _FEWEST_FOR_CONFLICT = 10
+_FEWEST_TO_CALIBRATE = 5
 
 Failed = Collection[tuple[str, str]]  # The panel and sample of those that quality control dropped.
 
@@ -26,6 +28,18 @@ def repeated_pairs(samples: pd.DataFrame, target: str | None, failed: Failed = (
     groups = named[named.duplicated("clone", keep=False)].groupby("clone", sort=False)["sample"]
     rows = [(clone, *pair) for clone, group in groups for pair in combinations(group, 2)]
     return pd.DataFrame(rows, columns=["clone", "sample_a", "sample_b"], dtype=object)
+
+
+def repeat_tolerance(differences: np.ndarray, between_clones: float) -> float:
+    """The largest difference between two samples of one clone, judged from the panel's own repeats.
+
+    It is 0.2, or twice the repeats' median where five pairs show the calls to be that noisy, but then at
+    most two thirds of the usual difference between clones: about what full sibs have.
+    """
+    measured = differences[~np.isnan(differences)]
+    if len(measured) < _FEWEST_TO_CALIBRATE:
+        return USUAL_TOLERANCE
+    return round(max(USUAL_TOLERANCE, min(2 * float(np.median(measured)), 2 / 3 * between_clones)), 3)
 
 
 def verdicts(markers: np.ndarray, difference: np.ndarray, most: float, min_markers: int) -> np.ndarray:

@@ -17,6 +17,7 @@ SAMPLE_PATTERNS = (
     r"X(\d.*)",  # R starts no name with a digit.
 )
 _PUNCTUATION = re.compile(r"[\W_]")
+_ASCII_MARKS = bytes(byte if chr(byte).isalnum() else ord(".") for byte in range(256)).lower()
 _SEPARATORS = re.compile(r"[-._ /:()\u2010-\u2015]+")
 _BETWEEN_DIGITS = re.compile(rf"(?<=\d){_SEPARATORS.pattern}(?=\d)")
 
@@ -29,6 +30,8 @@ def _folded(name: str) -> str:
 
 def punctuation_key(name: str) -> str:
     """Equal for names that differ in case, accents, or which mark stands where: ``TMS.30`` and ``tms-30``."""
+    if name.isascii():
+        return name.strip().encode().translate(_ASCII_MARKS).decode()
     return _PUNCTUATION.sub(".", _folded(name))
 
 
@@ -39,7 +42,7 @@ def compact_key(name: str) -> str:
 
 def bare_key(name: str) -> str:
     """Letters and digits alone. It is too loose to join by, and serves to suggest."""
-    return _PUNCTUATION.sub("", _folded(name))
+    return punctuation_key(name).replace(".", "")
 
 
 class Stems:

@@ -15,10 +15,10 @@ from ceara.report.style import BLUE, GREY, VERMILION, new_figure
 _RECORDS = ["plots", "clone_values"]
 _VERDICT_COLOURS = {"same": BLUE, "conflict": VERMILION, "unconfirmed": GREY}
 _LISTINGS = {
-    "repeated_samples": "Samples that are named as one clone. The difference is the share of their calls that differ.",
-    "duplicate_clones": "Clones with all but the same genotype: one plant under two names, or a sample mixed up. "
+    "repeated_samples": "Samples that are named as one clone, with the share of their calls that differ.",
+    "duplicate_clones": "Clones with all but the same genotype: one plant under two names, or a mixed-up tube. "
     "All of them stay in the analysis.",
-    "unmatched_names": "Names that did not join, the likeliest slips first. To join one, add it to the alias table.",
+    "unmatched_names": "Names that did not join, the likeliest slips first. An alias joins one.",
     "similar_names": "Names that differ only in punctuation or case. They count as different clones.",
 }
 
@@ -45,7 +45,7 @@ def sections(results: Results) -> list[Section]:
             "difference", ascending=False
         )
         if pairs["difference"].notna().any():
-            parts.append(_difference_chart(pairs, results.settings.names.max_repeat_difference))
+            parts.append(_difference_chart(pairs, pairs["tolerance"].max()))
     parts += [Listing(name, table, _LISTINGS[name], source=name) for name, table in tables.items()]
     if results.has("samples"):
         samples = results.table("samples")
@@ -66,7 +66,7 @@ def sections(results: Results) -> list[Section]:
 
 def _findings(tables: dict[str, pd.DataFrame], recorded: set[str], genotyped: set[str]) -> Iterator[str]:
     if recorded and genotyped and recorded.isdisjoint(genotyped):
-        yield "No DNA sample's name matches a clone in the field records. Give each sample's clone in the samples file."
+        yield "No DNA sample joins a clone of the field records. Give their clones in the samples file."
     pairs = tables.get("repeated_samples")
     if pairs is not None and len(clones := pairs["clone"][pairs["verdict"] == "conflict"].unique()):
         yield f"The DNA samples of {some_of(clones, 3)} do not agree, so at least one is mislabelled."

@@ -90,6 +90,7 @@ TABLES = (
         columns=(
             CLONE,
             *_PAIR,
+            Column("tolerance", "double", "The largest difference that counts as one clone."),
             Column("verdict", "string", "`same`, `conflict`, or `unconfirmed` for want of markers."),
         ),
         key=("sample_a", "sample_b"),

@@ -7,7 +7,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from ceara.formats.tables import read_table, text
+from ceara.formats.tables import body, read_table, text
 from ceara.genome.errors import InputError
 
 CLEAN = "clone,trial,yield\n007,A,1.5\n1E5,A,NA\nNA-1,B,-20.25\nNyélé,B,3\n"
@@ -36,8 +36,11 @@ SAVED_AS = {
 }
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(params=["short", "long"])
+def read(tmp_path, request, monkeypatch):
+    if request.param == "long":
+        monkeypatch.setattr(body, "_WORTH_ARROW", 0)
+
     def read(content, *required, **options):
         path = tmp_path / "table.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())

@@ -7,7 +7,7 @@ from ceara.genome.packing import pack_calls
 from ceara.models.names import nearest
 from ceara.models.names.fingerprints import compare_pairs, earlier_matches, fingerprints_of
 from ceara.models.names.register import Register
-from ceara.models.names.repeats import duplicate_groups, repeated_pairs, settle_samples
+from ceara.models.names.repeats import duplicate_groups, repeat_tolerance, repeated_pairs, settle_samples
 from ceara.models.names.roster import Sources, build_roster
 from ceara.models.names.spelling import Stems
 
@@ -150,6 +150,14 @@ def test_bit_counts_agree_with_counting_calls(markers, samples):
     near = (difference <= 0.15) & (called >= 0.9 * markers)
     found = earlier_matches(prints, range(samples), 0.15, int(np.ceil(0.9 * markers)))
     assert sorted(map(tuple, found)) == sorted(zip(a[near], b[near], called[near], unlike[near], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("differences", "tolerance"),
+    [([0.3, 0.3], 0.2), ([0.02] * 4 + [0.3], 0.2), ([0.14] * 4 + [0.5], 0.28), ([0.5] * 5, 0.34)],
+)
+def test_the_tolerance_follows_noise_but_not_mislabelling(differences, tolerance):
+    assert repeat_tolerance(np.array(differences), between_clones=0.51) == tolerance
 
 
 def test_duplicates_are_grouped_through_unused_samples():

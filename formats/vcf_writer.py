@@ -83,9 +83,9 @@ def vcf_records(
     size = _write_lines(
         np.frombuffer(heads.buffers()[2], np.uint8).copy(),
         offsets.copy(),
-        np.require(alleles, np.int8, "CW").reshape(variants, 2 * samples),
+        np.require(alleles, np.int8, ["C", "W"]).reshape(variants, 2 * samples),
         np.where(flags, np.uint8(_BAR), np.uint8(_SLASH)),
-        np.empty((0, 0), np.float32) if dosages is None else np.require(dosages, np.float32, "CW"),
+        np.empty((0, 0), np.float32) if dosages is None else np.require(dosages, np.float32, ["C", "W"]),
         numbers,
         np.array(separators, np.uint8),
         out,
@@ -143,7 +143,7 @@ def _write_short_calls(alleles: np.ndarray, joins: np.ndarray, out: np.ndarray) 
         out[4 * sample + 1] = _DOT if first < 0 else _ZERO + first
         out[4 * sample + 2] = joins[sample]
         out[4 * sample + 3] = _DOT if second < 0 else _ZERO + second
-    return largest < 10
+    return bool(largest < 10)
 
 
 @njit(cache=True, nogil=True)
@@ -157,7 +157,7 @@ def _write_lines(
     separators: np.ndarray,
     out: np.ndarray,
 ) -> int:
-    at, samples = np.int64(0), joins.shape[1]
+    at, samples = 0, joins.shape[1]
     calls_only = len(dosages) == 0 and len(separators) == 0
     for row in range(len(alleles)):
         for place in range(offsets[row], offsets[row + 1]):
@@ -169,15 +169,15 @@ def _write_lines(
         else:
             for sample in range(samples):
                 out[at] = _TAB
-                at = _write_number(out, at + 1, np.int64(alleles[row, 2 * sample]))
+                at = _write_number(out, at + 1, int(alleles[row, 2 * sample]))
                 out[at] = join[sample]
-                at = _write_number(out, at + 1, np.int64(alleles[row, 2 * sample + 1]))
+                at = _write_number(out, at + 1, int(alleles[row, 2 * sample + 1]))
                 if len(dosages):
                     out[at] = _COLON
                     at = _write_dosage(out, at + 1, dosages[row, sample])
                 for value in range(len(separators)):
                     out[at] = separators[value]
-                    at = _write_number(out, at + 1, np.int64(numbers[row, sample, value]))
+                    at = _write_number(out, at + 1, int(numbers[row, sample, value]))
         out[at] = _NEWLINE
         at += 1
     return at

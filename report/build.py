@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import importlib
 import logging
-import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from ceara.report import sections as section_modules
 from ceara.report.listings import PageTable
 from ceara.report.page import Chart, Download, Facts, Listing, Results, Section, Text
 from ceara.report.pictures import file_stem, picture
@@ -25,8 +23,6 @@ AREAS = (
     "introgression",
     "ancestry",
     "trials",
-    "blups",
-    "prediction",
     "association",
     "annotation",
     "population",
@@ -57,16 +53,11 @@ class PageSection:
     errors: list[str] = field(default_factory=list)
 
 
-def installed_areas() -> list[str]:
-    found = {module.name for module in pkgutil.iter_modules(section_modules.__path__)}
-    return [area for area in AREAS if area in found]
-
-
 def area_sections(area: str, results: Results) -> list[Section]:
-    return importlib.import_module(f"{section_modules.__name__}.{area}").sections(results)
+    return importlib.import_module(f"ceara.report.sections.{area}").sections(results)
 
 
-def build_sections(results: Results, save: FileSink, areas: Sequence[str] | None = None) -> list[PageSection]:
+def build_sections(results: Results, save: FileSink, areas: Sequence[str] = AREAS) -> list[PageSection]:
     """The summary, then each area's sections. ``save(name, bytes)`` gets every figure as PNG and PDF.
 
     A fault costs only the part or the area that it is in, and is listed in that section's ``errors``.
@@ -74,9 +65,7 @@ def build_sections(results: Results, save: FileSink, areas: Sequence[str] | None
     builder = _Builder(results, save)
     with house_style():
         body = [
-            section
-            for area in (installed_areas() if areas is None else areas)
-            for section in builder.area(area, partial(area_sections, area, results))
+            section for area in areas for section in builder.area(area, partial(area_sections, area, results))
         ]
         return builder.area("summary", lambda: [summary(results)]) + body
 

@@ -1,7 +1,7 @@
 "use strict";
 // Sorting, searching, saving and the clone look-up. Data reach the page through textContent only.
 
-const LONG_TEXT = 40, MOST_SUGGESTIONS = 20, MOST_IN_VIEW = 1000, WIDE_COLUMNS = 12;
+const LONG_TEXT = 40, MOST_SUGGESTIONS = 20, MOST_IN_VIEW = 1000, WIDE_COLUMNS = 12, MOST_CHROMOSOMES = 50;
 const collator = new Intl.Collator("en", { numeric: true });
 const grouped = (number) => number.toLocaleString("en-US");
 
@@ -125,8 +125,38 @@ const cloneNames = [...new Set(tables.flatMap((data) => data.clones.flatMap((col
 const folded = (name) => name.toLowerCase().replace(/[\s_.:/-]/g, "");
 const resembling = (typed) => cloneNames.filter((name) => folded(name).includes(folded(typed)));
 
+function records(data, keep = () => true) {
+  const record = (row) => Object.fromEntries(data.names.map((key, column) => [key, data.columns[column][row]]));
+  return data.rows.filter(keep).map(record);
+}
+
+// The clone's donor segments on its chromosomes, from the ancestry section's tables.
+function karyotype(name) {
+  const [clones, segments, chromosomes] = ["ancestry_proportions", "segments", "ancestry_chromosomes"]
+    .map((wanted) => tables.find((data) => data.name === wanted));
+  const owners = (data) => data.columns[data.names.indexOf("clone")];
+  if (!(clones && segments && chromosomes && owners(clones).includes(name))) return [];
+  const own = records(segments, (row) => owners(segments)[row] === name);
+  if (segments.cut && (!own.length || owners(segments).at(-1) === name)) {
+    return [element("p", { className: "cut" }, "To see this clone's segments painted, name it in ancestry.karyotypes.")];
+  }
+  const drawn = records(chromosomes).sort((a, b) => b.end - a.end).slice(0, MOST_CHROMOSOMES);
+  const bar = (className, { start, end }) => {
+    const made = element("i", { className, title: `${show(start)} to ${show(end)}` });
+    made.style.cssText = `left: ${100 * start / drawn[0].end}%; width: ${100 * (end - start) / drawn[0].end}%`;
+    return made;
+  };
+  const rows = [...drawn].sort((a, b) => collator.compare(a.chrom, b.chrom)).flatMap((chromosome) => [
+    element("span", {}, chromosome.chrom),
+    element("div", {}, bar("covered", chromosome), ...own.filter(({ chrom }) => chrom === chromosome.chrom)
+      .map((segment) => bar(segment.copies === 2 ? "two" : "one", segment))),
+  ]);
+  const caption = "Donor segments, on the span of the markers: half height is one copy, and full height two.";
+  return [element("div", { className: "karyotype" }, ...rows), element("p", { className: "cut" }, caption)];
+}
+
 function cloneTables(name) {
-  const parts = [];
+  const parts = karyotype(name);
   let section = null;
   for (const data of tables) {
     const rows = data.rows.filter((row) => data.clones.some((column) => show(data.columns[column][row]) === name));

@@ -114,7 +114,7 @@ def test_long_tables_are_cut_to_the_size_limit_and_say_so():
 
 def test_a_figure_that_does_not_fit_is_linked():
     html = built({"clones": clone_sections}, max_megabytes=0.001)[2]
-    assert b'href="figures/odd_name.png"' in html and b"base64," not in html
+    assert b'href="figures/odd_name.png"' in html and b"image/png" not in html
 
 
 def test_every_area_has_a_place_in_the_order():

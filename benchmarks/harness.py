@@ -1,0 +1,179 @@
+"""Measuring: wall time, and the peak memory of the whole process tree.
+
+A benchmark is a module with ``run(bench: Bench) -> Iterator[Result]``. It makes its data in ``bench.folder``,
+runs Ceara and the peer in turn, and checks with ``agree`` that their answers are the same.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import psutil
+import yaml
+
+from ceara.store.machine import usable_cores
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from ceara import Study
+
+T = TypeVar("T")
+CEARA = (sys.executable, "-m", "ceara")
+_SAMPLE_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Measure:
+    """``value`` is what the function returned, or what the command printed."""
+
+    seconds: float
+    peak_bytes: int = 0
+    value: Any = None
+
+    def __str__(self) -> str:
+        seconds = f"{self.seconds:,.{2 if self.seconds < 10 else 1 if self.seconds < 100 else 0}f} s"
+        return f"{seconds}, {self.peak_bytes / 1e9:.2f} GB" if self.peak_bytes else seconds
+
+
+@dataclass(frozen=True)
+class Result:
+    """One row of docs/performance.md. A ``Measure`` is shown as its time and memory."""
+
+    work: str
+    ceara: Measure | str
+    peer: str  # With its measure: f"plink2 --vcf: {measure}". Empty where the target is absolute.
+    figure: str  # What is held against the target: "0.71 x its time".
+    target: str
+    met: bool
+    check: str = ""  # How the answers were compared.
+
+
+def against(work: str, ours: Measure, peer: str, theirs: Measure, at_most: float, check: str = "") -> Result:
+    """The usual row: Ceara's time over the peer's, which should be ``at_most``."""
+    ratio = ours.seconds / theirs.seconds
+    if at_most < 0.5:
+        figure, target = f"{1 / ratio:,.1f} x faster", f"at least {1 / at_most:g} x"
+    else:
+        figure, target = f"{ratio:.2f} x its time", f"at most {at_most:g} x"
+    return Result(work, ours, f"{peer}: {theirs}", figure, target, ratio <= at_most, check)
+
+
+def agree(holds: bool, what: str) -> str:
+    """Stop unless the answers agree: a time for a wrong answer means nothing. Returns ``what``."""
+    if not holds:
+        raise SystemExit(f"The answers differ: {what}")
+    return what
+
+
+class _MemoryWatch(threading.Thread):
+    """Samples the proportional set size, so that pages which workers share count once."""
+
+    def __init__(self, pid: int) -> None:
+        super().__init__(daemon=True)
+        self.root = psutil.Process(pid)
+        self.peak = 0
+        self.done = threading.Event()
+
+    def run(self) -> None:
+        wait = 0.02
+        while not self.done.wait(wait):
+            wait, total = min(2 * wait, _SAMPLE_SECONDS), 0
+            with suppress(psutil.Error):
+                for process in (self.root, *self.root.children(recursive=True)):
+                    with suppress(psutil.Error):
+                        memory = process.memory_full_info()
+                        total += getattr(memory, "pss", memory.rss)
+            self.peak = max(self.peak, total)
+
+    def stop(self) -> int:
+        self.done.set()
+        self.join()
+        return self.peak
+
+
+@dataclass(frozen=True)
+class Bench:
+    """``folder`` is kept between runs, so data that is there need not be made again."""
+
+    size: str  # "quick" or "full"
+    folder: Path
+
+    @property
+    def cores(self) -> int:
+        return usable_cores()
+
+    def sized(self, quick: T, full: T) -> T:
+        return quick if self.size == "quick" else full
+
+    def program(self, name: str) -> str:
+        """A peer's path: that in CEARA_<NAME>, or else the one on the PATH."""
+        variable = "CEARA_" + "".join(c if c.isalnum() else "_" for c in name.upper())
+        if (path := os.environ.get(variable) or shutil.which(name)) is None:
+            raise SystemExit(f"{name} is not installed. Put it on the PATH, or name it in {variable}.")
+        return path
+
+    @property
+    def spark(self) -> SparkSession:
+        """One local session for all benchmarks of the process. Run the work once before timing it warm."""
+        from ceara.store.spark import get_session
+
+        return get_session()
+
+    def made(self, name: str, make: Callable[[Path], object]) -> Path:
+        """The folder ``name``, filled by ``make`` unless an earlier run has done that."""
+        folder = self.folder / name
+        if not (folder / ".made").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            make(folder)
+            (folder / ".made").touch()
+        return folder
+
+    def study_file(self, name: str, **settings: Any) -> Path:
+        """A study file with these settings, in a new folder, so with an empty lake."""
+        folder = self.folder / "studies" / name
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        (folder / "study.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
+        return folder / "study.yaml"
+
+    def study(self, name: str, **settings: Any) -> Study:
+        """The same, opened on the shared session."""
+        from ceara import Study
+
+        return Study.open(self.study_file(name, **settings), spark=self.spark)
+
+    def call(self, function: Callable[[], Any]) -> Measure:
+        """Measure a function. Its memory is that of this process and its children, Spark's among them."""
+        watch, started = _MemoryWatch(os.getpid()), time.perf_counter()
+        watch.start()
+        value = function()
+        seconds = time.perf_counter() - started
+        return Measure(seconds, watch.stop(), value)
+
+    def command(
+        self, arguments: Sequence[str | Path | int], cwd: Path | None = None, env: Mapping[str, str] | None = None
+    ) -> Measure:
+        """Measure a whole process, with its children."""
+        words, started = list(map(str, arguments)), time.perf_counter()
+        process = subprocess.Popen(
+            words, cwd=cwd, env={**os.environ, **(env or {})}, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        )
+        watch = _MemoryWatch(process.pid)
+        watch.start()
+        output, errors = process.communicate()
+        seconds = time.perf_counter() - started
+        if process.returncode:
+            raise SystemExit(f"{' '.join(words)} failed:\n{output[-2000:]}\n{errors[-2000:]}")
+        return Measure(seconds, watch.stop(), output)

@@ -29,6 +29,14 @@ class Components:
         """Each eigenvalue over the sum of all the matrix's eigenvalues."""
         return self.values / self.trace
 
+    def as_prcomp(self, markers: int) -> tuple[np.ndarray, np.ndarray]:
+        """R's variances and scores, for a kinship ZZ' / ``markers`` of standardised markers Z."""
+        return self.values * markers / (len(self.vectors) - 1), self.scores * np.sqrt(markers)
+
+    def projection(self, markers: int) -> np.ndarray:
+        """For such a kinship, the matrix P for which Z'P holds the loadings, each column of unit length."""
+        return self.vectors / np.sqrt(self.values * markers)
+
 
 def principal_components(kinship: np.ndarray, count: int) -> Components:
     """The ``count`` leading components of a symmetric matrix, or fewer if its rank is lower.

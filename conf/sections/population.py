@@ -22,27 +22,28 @@ def _check_step(window: int, step: int | None) -> None:
 class SubsetSettings(Section):
     """A named set of clones. A clone must meet every condition that is given."""
 
-    populations: Names | None = Field(
-        None, description="Populations of the samples file, or admixture groups such as `group1`."
+    populations: Names = Field([], description="Populations of the samples file.")
+    groups: Names = Field([], description="Admixture groups, such as `group1`.")
+    clones: Names = Field([], description="Clones, by name.")
+    trait: str | None = Field(
+        None,
+        description="Choose by this trait: the clone's mean over its plots, or its `clone_values` entry.",
     )
-    clones: Names | None = Field(None, description="Clones, by name.")
-    trait: str | None = Field(None, description="The trait whose clone values the next four keys cut.")
-    above: float | None = Field(None, description="Values above this. A BLUP is a deviation from the mean.")
-    below: float | None = Field(None, description="Values below this.")
+    min: float | None = Field(None, description="The lowest value of that trait to keep.")
+    max: float | None = Field(None, description="The highest value of that trait to keep.")
     top: float | None = Field(None, gt=0, lt=1, description="This share of clones with the highest values.")
     bottom: float | None = Field(None, gt=0, lt=1, description="This share of clones with the lowest values.")
-    required: bool = Field(
-        True,
-        description="If false, a subset without clones is left out with a warning, with all that uses it.",
+    optional: bool = Field(
+        False, description="If it cannot be made, warn and leave it out, with all that uses it."
     )
 
     @model_validator(mode="after")
     def _complete(self) -> SubsetSettings:
-        cut = any(value is not None for value in (self.above, self.below, self.top, self.bottom))
+        cut = any(value is not None for value in (self.min, self.max, self.top, self.bottom))
         if cut != (self.trait is not None):
-            raise ValueError("give trait together with one of above, below, top and bottom")
-        if not (cut or self.populations or self.clones):
-            raise ValueError("choose the clones with populations, clones or trait")
+            raise ValueError("give trait together with min, max, top or bottom")
+        if not (cut or self.populations or self.groups or self.clones):
+            raise ValueError("choose the clones with populations, groups, clones or trait")
         return self
 
 
@@ -127,7 +128,7 @@ class RelationshipSettings(Section):
 
 
 class DiversitySettings(Section):
-    """Diversity, Tajima's D and Fst. They use every site."""
+    """Diversity, Tajima's D and Fst. They have no filter on allele frequency."""
 
     window: int = Field(100_000, ge=10, description="Window length in bases.")
     step: int | None = Field(
@@ -136,6 +137,7 @@ class DiversitySettings(Section):
     by_site: bool | Literal["auto"] = Field(
         "auto", description="Write `site_diversity`; `auto` does up to a million rows."
     )
+    unfiltered: bool = Field(False, description="Also use the sites that the `quality` filters dropped.")
     max_window_pairs: int = Field(
         100, ge=0, description="With more pairs of populations, Fst is given genome-wide only."
     )
@@ -204,7 +206,10 @@ class LdSettings(Section):
         1_000_000, ge=100, description="The scale of LD blocks, and their least length."
     )
     block_r2: float = Field(
-        0.5, gt=0, le=1, description="The r2 at which two distant markers count as linked."
+        0.8, gt=0, le=1, description="The r2 at which two distant markers count as linked."
+    )
+    block_share: float = Field(
+        0.03, gt=0, le=1, description="The share of the distant pairs across a place that must be linked."
     )
 
     @model_validator(mode="after")
@@ -224,10 +229,10 @@ class PopulationSettings(Section):
     """Population genetics of one panel."""
 
     panel: str | None = Field(None, description="The panel in `genotypes` to describe. Default: the target.")
-    populations: Names | None = Field(None, description="Analyse only the clones of these populations.")
+    populations: Names = Field([], description="Analyse only the clones of these populations.")
     compare: Annotated[list[Literal["population", "group"]], _MANY] | None = Field(
         None,
-        description="Whose diversity, Fst, distances and LD are compared: the samples file's populations, the "
+        description="Whose diversity, Fst, distances and LD are compared: the populations, the "
         "admixture groups, or both. Default: the populations if there are two or more, else the groups.",
     )
     subsets: dict[str, SubsetSettings] = Field(

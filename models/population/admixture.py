@@ -20,8 +20,10 @@ from ceara.models.population.admixture_steps import FLOOR, relax
 _MEMORY = 6  # Earlier steps that Anderson's extrapolation combines.
 _MAX_STEPS = 1000
 _TRIAL_MARKERS = 2000  # Starting points compete on about this many markers,
-_TRIAL_TOLERANCE = 1e-5  # fitted this roughly.
-_FOLD_TOLERANCE = 1e-5
+_TRIAL_STEPS = 8  # for this many steps; or for longer, where the sample is cheap beside the whole.
+_ROUGH = 1e-5  # The tolerance of trials.
+_FOLD_TOLERANCE = 1e-6  # Any looser, and a fold still remembers the genotypes that it masks.
+_SAME_MAXIMUM = 5e-5
 
 
 @dataclass(frozen=True)
@@ -41,18 +43,27 @@ def fit_admixture(
     """Maximise the likelihood by block relaxation with Anderson's acceleration.
 
     The likelihood has local maxima, so several starts are first fitted roughly to a sample of the markers,
-    and the best goes on. It stops when three steps together gain less than ``tolerance`` x |log L|.
+    and the best two that differ are compared on all of them. The winner goes on, and stops
+    when three steps together gain less than ``tolerance`` x |log L|.
     """
     calls = np.ascontiguousarray(calls, np.int8)
     random = np.random.default_rng([seed, k])
     sample = np.ascontiguousarray(calls[:: max(1, len(calls) // _TRIAL_MARKERS)])
+    sampled = len(sample) < len(calls)
     trials = [
-        _climb(sample, _frequencies_given(sample, shares), shares, _TRIAL_TOLERANCE)
+        _climb(
+            sample, _frequencies_given(sample, shares), shares, _ROUGH, _TRIAL_STEPS * (5 if sampled else 1)
+        )
         for shares in _starting_shares(sample, k, starts if k > 1 else 1, random)
     ]
-    best = max(trials, key=lambda trial: trial.loglik)
-    frequencies = best.frequencies if len(sample) == len(calls) else _frequencies_given(calls, best.shares)
-    fit = _climb(calls, frequencies, best.shares, tolerance)
+    first, *others = sorted(trials, key=lambda trial: -trial.loglik)
+    rivals = [trial for trial in others if trial.loglik < first.loglik * (1 + _SAME_MAXIMUM)]
+    finalists = [
+        _climb(calls, _frequencies_given(calls, x.shares) if sampled else x.frequencies, x.shares, _ROUGH)
+        for x in (first, *rivals[:1])
+    ]
+    best = max(finalists, key=lambda finalist: finalist.loglik)
+    fit = _climb(calls, best.frequencies, best.shares, tolerance)
     order = np.argsort(-fit.shares.mean(axis=0), kind="stable")
     shares, frequencies = fit.shares[:, order].copy(), fit.frequencies[:, order].copy()
     return Admixture(
@@ -142,7 +153,13 @@ def _frequencies_given(calls: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return np.clip(frequencies, FLOOR, 1 - FLOOR)
 
 
-def _climb(calls: np.ndarray, frequencies: np.ndarray, shares: np.ndarray, tolerance: float) -> Admixture:
+def _climb(
+    calls: np.ndarray,
+    frequencies: np.ndarray,
+    shares: np.ndarray,
+    tolerance: float,
+    most_steps: int = _MAX_STEPS,
+) -> Admixture:
     """Repeat ``relax``, extrapolating from the last few steps whenever that raises the likelihood."""
     markers = len(calls)
     point = plain = best = np.vstack([frequencies, shares])
@@ -150,7 +167,7 @@ def _climb(calls: np.ndarray, frequencies: np.ndarray, shares: np.ndarray, toler
     residuals: list[np.ndarray] = []
     logliks = [-np.inf] * 3
     steps, converged = 0, False
-    while steps < _MAX_STEPS and not converged:
+    while steps < most_steps and not converged:
         steps += 1
         loglik, frequencies, shares = relax(calls, point[:markers], point[markers:])
         if loglik < logliks[-1] and point is not plain:

@@ -17,7 +17,7 @@ _STRIP = 1 << 16
 def relax(
     calls: np.ndarray, frequencies: np.ndarray, shares: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """The log-likelihood at the given point, and the next frequencies (markers x K) and shares (clones x K)."""
+    """The log-likelihood here, and the next frequencies (markers x K) and shares (clones x K)."""
     markers, clones = calls.shape
     k = shares.shape[1]
     left, right = np.triu_indices(k)
@@ -45,7 +45,7 @@ def relax(
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _derivatives(calls: np.ndarray, chances: np.ndarray, slopes: np.ndarray, curvatures: np.ndarray) -> None:
-    """Derivatives of each call's log-likelihood in m = QF. ``chances`` goes in as m, out as the likelihood."""
+    """Each call's derivatives in m = FQ'. ``chances`` goes in as m, and comes out as the likelihood."""
     zero, one, two = np.float32(0), np.float32(1), np.float32(2)
     for i in range(len(calls)):
         call, m = np.float32(calls[i]), chances[i]

@@ -83,7 +83,7 @@ def minor_frequency(counts: np.ndarray) -> np.ndarray:
 def sum_diversity(counts: np.ndarray, offsets: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """``SET_SUMS`` (runs x sets x sums) over the runs of sites between consecutive ``edges``.
 
-    With N called alleles, A_j copies of allele j and p_j = A_j / N: site pi = sum A_j (N - A_j) / (N (N - 1)),
+    With N called alleles, A copies of an allele and p = A / N: site pi = sum A (N - A) / (N (N - 1)),
     expected heterozygosity = 1 - sum p^2, and PIC = 1 - sum p^2 - (sum p^2)^2 + sum p^4. Tajima's sums
     leave out sites with more than two alleles.
     """
@@ -166,7 +166,7 @@ def sum_fst(counts: np.ndarray, offsets: np.ndarray, edges: np.ndarray, pairs: n
 
 
 def windows_of(pos: np.ndarray, window: int, step: int) -> np.ndarray:
-    """The starts (1, 1 + step, ...) of the windows that hold one of these sorted positions, or the base after.
+    """The starts (1, 1 + step, ...) of windows that hold one of these sorted positions, or the next base.
 
     >>> windows_of(np.array([5, 95]), 20, 10).tolist()
     [1, 81, 91]
@@ -175,6 +175,11 @@ def windows_of(pos: np.ndarray, window: int, step: int) -> np.ndarray:
     gaps = np.flatnonzero(first[1:] > last[:-1])
     runs = zip(first[np.r_[0, gaps + 1]].tolist(), last[np.r_[gaps, -1]].tolist(), strict=True)
     return np.concatenate([np.arange(low, high + 1) for low, high in runs]) * step + 1
+
+
+def bases_covered(starts: np.ndarray, window: int) -> int:
+    """The length of the union of windows with these sorted starts."""
+    return int(np.minimum(np.diff(starts), window).sum()) + window
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -209,9 +214,9 @@ def diversity_statistics(
     return {
         "sites": sums["sites"].round().astype(np.int64),
         "segregating": sums["segregating"].round().astype(np.int64),
-        "markers_per_mb": 1e6 * sums["sites"] / length,
+        "markers_per_mb": ratio(1e6 * sums["sites"], length),
         "pi": ratio(sums["differences"], sums["comparisons"] + invariant),
-        "pi_called": sums["site_pi"] / length,
+        "pi_called": ratio(sums["site_pi"], length),
         **{name: ratio(sums[name], sums["sites"]) for name in SITE_MEANS},
         "tajima_d": tajima_d(sums["tajima_sites"], sums["tajima_heterozygosity"], clones),
     }

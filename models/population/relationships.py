@@ -33,6 +33,11 @@ class Sharing:
         pairs = clones * (clones - 1) // 2
         return cls(np.zeros((3, pairs), np.int64), np.zeros(pairs), np.zeros(6))
 
+    @property
+    def informative(self) -> int:
+        """The markers that vary, and so inform on IBD."""
+        return int(self.totals[2])
+
     def add(self, calls: np.ndarray, counts: np.ndarray) -> None:
         """Count in some markers (markers x clones, -1 missing), whose genotype counts are given."""
         _count_states(bit_planes(calls.T), self.states)

@@ -12,7 +12,7 @@ from numba import njit
 
 @dataclass(frozen=True)
 class Tree:
-    """Leaves are the first nodes, every node comes before its parent, and the last is the root (parent -1)."""
+    """Leaves come first, every node comes before its parent, and the last is the root (parent -1)."""
 
     parents: np.ndarray
     lengths: np.ndarray
@@ -38,7 +38,7 @@ class Tree:
         return texts[len(self.parents) - 1] + ";"
 
     def layout(self) -> tuple[np.ndarray, np.ndarray]:
-        """For drawing: each node's distance from the root, negative branches as 0, and its place among leaves."""
+        """Each node's distance from the root (negative branches as 0), and its place among the leaves."""
         children = self.children()
         depth, place = np.zeros(len(children)), np.zeros(len(children))
         waiting, leaves = [len(children) - 1], 0
@@ -52,6 +52,17 @@ class Tree:
             if below:
                 place[node] = place[below].mean()
         return depth, place
+
+
+def comparable_leaves(distances: np.ndarray) -> np.ndarray:
+    """The rows to keep so that no distance is NaN, found by dropping those with the most NaNs first."""
+    unknown = np.isnan(distances)
+    gaps, kept = unknown.sum(axis=1), np.ones(len(distances), bool)
+    while (gaps * kept).any():
+        worst = (gaps * kept).argmax()
+        kept[worst] = False
+        gaps -= unknown[worst]
+    return np.flatnonzero(kept)
 
 
 def neighbour_joining(distances: np.ndarray) -> Tree:

@@ -93,7 +93,7 @@ TABLES: tuple[Table, ...] = (
         "trait clone",
         Column("trait", "string", "The trait."),
         CLONE,
-        Column("value", "double", "The clone's value, averaged over programmes."),
+        Column("value", "double", "The clone's mean over its plots, or its `clone_values` entry."),
     ),
     _table(
         "admixture",
@@ -177,7 +177,7 @@ TABLES: tuple[Table, ...] = (
     ),
     _table(
         "diversity",
-        "Diversity of each set of clones, on each chromosome and overall. Site statistics are means over `sites`.",
+        "Each set's diversity, by chromosome and overall. Site statistics are means over `sites`.",
         "grouping population chrom",
         *_SET,
         Column("chrom", "string", "The chromosome, or `genome`."),

@@ -1,0 +1,167 @@
+"""The population stage's sections. This file draws structure; its neighbours draw the rest."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from ceara.genome.chromosomes import natural_order
+from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text
+from ceara.report.sections.population_diversity import diversity_section, sweep_section
+from ceara.report.sections.population_linkage import linkage_section
+from ceara.report.sections.population_relationships import labels_of, relationship_section
+from ceara.report.style import BLUE, PALE, PALETTE, SYMBOLS, VERMILION, GenomeAxis, new_figure, shorten
+
+_MOST_IN_LEGEND = 14
+
+
+def sections(results: Results) -> list[Section]:
+    """One section for each analysis that has results."""
+    builders = (
+        ("pca_scores", _pca_section),
+        ("admixture_fits", _admixture_section),
+        ("distance_summary", relationship_section),
+        ("diversity", diversity_section),
+        ("sweep_windows", sweep_section),
+        ("ld_extent", linkage_section),
+    )
+    built = [build(results) for table, build in builders if results.has(table)]
+    return [section for section in built if section is not None]
+
+
+def _colourings(results: Results) -> dict[str, pd.Series]:
+    """What the study colours the components by, as labels or values by clone."""
+    assert results.settings.population and results.settings.population.pca
+    found = {}
+    for name in results.settings.population.pca.colour_by:
+        if name in ("population", "group", "subset"):
+            found[name] = labels_of(results, name)
+        elif results.has("pca_traits"):
+            found[name] = results.table("pca_traits", where={"trait": name}).set_index("clone")["value"]
+    return {name: values for name, values in found.items() if values.nunique() > 1} or {
+        "": pd.Series(dtype=object)
+    }
+
+
+def _scatter(axes: Axes, points: pd.DataFrame, colouring: pd.Series, name: str, legend: bool) -> None:
+    values = colouring.reindex(points.index)
+    style = {"s": 14 if len(points) < 800 else 5, "linewidths": 0, "rasterized": True}
+    x, y = points[1], points[2] if 2 in points else points[1] * 0
+    axes.scatter(x[values.isna()], y[values.isna()], color=PALE if len(colouring) else BLUE, **style)
+    if pd.api.types.is_float_dtype(values):
+        drawn = axes.scatter(x, y, c=values, **style)
+        if legend:
+            axes.figure.colorbar(drawn, ax=axes, label=shorten(name))
+        return
+    labels = sorted(values.dropna().unique(), key=natural_order)
+    for i, label in enumerate(labels):
+        own, symbol = values == label, SYMBOLS[i % len(SYMBOLS)]
+        axes.scatter(
+            x[own], y[own], color=PALETTE[i % len(PALETTE)], marker=symbol, label=shorten(label, 16), **style
+        )
+    if legend and 0 < len(labels) <= _MOST_IN_LEGEND:
+        axes.legend(title=name, loc="upper left", bbox_to_anchor=(1, 1), markerscale=1.5, labelspacing=0.2)
+
+
+def _pca_section(results: Results) -> Section | None:
+    scores, variance = results.table("pca_scores"), results.table("pca_variance")
+    if scores.empty:
+        return None
+    marker_sets, colourings = list(dict.fromkeys(variance["marker_set"])), _colourings(results)
+    panels = [(name, marker_set) for name in colourings for marker_set in marker_sets]
+    columns = len(marker_sets) if len(marker_sets) > 1 else min(len(panels), 2)
+    rows = -(-len(panels) // columns)
+    figure, grid = new_figure(rows, columns, height=rows * (2.8 if columns > 2 else 3.6))
+    for axes, (name, marker_set) in zip(grid, panels, strict=False):
+        points = scores[scores["marker_set"] == marker_set].pivot(
+            index="clone", columns="component", values="score"
+        )
+        _scatter(axes, points, colourings[name], name, marker_set == marker_sets[-1])
+        own = variance[variance["marker_set"] == marker_set]
+        shares = [*own["variance_explained"], 0]
+        axes.set(xlabel=f"PC1 ({shares[0]:.1%})", ylabel=f"PC2 ({shares[1]:.1%})")
+        axes.set_title(f"{marker_set.capitalize()} markers ({own['markers'].iloc[0]:,})")
+    for axes in grid[len(panels) :]:
+        axes.set_visible(False)
+    parts: list[Part] = [
+        Chart(
+            "pca", figure, "Each point is a clone. Percentages are shares of the variance; grey has no label."
+        ),
+        *_loadings(results, "diagnostic" if "diagnostic" in marker_sets else marker_sets[0]),
+        Listing("pca_variance", variance, "The variance of each component.", source="pca_variance"),
+    ]
+    return Section("Principal components", parts)
+
+
+def _loadings(results: Results, marker_set: str) -> list[Part]:
+    if not results.has("pca_loadings"):
+        return []
+    wanted = {"marker_set": marker_set, "component": [1, 2], "sampled": True}
+    loadings = results.table("pca_loadings", ["component", "chrom", "pos", "counted", "loading"], wanted)
+    if loadings.empty:
+        return []
+    genome, components = (
+        GenomeAxis.covering(loadings["chrom"], loadings["pos"]),
+        loadings.groupby("component"),
+    )
+    figure, grid = new_figure(len(components), height=1.7 * len(components) + 0.4, sharex=True)
+    for axes, (component, rows) in zip(grid, components, strict=True):
+        tints = np.where(rows["counted"] == "donor", VERMILION, genome.alternate(rows["chrom"]))
+        for tint in np.unique(tints):
+            own = rows[tints == tint]
+            axes.plot(
+                genome.x(own["chrom"], own["pos"]), own["loading"], ".", color=tint, ms=2, rasterized=True
+            )
+        axes.set_ylabel(f"PC{component} loading")
+        genome.draw(axes, label=axes is grid[-1])
+    caption = (
+        f"Loadings of {marker_set} markers. Red points count the donor allele, so a positive one means that "
+        "clones with high scores carry more of it; blue points count ALT."
+    )
+    return [Chart("pca_loadings", figure, caption)]
+
+
+def _admixture_section(results: Results) -> Section | None:
+    fits = results.table("admixture_fits")
+    if fits.empty:
+        return None
+    k, tested = int(fits.loc[fits["chosen"], "k"].iloc[0]), fits.dropna(subset="cv_error")
+    shares = results.table("admixture", where={"k": k}).pivot(
+        index="clone", columns="component", values="share"
+    )
+    shares = shares.iloc[np.lexsort((-shares.max(axis=1), shares.idxmax(axis=1)))]
+    figure, (errors, bars) = new_figure(1, 2, height=3, width_ratios=[1, 3])
+    errors.plot(tested["k"], tested["cv_error"], "o-")
+    errors.axvline(k, color=VERMILION, linestyle=":")
+    errors.set(xlabel="K", ylabel="Cross-validation error", xticks=fits["k"].iloc[:: 1 + len(fits) // 7])
+    errors.set_visible(len(tested) > 0)
+    bars.stackplot(
+        np.arange(len(shares) + 1),
+        np.vstack([shares, shares.iloc[-1]]).T,
+        step="post",
+        colors=[*PALETTE, PALE],
+        labels=[f"group{component}" for component in shares],
+        linewidth=0,
+    )
+    bars.set(xlim=(0, len(shares)), ylim=(0, 1), xlabel="Clones", ylabel=f"Share at K = {k}")
+    if k <= _MOST_IN_LEGEND:
+        bars.legend(loc="upper left", bbox_to_anchor=(1, 1), labelspacing=0.2)
+    groups = results.table("groups")
+    groups["share"] = groups["clone"].map(shares.max(axis=1))
+    parts: list[Part] = [
+        Facts({"Ancestral populations (K)": k, "Markers": int(fits["markers"].iloc[0])}),
+        Chart("admixture", figure, "The error of predicting masked genotypes, and each clone's ancestry."),
+    ]
+    if len(tested) > 1 and tested["cv_error"].idxmin() == tested["k"].idxmax():
+        warning = (
+            "The error is still falling at the largest K tried, as it does among families and duplicate "
+            "clones. Read the groups as a description, and set population.admixture.chosen_k for fewer."
+        )
+        parts.append(Text(warning, warning=True))
+    parts.append(Listing("admixture_fits", fits, "The fit of each K.", source="admixture_fits"))
+    parts.append(
+        Listing("groups", groups, "Each clone's group, and its share of that group.", source="groups")
+    )
+    finding = f"The clones fall into {groups['group'].nunique()} ancestry groups."
+    return Section("Admixture", parts, [finding] if k > 1 else [])

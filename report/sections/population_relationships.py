@@ -1,0 +1,114 @@
+"""Distances, the neighbour-joining tree and IBD sharing."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from matplotlib.collections import LineCollection
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import squareform
+
+from ceara.genome.chromosomes import natural_order
+from ceara.models.population.tree import Tree
+from ceara.report.page import Chart, Download, Listing, Part, Results, Section
+from ceara.report.style import GREY, PALETTE, SYMBOLS, new_figure, shorten
+
+_MOST_NAMED = 120
+_CLOSEST_PAIRS = 200
+
+
+def labels_of(results: Results, grouping: str) -> pd.Series:
+    """Each clone's population, group or (first) subset."""
+    members = results.table("population_members", where={"grouping": grouping})
+    return members.drop_duplicates("clone").set_index("clone")["population"].astype(object)
+
+
+def relationship_section(results: Results) -> Section | None:
+    summary = results.table("distance_summary")
+    if summary.empty:
+        return None
+    caption = "The share of alleles at which two clones differ (1 - IBS), within each set of clones."
+    parts: list[Part] = [Listing("distance_summary", summary, caption, source="distance_summary")]
+    for table, build in (("group_origins", _origins), ("tree", _tree), ("ibd", _ibd)):
+        if results.has(table) and len(rows := results.table(table)):
+            parts += build(results, rows)
+    return Section("Relationships", parts)
+
+
+def _origins(results: Results, origins: pd.DataFrame) -> list[Part]:
+    counts = origins.pivot(index="population", columns="group", values="clones")
+    counts = counts[sorted(counts.columns, key=natural_order)]
+    chi_square = ((origins["clones"] - origins["expected"]) ** 2 / origins["expected"]).sum()
+    caption = "Clones of each population in each admixture group."
+    if min(counts.shape) > 1:
+        strength = np.sqrt(chi_square / origins["clones"].sum() / (min(counts.shape) - 1))
+        caption += f" Cramér's V is {strength:.2f}: 0 means unrelated, and 1 that one determines the other."
+    return [Listing("group_origins", counts.reset_index(), caption, source="group_origins")]
+
+
+def _tree(results: Results, nodes: pd.DataFrame) -> list[Part]:
+    parents, leaves = nodes["parent"].to_numpy(), nodes["clone"].dropna()
+    depth, place = Tree(parents, nodes["length"].to_numpy()).layout()
+    angle = 2 * np.pi * place / len(leaves)
+    figure, (axes,) = new_figure(height=7.5)
+
+    def points(radius: np.ndarray, turn: np.ndarray) -> np.ndarray:
+        return np.stack([radius * np.cos(turn), radius * np.sin(turn)], axis=-1)
+
+    above = parents[:-1]
+    arcs = points(depth[above, None], np.linspace(angle[above], angle[:-1], 24, axis=1))
+    lines = np.concatenate([arcs, points(depth, angle)[:-1, None]], axis=1)
+    axes.add_collection(
+        LineCollection(list(lines), colors=GREY, linewidths=0.6 if len(leaves) < 600 else 0.25)
+    )
+    labels = labels_of(results, "population")
+    labels = leaves.map(labels if labels.nunique() > 1 else labels_of(results, "group")).dropna()
+    names, rim = sorted(labels.unique(), key=natural_order), 1.03 * max(depth.max(), 1e-9)
+    for i, name in enumerate(names):
+        tips = points(np.array(rim), angle[labels.index[labels == name]]).T
+        symbol, tint = SYMBOLS[i % len(SYMBOLS)], PALETTE[i % len(PALETTE)]
+        axes.plot(*tips, symbol, color=tint, ms=4 if len(leaves) < 600 else 2, label=shorten(name, 16))
+    if 0 < len(names) <= 25:
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    named = len(leaves) <= _MOST_NAMED
+    for node, clone in leaves.items() if named else ():
+        degrees = np.degrees(angle[node])
+        flipped = 90 < degrees < 270
+        x, y = points(np.array(1.04 * rim), angle[node])
+        turn = {"rotation": degrees - 180 * flipped, "rotation_mode": "anchor"}
+        axes.text(x, y, shorten(clone, 18), size=6, va="center", ha="right" if flipped else "left", **turn)
+    reach = rim * (1.4 if named else 1.05)
+    axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
+    axes.set_axis_off()
+    caption = "The neighbour-joining tree of IBS distances. It is unrooted: the centre has no meaning."
+    newick = results.table("tree_newick")["newick"].iloc[0] + "\n"
+    return [Chart("tree", figure, caption), Download("tree.nwk", newick, "The tree in Newick format.")]
+
+
+def _ibd(results: Results, pairs: pd.DataFrame) -> list[Part]:
+    regions = pairs.groupby("region", sort=False)
+    columns = min(len(regions), 2)
+    rows = -(-len(regions) // columns)
+    figure, grid = new_figure(rows, columns, height=rows * (6.5 if columns == 1 else 4))
+    for axes, (region, own) in zip(grid, regions, strict=False):
+        codes, clones = pd.concat([own["clone_a"], own["clone_b"]]).factorize()
+        first, second = codes.reshape(2, -1)
+        matrix = np.eye(len(clones))
+        matrix[first, second] = matrix[second, first] = own["pi_hat"]
+        order = leaves_list(linkage(squareform(1 - np.nan_to_num(matrix), checks=False), "average"))
+        image = axes.imshow(matrix[np.ix_(order, order)], vmin=0, vmax=1)
+        ticks = np.arange(len(clones) if len(clones) <= 60 // columns else 0)
+        axes.set_yticks(ticks, [shorten(clone, 18) for clone in clones[order[ticks]]], size=6)
+        axes.set(xticks=[], xlabel=f"{len(clones):,} clones, clustered", title=shorten(region, 40))
+    for axes in grid[len(regions) :]:
+        axes.set_visible(False)
+    figure.colorbar(image, ax=grid, label="Share identical by descent (PI_HAT)", shrink=0.7)
+    closest = pd.concat([own.nlargest(_CLOSEST_PAIRS, "pi_hat") for _, own in regions])
+    caption = (
+        "IBD sharing, in the order of average-linkage clustering. The estimate assumes one randomly mating "
+        "population: clones of the same subpopulation look more related than they are."
+    )
+    return [
+        Chart("ibd", figure, caption),
+        Listing("ibd", closest, "The closest pairs.", source="ibd", clone_columns=("clone_a", "clone_b")),
+    ]

@@ -1,0 +1,1 @@
+"""Scans of a panel for the population stage."""

@@ -124,22 +124,19 @@ class PredictionSettings(Section):
     marker_effects: bool = Field(True, description="Store each marker's effect, which crosses need.")
     folds: int | Literal["family", "cycle", "population", "year"] | InputPath = Field(
         5,
-        description="A number of random folds, or 0 for no cross-validation. `family` keeps full sibs in one "
-        "of `family_folds` folds. `population`, `cycle` (the generation in the pedigree) and `year` (of a "
-        "clone's first trial) leave out one group at a time. Anything else is a file with the columns "
-        "`clone`, `fold` and, optionally, `repeat`.",
+        description="A number of random folds, or 0 for no cross-validation. `family` keeps each family in "
+        "one of `family_folds` folds. `population`, `cycle` and `year` (of a clone's first trial) leave out "
+        "one group at a time. Families and cycles come from the samples file's columns of those names, or "
+        "else from the pedigree. Anything else is a file with `clone`, `fold` and, optionally, `repeat`.",
     )
     family_folds: int = Field(5, ge=2, description="The number of folds for `folds: family`.")
     repeats: int = Field(10, ge=1, description="How often random and family folds are drawn.")
     random_partitions: int = Field(
         0, ge=0, description="Also cross-validate this many random marker sets of the donor set's size."
     )
-    duplicate_distance: float = Field(
-        0.05,
-        ge=0,
-        lt=1,
-        description="Clones closer than this share of the mean squared distance between clones are "
-        "duplicates, and stay in one fold. 0 turns that off. Folds from a file are never changed.",
+    duplicates_together: bool = Field(
+        True,
+        description="Keep each group of `duplicate_clones` in one fold. Folds from a file are never changed.",
     )
 
     @field_validator("folds", mode="plain")

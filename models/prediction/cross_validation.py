@@ -14,9 +14,10 @@ from ceara.models.reml.dense import DenseLikelihood, check_order, cholesky, log_
 from ceara.models.reml.fit import even_start
 from ceara.models.reml.optimise import Evaluation, maximise
 
-# Iteration stops within a twentieth of a standard error. The step that is left is then taken to first
-# order, which leaves predictions within about 0.1% of their spread from those of a full fit.
-TOLERANCE = 1e-3
+# Iteration stops within a seventieth of a standard error, and the last step is taken to first order.
+TOLERANCE = 1e-4
+# Random partitions are many, and only their mean counts: a fifth of a standard error is near enough.
+ROUGH_TOLERANCE = 2e-2
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ def cross_validate(
     kernels: Sequence[np.ndarray],
     folds: Sequence[np.ndarray],
     starts: Sequence[np.ndarray | None] | None = None,
+    tolerance: float = TOLERANCE,
 ) -> list[FoldFit]:
     """Weighted GBLUP for the clones of each fold (indices into `values` and the kernels), without the mean.
 
@@ -105,7 +107,7 @@ def cross_validate(
                 cold if start is None else start,
                 scale=records.variance,
                 warm=start is not None,
-                tolerance=TOLERANCE,
+                tolerance=tolerance,
             ).extrapolate()
         except FitError as error:
             fits.append(FoldFit(held_out, np.full(len(held_out), np.nan), reason=str(error)))
@@ -123,10 +125,3 @@ def split_starts(background: Sequence[FoldFit], donor_fraction: float) -> list[n
     """Starts for the partitioned model, from the same folds' fits of the background model."""
     split = np.array([[donor_fraction, 0], [1 - donor_fraction, 0], [0, 1]])
     return [None if fit.variances is None else split @ fit.variances for fit in background]
-
-
-def accuracy(gebv: np.ndarray, observed: np.ndarray) -> float:
-    """Pearson's correlation. NaN with fewer than three clones, or if either side is constant or missing."""
-    if len(gebv) < 3 or not (np.ptp(gebv) > 0 and np.ptp(observed) > 0):
-        return np.nan
-    return float(np.corrcoef(gebv, observed)[0, 1])

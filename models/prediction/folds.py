@@ -7,17 +7,6 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 
-def duplicate_groups(kinship: np.ndarray, distance: float) -> np.ndarray:
-    """A label for each clone, shared by clones that a chain of near-identical pairs joins.
-
-    A pair is near-identical if K_ii + K_jj - 2 K_ij is below `distance` times its mean over all pairs.
-    """
-    diagonal = np.diag(kinship)
-    limit = distance * 2 * (diagonal.mean() - kinship.mean())
-    close = sparse.csr_matrix(diagonal[:, None] + diagonal - 2 * kinship < limit)
-    return connected_components(close, directed=False)[1]
-
-
 def join_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The finest grouping that splits no group of either. Labels count from 0; -1 in `second` is no group."""
     rows = np.flatnonzero(second >= 0)

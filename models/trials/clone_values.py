@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import betainc
 
 from ceara.models.reml import RemlFit, Term, fit_reml
 from ceara.models.reml.sparse import Effects, SparseLikelihood
@@ -29,6 +30,12 @@ class CloneValues:
     weight: np.ndarray
     entry_mean_heritability: float
     cullis_heritability: float
+
+    def ratio(self, prefix: str) -> float:
+        """The variances of the terms whose names start so, over Vg. NaN without such a term, or if Vg is 0."""
+        variances = self.fit.variances
+        chosen = [variance for term, variance in variances.items() if term.startswith(prefix)]
+        return sum(chosen) / variances["clone"] if chosen and variances["clone"] > 0 else np.nan
 
 
 def environment_terms(plots: Plots, *, separate: bool) -> list[Term]:
@@ -100,6 +107,14 @@ def _entry_mean_heritability(fit: RemlFit, terms: Sequence[Term]) -> float:
     return fit.variances["clone"] / (fit.variances["clone"] + noise)
 
 
+def correlate(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
+    """Pearson's r and its two-sided p-value. NaN with fewer than three pairs, or a constant or missing side."""
+    if len(first) < 3 or not (np.ptp(first) > 0 and np.ptp(second) > 0):
+        return np.nan, np.nan
+    correlation = float(np.corrcoef(first, second)[0, 1])
+    return correlation, float(betainc((len(first) - 2) / 2, 0.5, 1 - correlation**2))
+
+
 def find_outliers(plots: Plots, *, limit: float, rounds: int) -> np.ndarray:
     """Each outlier's residual in standard deviations of the residuals, and 0 for the other plots.
 
@@ -111,9 +126,20 @@ def find_outliers(plots: Plots, *, limit: float, rounds: int) -> np.ndarray:
         rest = plots.take(kept)
         residuals = fit_clone_values(rest, rest.design_terms()).effects.residuals
         standardised = residuals / residuals.std(ddof=1)
-        beyond = np.abs(standardised) > limit
+        beyond = _beyond(standardised, rest.clone, limit)
         # A score that is nearly always the same would lose all of its variation.
         if not beyond.any() or np.ptp(rest.value[~beyond]) == 0:
             break
         scores[kept[beyond]] = standardised[beyond]
     return scores
+
+
+def _beyond(residuals: np.ndarray, clone: np.ndarray, limit: float) -> np.ndarray:
+    """Residuals over the limit, but for those that only the clone's worst plot pushed there."""
+    beyond = np.abs(residuals) > limit
+    plots = np.bincount(clone)
+    for shared in np.flatnonzero(np.bincount(clone[beyond]) > 1):
+        rows = np.flatnonzero(beyond & (clone == shared))
+        worst = rows[np.abs(residuals[rows]).argmax()]
+        beyond[rows] = np.abs(residuals[rows] + residuals[worst] / (plots[shared] - 1)) > limit
+    return beyond

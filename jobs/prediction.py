@@ -1,0 +1,32 @@
+"""The prediction stage: genomic values for every genotyped clone, and their accuracy by cross-validation."""
+
+from __future__ import annotations
+
+from ceara.conf.sections.trials import PredictionSettings
+from ceara.jobs.context import Context, Skip
+from ceara.jobs.support.clone_values import clone_values
+from ceara.jobs.support.prediction.breeding_values import predict
+from ceara.jobs.support.prediction.fold_plans import plan_folds
+from ceara.jobs.support.prediction.training import training_sets
+from ceara.jobs.support.prediction.validation import validate
+from ceara.jobs.support.trials.partitions import random_partitions, real_partition
+
+
+def run(context: Context) -> None:
+    settings = context.settings.prediction or PredictionSettings()
+    values = clone_values(context)
+    if values.empty:
+        raise Skip("The study has no clone values.")
+    real = real_partition(context)
+    if real is None:
+        raise Skip("The study has no genotypes.")
+    sets = training_sets(context, values, real.clones, settings.traits)
+    plans = plan_folds(context, settings, sets)
+    predict(context, settings, sets, real)
+    random = random_partitions(context, real, settings.random_partitions if any(plans) else 0)
+    if random:
+        fits = 2 * (1 + len(random)) * sum(map(len, plans))
+        context.announce(
+            f"Cross-validating {fits:,} fits. Fewer prediction.random_partitions would be faster."
+        )
+    validate(context, sets, plans, [real, *random])

@@ -1,0 +1,43 @@
+"""Which trial, replicate and block each plot counts in."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from ceara.models.trials.design import infer_design
+
+
+def lay_out(plots: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The plots, numbered and with the levels of their design terms; and the rows of `trial_designs`."""
+    plots = plots.reset_index(drop=True)
+    plots = plots.assign(plot=np.arange(1, len(plots) + 1), trial=_trial_names(plots))
+    codes = [pd.factorize(plots[column])[0] for column in ("clone", "replicate", "block")]
+    replicate, block = np.zeros(len(plots)), np.zeros(len(plots))
+    designs = []
+    for (program, trial), rows in plots.groupby(["program", "trial"]).indices.items():
+        design = infer_design(*(levels[rows] for levels in codes))
+        replicate[rows], block[rows] = design.replicate + 1, design.block + 1
+        designs.append(
+            {
+                "program": program,
+                "trial": trial,
+                "location": plots["location"].iat[rows[0]],
+                "year": plots["year"].iat[rows[0]],
+                "design": design.kind,
+                "plots": len(rows),
+                "clones": len(np.unique(codes[0][rows])),
+                "replicates": design.replicate.max() + 1,
+                "blocks": design.block.max() + 1,
+            }
+        )
+    return plots.assign(replicate=replicate, block=np.where(block > 0, block, np.nan)), pd.DataFrame(designs)
+
+
+def _trial_names(plots: pd.DataFrame) -> pd.Series:
+    """A trial is one experiment at one location in one year, even if its name was used again."""
+    names = plots["trial"]
+    for column in ("location", "year"):
+        reused = plots.groupby(["program", "trial"])[column].transform("nunique") > 1
+        names = names.where(~(reused & plots[column].notna()), names + " " + plots[column].astype(str))
+    return names

@@ -1,0 +1,56 @@
+"""The kinship models of each programme and trait, across its trials."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ceara.jobs.support.trials.datasets import Dataset
+from ceara.jobs.support.trials.fit_rows import FitRows, warn_of_failures
+from ceara.jobs.support.trials.partitions import Partition
+from ceara.models.trials.design import Plots
+from ceara.models.trials.genetic_models import Fits, fit_genetic_models, models_for
+from ceara.store.operands import Shared
+
+if TYPE_CHECKING:
+    from ceara.jobs.context import Context
+
+_MODELS = ("null", "all", "background", "partitioned")
+
+
+def fit_across_trials(context: Context, sets: Sequence[Dataset], partitions: Sequence[Partition]) -> None:
+    """Write the fits of the first partition, which is the real one, and those of the others to compare."""
+    work = []
+    for one in sets if partitions else ():
+        indexed = one.indexed_by(partitions[0].clones)
+        plots = indexed.take(indexed.clone >= 0)
+        if lost := len(indexed) - len(plots):
+            context.note(
+                f"{one.trait} ({one.program}): {lost:,} of {len(indexed):,} plots are of clones without "
+                "genotypes. They count in the clone values, but not in the kinship models.",
+                count=lost,
+            )
+        work += [(one.key, partition, plots) for partition in partitions]
+    fits = (
+        context.workspace.map(_fit, [(plots, partition.kinships) for _, partition, plots in work])
+        if work
+        else []
+    )
+    main = FitRows("model_fits", "variance_components")
+    others = FitRows("comparison_fits", "comparison_variances")
+    for (key, partition, plots), fit in zip(work, fits, strict=True):
+        if partition is partitions[0]:
+            main.add(key, plots, fit)
+        else:
+            labels = {"weighting": partition.weighting, "partition": partition.name}
+            others.add(key | labels, plots, fit, hidden="null")
+    warn_of_failures(context, "model_fits", main.fits)
+    main.write(context)
+    others.write(context)
+
+
+def _fit(item: tuple[Plots, Shared[Mapping[str, np.ndarray]]]) -> Fits:
+    plots, kinships = item[0], item[1].load()
+    return fit_genetic_models(plots, kinships, models_for(kinships, _MODELS))

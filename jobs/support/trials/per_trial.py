@@ -1,0 +1,78 @@
+"""The models of each trial alone, and the verdict of the curation rules."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ceara.jobs.support.trials.datasets import Dataset, fit_each
+from ceara.jobs.support.trials.fit_rows import FitRows, table_of
+from ceara.jobs.support.trials.partitions import Partition
+from ceara.models.trials.curation import judge_trial
+from ceara.models.trials.design import Plots
+from ceara.models.trials.genetic_models import (
+    GENETIC_TERMS,
+    Fits,
+    fit_genetic_models,
+    models_for,
+    without_constant_covariates,
+)
+from ceara.store.operands import Shared
+
+if TYPE_CHECKING:
+    from ceara.jobs.context import Context
+
+# A trial with fewer genotyped clones gets the models without kinships, on all of its plots.
+LEAST_GENOTYPED = 10
+
+
+def fit_trials(context: Context, sets: Sequence[Dataset], real: Partition | None) -> pd.Index:
+    """Write `trial_fits`, `trial_variances` and `trial_curation`. Return the rows that curation drops."""
+    settings = context.settings.trials
+    plain, genomic = [], []
+    for one in sets if settings.per_trial or settings.curate else ():
+        indexed = one.indexed_by([] if real is None else real.clones)
+        for code, trial in enumerate(one.trials):
+            inside = one.plots.trial == code
+            genotyped = indexed.take(inside & (indexed.clone >= 0))
+            key, rows = one.key | {"trial": trial}, one.rows[inside]
+            if len(np.unique(genotyped.clone)) >= LEAST_GENOTYPED:
+                genomic.append((key, rows, genotyped))
+            else:
+                plain.append((key, rows, one.plots.take(inside)))
+    fits = fit_each(context, _fit_trial, [plots for *_, plots in plain])
+    if real is not None:
+        fits += context.workspace.map(
+            partial(_fit_trial, shared=real.kinships), [plots for *_, plots in genomic]
+        )
+
+    results, verdicts, dropped = FitRows("trial_fits", "trial_variances"), [], []
+    for (key, rows, plots), fit in sorted(zip(plain + genomic, fits, strict=True), key=lambda p: p[0][1][0]):
+        results.add(key, plots, fit)
+        constant = len(plots) > 1 and np.ptp(plots.value) == 0
+        verdict = judge_trial(
+            fit, constant=constant, alpha=settings.curation_alpha, aic_margin=settings.curation_aic
+        )
+        used = verdict.rule is None or not settings.curate
+        verdicts.append(key | {"used": used, "failed_rule": verdict.rule, "reason": verdict.reason})
+        if not used:
+            dropped.append(rows)
+    results.write(context)
+    context.write("trial_curation", table_of("trial_curation", verdicts))
+    if dropped:
+        context.note(
+            f"Curation dropped {len(dropped):,} of {len(verdicts):,} trait-trials, with "
+            f"{sum(map(len, dropped)):,} values; see trial_curation.",
+            count=len(dropped),
+        )
+    return pd.Index(np.concatenate(dropped) if dropped else [])
+
+
+def _fit_trial(plots: Plots, shared: Shared[Mapping[str, np.ndarray]] | None = None) -> Fits:
+    kinships = {} if shared is None else shared.load()
+    models = models_for(kinships, list(GENETIC_TERMS))
+    return fit_genetic_models(without_constant_covariates(plots), kinships, models)

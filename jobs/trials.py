@@ -1,0 +1,40 @@
+"""The trials stage: plots to clean values, models for each trial, curation, and models across trials."""
+
+from __future__ import annotations
+
+from ceara.conf.sections.trials import plot_variables
+from ceara.jobs.context import Context, Skip
+from ceara.jobs.support.plot_input import load_plots
+from ceara.jobs.support.trials.cleaning import clean_values
+from ceara.jobs.support.trials.datasets import datasets
+from ceara.jobs.support.trials.fit_rows import stacked
+from ceara.jobs.support.trials.layout import lay_out
+from ceara.jobs.support.trials.multi_trial import fit_across_trials
+from ceara.jobs.support.trials.partitions import compared_partitions, real_partition
+from ceara.jobs.support.trials.per_trial import fit_trials
+
+
+def run(context: Context) -> None:
+    settings = context.settings
+    if settings.plots is None:
+        raise Skip("The study has no plots.")
+    if not any(trait.analyse for trait in settings.traits.values()):
+        raise Skip("The study lists no traits.")
+    read = load_plots(context, plot_variables(settings.traits)).reset_index(drop=True)
+    plots, designs = lay_out(read)
+    context.write("trial_designs", designs)
+    context.write("plot_counts", plots.groupby("clone").size().reset_index(name="plots"))
+    values, covariates = clean_values(context, plots, read)
+
+    real = real_partition(context)
+    rejected = fit_trials(context, datasets(values, covariates, settings.traits), real)
+    values = values.assign(used=~values.index.isin(rejected))
+    context.write("plot_values", stacked("plot_values", [values]))
+    for (program, trait), used in values.groupby(["program", "trait"], sort=False)["used"].any().items():
+        if not used:
+            context.warn(
+                f"{trait} ({program}): curation dropped every trial, so it has no results. trial_curation has "
+                "the reasons; trials.curate: false keeps them."
+            )
+    sets = datasets(values[values["used"]], covariates, settings.traits)
+    fit_across_trials(context, sets, compared_partitions(context, real))

@@ -64,7 +64,10 @@ class ScanSettings(Section):
         "for `genotype` and `dominance` coding, unless the model is exact; otherwise `mean`.",
     )
     maf: float = Field(0, ge=0, lt=0.5, description="Leave out markers that are rarer in the scan's clones.")
-    traits: Names = Field([], description="The traits to scan. Default: those of `association.traits`.")
+    traits: Names = Field(
+        [],
+        description="The traits to scan. Default: those of `association.traits`, without the `subset`'s own.",
+    )
     subset: SubsetSettings = Field(SubsetSettings(), description="Scan only some clones.")
     pcs: int = Field(0, ge=0, description="Principal components of all markers, as covariates.")
     structure: Literal["none", "admixture", "groups"] = Field(

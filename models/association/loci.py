@@ -12,6 +12,7 @@ import numpy as np
 
 from ceara.models.association.null import NullModel, independent_columns
 from ceara.models.association.scan import Associations, Markers, Method, associate
+from ceara.models.kinship import centre
 
 # A significant marker that keeps this share of its -log10 p, given the leads, is not their shadow.
 _SIGNAL_KEPT = 0.75
@@ -19,10 +20,9 @@ _SIGNAL_KEPT = 0.75
 
 def centred(rows: np.ndarray) -> np.ndarray:
     """Each row minus its mean over called clones, with 0 for missing calls."""
-    called = ~np.isnan(rows)
-    filled = np.where(called, rows, rows.dtype.type(0))
-    means = filled.sum(axis=1, keepdims=True, dtype=float) / np.maximum(called.sum(axis=1, keepdims=True), 1)
-    return (filled - means.astype(rows.dtype)) * called
+    copy = np.array(rows, np.float32, order="C")
+    centre(copy)
+    return copy
 
 
 def correlations(rows: np.ndarray, leads: np.ndarray) -> np.ndarray:
@@ -36,7 +36,7 @@ def given(null: NullModel, leads: Sequence[np.ndarray]) -> NullModel:
     """The null model fitted again with the leads as fixed effects."""
     if not leads:
         return null
-    terms, fixed = centred(np.vstack(leads).astype(float)), null.contrasts.fixed
+    terms, fixed = centred(np.vstack(leads)).astype(float), null.contrasts.fixed
     columns = np.array(independent_columns(np.hstack([fixed, terms.T]), 1e-6), int) - fixed.shape[1]
     return NullModel.fit(null.contrasts, null.values * null.unit, terms[columns[columns >= 0]])
 
@@ -83,8 +83,8 @@ def explained(values: np.ndarray, leads: Sequence[np.ndarray]) -> tuple[float, f
 
     Adjusted R2 = 1 - (1 - R2)(n - 1) / (n - 1 - terms). Missing calls take the marker's mean.
     """
-    terms, response = centred(np.vstack(leads).astype(float)).T, values - values.mean()
-    effects, _, rank, _ = np.linalg.lstsq(terms, response, rcond=1e-6)
+    terms, response = centred(np.vstack(leads)).astype(float).T, values - values.mean()
+    effects, _, rank, _ = np.linalg.lstsq(terms, response, rcond=1e-5)
     left = float(np.sum((response - terms @ effects) ** 2) / np.sum(response**2))
     error_df = len(values) - 1 - rank
     return 1 - left, 1 - left * (len(values) - 1) / error_df if error_df > 0 else np.nan

@@ -14,6 +14,7 @@ import numpy as np
 
 from ceara.models.association.null import GRID_MARGIN, Contrasts, NullModel, Projection
 from ceara.models.association.pvalues import chi_square_tail, f_tail
+from ceara.models.kinship import centre
 
 # A term that keeps less than this share of its sum of squares is rounding error in float32.
 _COLLINEAR = 2e-5
@@ -56,29 +57,16 @@ class Markers:
         absent = np.isnan(terms[0])
         missing = absent if absent.any() else None
         called = absent.shape[1] - (np.zeros(len(absent), int) if missing is None else absent.sum(axis=1))
-        centred, means = zip(*(_centre(term, missing, called) for term in terms), strict=True)
+        centred = [np.array(term, np.float32, order="C") for term in terms]
+        means, squares = zip(*map(centre, centred), strict=True)
         offsets = np.zeros(len(called))
         if centres is not None:
             offsets = (means[0] - centres) * called / absent.shape[1]
             centred[0][:] = np.where(absent, 0, terms[0] - centres[:, None]) - offsets[:, None]
         rotated = [contrasts.rotate(term) for term in centred]
         products = {(i, j): rotated[i] * rotated[j] for i in range(len(terms)) for j in range(i + 1)}
-        varies = [
-            products[i, i].sum(axis=1) > np.maximum(1e-6 * np.einsum("mn,mn->m", term, term), 1e-8)
-            for i, term in enumerate(centred)
-        ]
-        return cls(list(centred), rotated, products, np.array(varies), missing, called, means[0], offsets)
-
-
-def _centre(
-    term: np.ndarray, missing: np.ndarray | None, called: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    filled = term if missing is None else np.where(missing, np.float32(0), term)
-    means = filled.sum(axis=1, dtype=float) / np.maximum(called, 1)
-    centred = np.subtract(filled, means[:, None].astype(np.float32), dtype=np.float32)
-    if missing is not None:
-        centred[missing] = 0
-    return centred, means
+        varies = [products[i, i].sum(axis=1) > np.maximum(1e-6 * own, 1e-8) for i, own in enumerate(squares)]
+        return cls(centred, rotated, products, np.array(varies), missing, called, means[0], offsets)
 
 
 @dataclass(frozen=True)

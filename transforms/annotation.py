@@ -1,0 +1,57 @@
+"""The effect of every variant of a panel on the genes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from ceara.formats.fasta import Fasta
+from ceara.formats.gff import GeneModels
+from ceara.genome.block import Block
+from ceara.genome.chromosomes import chromosome_key
+from ceara.models.annotation.effects import ChromosomeEffects
+from ceara.store.frames import Rows
+from ceara.store.panel import Panel
+from ceara.store.tables import declared
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+COUNTED = ("type", "effect", "assembly_allele")
+
+
+def variant_effects(panel: Panel, models: GeneModels, fasta: Fasta | None) -> DataFrame:
+    """The rows of ``variant_effects``. No genotype is read, and a task loads only its chromosomes' genes."""
+    share = panel.workspace.share
+    keys = {chrom: chromosome_key(chrom) for chrom in panel.chromosomes}
+    transcripts = {
+        chrom: share(models.transcripts[key]) for chrom, key in keys.items() if key in models.transcripts
+    }
+    shared = share((transcripts, fasta))
+
+    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
+        genes, genome = shared.load()
+        for chrom, run in groupby(blocks, lambda block: block.chrom):
+            bases = partial(genome.fetch, chrom) if genome is not None and chrom in genome else None
+            effects = ChromosomeEffects(genes[chrom].load() if chrom in genes else [], bases)
+            for block in run:
+                found = effects.classify(block.pos, block.sites["ref"], block.sites["alt"])
+                yield {"marker": block.marker, **block.site_columns(), **found}
+
+    return panel.scan(kernel, declared("variant_effects"), read=("marker",))
+
+
+def count_effects(batches: Iterator[pa.RecordBatch]) -> Counter[tuple[str, ...]]:
+    """How many of these rows of ``variant_effects`` have each combination of the ``COUNTED`` columns."""
+    counts: Counter[tuple[str, ...]] = Counter()
+    for batch in batches:
+        for row in (
+            pa.Table.from_batches([batch]).group_by(COUNTED).aggregate([([], "count_all")]).to_pylist()
+        ):
+            counts[tuple(row[name] for name in COUNTED)] += row["count_all"]
+    return counts

@@ -1,0 +1,1 @@
+"""Association scans over a panel or over windows of donor dosage."""

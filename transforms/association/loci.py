@@ -1,0 +1,314 @@
+"""Loci from a scan's peaks. Each pass over the markers serves every trait and chromosome that still needs it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ceara.conf.sections.association import LocusSettings
+from ceara.genome.regions import Region
+from ceara.models.association import loci
+from ceara.models.association.digest import first_best, thin
+from ceara.models.association.null import NullModel
+from ceara.store.frames import Rows
+from ceara.store.workspace import Workspace
+from ceara.transforms.association.scan import (
+    Analysis,
+    Cohort,
+    NullCache,
+    Prepared,
+    columns_of,
+    result_columns,
+)
+from ceara.transforms.association.sources import Oriented, Source
+
+PLOT_FLANK = 1_000_000
+_CONDITIONAL_POINTS, _REGIONAL_POINTS = 500, 1200
+_LEAD_COLUMNS = (
+    "marker string, pos long, ref string, alt string, diagnostic boolean, counted_allele string, "
+    "other_allele string, frequency double, effect double, se double, p double, minus_log10_p double, "
+    "r2 double, slope double, terms array<float>, dosages array<float>"
+)
+_NO_LEAD = dict.fromkeys(column.split()[0] for column in _LEAD_COLUMNS.split(","))
+_STEP_SCHEMA = f"search int, score double, positions array<long>, heights array<double>, {_LEAD_COLUMNS}"
+_SPAN_SCHEMA = (
+    "search int, lead int, first long, last long, markers long, "
+    "positions array<long>, heights array<double>, r2 array<double>"
+)
+
+
+@dataclass(eq=False)
+class Lead:
+    """A locus, filled in as the passes go."""
+
+    row: dict[str, Any]  # Its columns of the `loci` table, with `other_allele` and the additive `slope`.
+    terms: np.ndarray  # terms x the cohort's clones
+    dosages: np.ndarray  # Of every clone of the panel.
+    plotted: bool = False
+    points: pd.DataFrame | None = None
+
+
+@dataclass(eq=False)
+class Search:
+    """One analysis on one chromosome whose strongest test, at ``peak``, is significant."""
+
+    cohort: Cohort
+    index: int  # Of the analysis in its cohort.
+    chrom: str
+    peak: int
+    threshold: float  # As -log10 p.
+    leads: list[Lead] = field(default_factory=list)
+    steps: list[pd.DataFrame] = field(default_factory=list)
+    unfinished: bool = False  # It had more signals than the limit allows.
+
+    @property
+    def analysis(self) -> Analysis:
+        return self.cohort.analyses[self.index]
+
+
+def find_leads(
+    source: Source, workspace: Workspace, searches: Sequence[Search], settings: LocusSettings
+) -> None:
+    """Forward selection, one lead a chromosome in each pass, then backward elimination."""
+    active = list(searches)
+    while active:
+        regions = [Region(s.chrom) if s.leads else Region(s.chrom, s.peak, s.peak) for s in active]
+        found = source.collect(_Steps(workspace, active, settings), _STEP_SCHEMA, regions)
+        active = [
+            active[number]
+            for number, parts in found.groupby("search")
+            if _advance(active[number], parts, settings)
+        ]
+    for search in searches:
+        _settle(search, settings)
+
+
+def _advance(search: Search, parts: pd.DataFrame, settings: LocusSettings) -> bool:
+    """Record one pass's results, and say whether it added a lead."""
+    if search.leads and settings.conditional:
+        points = _thinned(parts, _CONDITIONAL_POINTS)
+        search.steps.append(points.assign(step=len(search.leads)))
+    candidates = parts.dropna(subset="score").sort_values("pos", kind="stable")
+    search.unfinished = len(candidates) > 0 and len(search.leads) >= settings.per_chromosome
+    if not len(candidates) or search.unfinished:
+        return False
+    row = candidates.iloc[first_best(candidates["score"].to_numpy())][list(_NO_LEAD)].to_dict()
+    terms, dosages = (np.array(row.pop(name), np.float32) for name in ("terms", "dosages"))
+    row.update(chrom=search.chrom, pos=int(row["pos"]))
+    search.leads.append(Lead(row, terms.reshape(-1, len(search.cohort.clones)), dosages))
+    return True
+
+
+def _settle(search: Search, settings: LocusSettings) -> None:
+    for lead in search.leads:
+        lead.row.update(conditional_effect=lead.row["effect"], conditional_p=lead.row["p"])
+    if len(search.leads) < 2:
+        return
+    null, method = search.cohort.null_models(search.chrom).load()[search.index], search.cohort.method
+    if settings.conditional:
+        marginal = np.array([lead.row["minus_log10_p"] for lead in search.leads])
+        kept = loci.eliminate(null, [lead.terms for lead in search.leads], marginal, method, search.threshold)
+        search.leads = [search.leads[index] for index in kept]
+    tests = loci.each_given_the_others(null, [lead.terms for lead in search.leads], method)
+    for lead, test in zip(search.leads, tests, strict=True):
+        lead.row.update(conditional_effect=test.effect[0], conditional_p=result_columns(test)["p"][0])
+        if np.isfinite(test.slope[0]):
+            lead.row["slope"] = test.slope[0]
+
+
+def describe_leads(
+    source: Source, workspace: Workspace, searches: Sequence[Search], settings: LocusSettings
+) -> None:
+    """Give each lead its span, its count of significant markers and, if it is plotted, its points."""
+    reach = max(settings.distance, PLOT_FLANK)
+    regions = [
+        Region(search.chrom, max(lead.row["pos"] - reach, 1), lead.row["pos"] + reach)
+        for search in searches
+        for lead in search.leads
+    ]
+    if not regions:
+        return
+    found = source.collect(_Spans(workspace, searches, settings), _SPAN_SCHEMA, regions)
+    for (number, index), parts in found.groupby(["search", "lead"]):
+        search = searches[number]
+        lead = search.leads[index]
+        start, end = source.extent(search.chrom, int(parts["first"].min()), int(parts["last"].max()))
+        lead.row.update(start=start, end=end, markers=int(parts["markers"].sum()))
+        if lead.plotted:
+            lead.points = _thinned(parts, _REGIONAL_POINTS, lead.row["pos"])
+
+
+def _thinned(parts: pd.DataFrame, limit: int, lead: int | None = None) -> pd.DataFrame:
+    """The points of several rows of arrays, together. Around a lead they also have r2."""
+    names = {"positions": "pos", "heights": "minus_log10_p", **({} if lead is None else {"r2": "r2"})}
+    points = pd.DataFrame({new: np.concatenate(list(parts[old])) for old, new in names.items()}).dropna()
+    pos = points["pos"].to_numpy(np.int64)
+    layers = (
+        np.zeros(len(pos), int)
+        if lead is None
+        else (points["r2"].to_numpy() * 5).astype(int) + 6 * (pos == lead)
+    )
+    return points.iloc[thin(pos, points["minus_log10_p"].to_numpy(), layers, limit)]
+
+
+class _Pass:
+    """A kernel that visits each block once for each cohort with a search on its chromosome."""
+
+    def __init__(self, workspace: Workspace, searches: Sequence[Search], settings: LocusSettings) -> None:
+        self.settings = settings
+        light = [Search(s.cohort, s.index, s.chrom, s.peak, s.threshold, list(s.leads)) for s in searches]
+        self.searches = workspace.share(light)
+
+    def __call__(self, blocks: Iterator[Oriented]) -> Iterator[Rows]:
+        searches, cache = self.searches.load(), NullCache()
+        for chrom, run in groupby(blocks, lambda block: block.chrom):
+            cohorts: dict[Cohort, dict[int, Search]] = defaultdict(dict)
+            for number, search in enumerate(searches):
+                if search.chrom == chrom:
+                    cohorts[search.cohort][number] = search
+            conditioned: dict[int, NullModel] = {}
+            found: dict[tuple[int, int], list[dict[str, Any]]] = defaultdict(list)
+            for block in run:
+                for cohort, own in cohorts.items():
+                    for row in self.visit(block, cohort, own, cache.get(cohort, chrom), conditioned):
+                        found[row["search"], row.get("lead", 0)].append(row)
+            for rows in found.values():
+                row = self.combine(pd.DataFrame(rows), searches[rows[0]["search"]])
+                yield {name: [value] for name, value in row.items()}
+
+    def visit(
+        self,
+        block: Oriented,
+        cohort: Cohort,
+        searches: dict[int, Search],
+        nulls: list[NullModel],
+        conditioned: dict[int, NullModel],
+    ) -> Iterator[dict[str, Any]]:
+        raise NotImplementedError
+
+    def combine(self, parts: pd.DataFrame, search: Search) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def linkage(self, block: Oriented, cohort: Cohort, leads: Sequence[Lead]) -> np.ndarray:
+        """r2, markers x leads, negated beyond a locus's reach."""
+        dosages = np.array([lead.dosages[cohort.clones] for lead in leads])
+        r2 = loci.correlations(columns_of(block.dosages, cohort.clones), dosages) ** 2
+        distances = np.abs(block.pos[:, None] - np.array([lead.row["pos"] for lead in leads]))
+        return np.where(distances <= self.settings.distance, r2, -r2)
+
+
+class _Steps(_Pass):
+    """Each search's best marker that its leads do not account for."""
+
+    def visit(
+        self,
+        block: Oriented,
+        cohort: Cohort,
+        searches: dict[int, Search],
+        nulls: list[NullModel],
+        conditioned: dict[int, NullModel],
+    ) -> Iterator[dict[str, Any]]:
+        prepared = Prepared(block, cohort, nulls[0])
+        for number, search in searches.items() if len(prepared.rows) else ():
+            null = nulls[search.index]
+            marginal = prepared.test(null)
+            heights = marginal.minus_log10_p
+            # Rounding must not lose a peak that the scan itself found significant.
+            eligible = heights >= search.threshold * (1 if search.leads else 0.999)
+            if search.leads and self.settings.conditional:
+                if number not in conditioned:
+                    conditioned[number] = loci.given(null, [lead.terms for lead in search.leads])
+                heights = prepared.test(
+                    conditioned[number], loci.conditional_method(cohort.method)
+                ).minus_log10_p
+                eligible = loci.stands_alone(marginal.minus_log10_p, heights, search.threshold) & (
+                    marginal.df > 0
+                )
+            elif search.leads:
+                eligible &= (self.linkage(block, cohort, search.leads)[prepared.rows] < self.settings.r2).all(
+                    axis=1
+                )
+            eligible &= ~np.isin(block.pos[prepared.rows], [lead.row["pos"] for lead in search.leads])
+            row = {
+                "search": number,
+                "score": None,
+                "positions": block.pos[prepared.rows],
+                "heights": heights,
+                **_NO_LEAD,
+            }
+            if eligible.any():
+                best = first_best(np.where(eligible, heights, np.nan))
+                for name, values in {**prepared.labels(), **result_columns(marginal)}.items():
+                    row[name] = values[best].as_py() if isinstance(values, pa.Array) else values[best]
+                dosages = block.dosages[prepared.rows[best]].copy()
+                row.update(score=heights[best], terms=prepared.terms_of(best).ravel(), dosages=dosages)
+            yield row
+
+    def combine(self, parts: pd.DataFrame, search: Search) -> dict[str, Any]:
+        scores, points = parts["score"].to_numpy(float), _thinned(parts, _CONDITIONAL_POINTS)
+        best = parts.iloc[first_best(scores) if np.isfinite(scores).any() else 0].to_dict()
+        if pd.isna(best["score"]):
+            best.update(_NO_LEAD, terms=np.empty(0, np.float32), dosages=np.empty(0, np.float32))
+        return {**best, "positions": points["pos"].to_numpy(), "heights": points["minus_log10_p"].to_numpy()}
+
+
+class _Spans(_Pass):
+    """Each lead's markers. Only those in LD with a lead, or near a plotted one, are tested again."""
+
+    def visit(
+        self,
+        block: Oriented,
+        cohort: Cohort,
+        searches: dict[int, Search],
+        nulls: list[NullModel],
+        conditioned: dict[int, NullModel],
+    ) -> Iterator[dict[str, Any]]:
+        leads = [lead for search in searches.values() for lead in search.leads]
+        if not leads:
+            return
+        r2 = self.linkage(block, cohort, leads)
+        near = np.abs(block.pos[:, None] - np.array([lead.row["pos"] for lead in leads])) <= PLOT_FLANK
+        linked = r2 >= min(self.settings.r2, self.settings.proxy_r2) - 1e-5
+        shown = (near | linked) & [lead.plotted for lead in leads]
+        prepared = Prepared(block, cohort, nulls[0], (linked | shown).any(axis=1))
+        r2, shown, pos, column = r2[prepared.rows], shown[prepared.rows], block.pos[prepared.rows], 0
+        for number, search in searches.items():
+            own, column = slice(column, column + len(search.leads)), column + len(search.leads)
+            if not len(pos) or not search.leads:
+                continue
+            heights = prepared.test(nulls[search.index]).minus_log10_p
+            owner, closest = r2[:, own].argmax(axis=1), r2[:, own].max(axis=1) + 1e-5
+            members = (heights >= search.threshold) & (closest >= self.settings.r2)
+            for index, lead in enumerate(search.leads):
+                inside = np.append(
+                    pos[(owner == index) & (members | (closest >= self.settings.proxy_r2))], lead.row["pos"]
+                )
+                points = shown[:, own][:, index]
+                yield {
+                    "search": number,
+                    "lead": index,
+                    "first": inside.min(),
+                    "last": inside.max(),
+                    "markers": np.sum(members & (owner == index)),
+                    "positions": pos[points],
+                    "heights": heights[points],
+                    "r2": np.abs(r2[points, own][:, index]),
+                }
+
+    def combine(self, parts: pd.DataFrame, search: Search) -> dict[str, Any]:
+        points = _thinned(parts, _REGIONAL_POINTS, search.leads[parts["lead"][0]].row["pos"])
+        return {
+            **parts.agg(
+                {"search": "min", "lead": "min", "first": "min", "last": "max", "markers": "sum"}
+            ).to_dict(),
+            "positions": points["pos"].to_numpy(),
+            "heights": points["minus_log10_p"].to_numpy(),
+            "r2": points["r2"].to_numpy(),
+        }

@@ -1,0 +1,170 @@
+"""The scan: every block is rotated once for each set of clones, and tested for all of their traits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ceara.models.association.digest import Digest
+from ceara.models.association.null import NullModel
+from ceara.models.association.pvalues import p_of
+from ceara.models.association.scan import (
+    Associations,
+    Markers,
+    Method,
+    associate,
+    class_indicators,
+    heterozygotes,
+)
+from ceara.store.frames import Rows
+from ceara.store.operands import Shared
+from ceara.transforms.association.sources import Kernel, Oriented
+
+
+class Analysis(NamedTuple):
+    scan: str
+    program: str
+    trait: str
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """The analyses of one scan that share their clones, covariates and kinship, and so one rotation."""
+
+    analyses: list[Analysis]
+    clones: np.ndarray  # Columns of the panel.
+    nulls: Mapping[str | None, Shared[list[NullModel]]]  # By left-out chromosome, or under None for all.
+    method: Method
+    classes: bool = False  # Whether markers enter as genotype classes.
+    maf: float = 0
+    frequency_clones: np.ndarray | None = None  # GCTA takes frequencies before it drops unphenotyped clones.
+
+    def null_models(self, chrom: str) -> Shared[list[NullModel]]:
+        return self.nulls[chrom if chrom in self.nulls else None]
+
+
+class NullCache:
+    """In a task, each cohort's null models for the chromosome in hand, with whatever they have derived."""
+
+    def __init__(self) -> None:
+        self._loaded: dict[int, tuple[Shared[list[NullModel]], list[NullModel]]] = {}
+
+    def get(self, cohort: Cohort, chrom: str) -> list[NullModel]:
+        handle, held = cohort.null_models(chrom), self._loaded.get(id(cohort))
+        if held is None or held[0] is not handle:
+            held = self._loaded[id(cohort)] = handle, handle.load()
+        return held[1]
+
+
+class Prepared:
+    """The markers of a block that pass a cohort's frequency filter, ready for any of its null models."""
+
+    def __init__(
+        self, block: Oriented, cohort: Cohort, null: NullModel, wanted: np.ndarray | None = None
+    ) -> None:
+        self.block, self.cohort = block, cohort
+        self.rows = np.arange(len(block.pos)) if wanted is None else np.flatnonzero(wanted)
+        source = block.calls if cohort.classes else block.dosages
+        source = source if wanted is None else source[self.rows]
+        values = columns_of(source, cohort.clones)
+        centres = None
+        if cohort.maf > 0:
+            basis = cohort.frequency_clones
+            means = _means(values if basis is None else columns_of(source, basis))
+            common = np.minimum(means, 2 - means) >= 2 * cohort.maf - 1e-7
+            self.rows, values = self.rows[common], values[common]
+            centres = None if basis is None else means[common]
+        self.terms = [values, heterozygotes(values)] if cohort.classes else [values]
+        self.markers = Markers.of(null.contrasts, self.terms, centres)
+        self.several: dict[int, tuple[list[np.ndarray], Markers]] = {}
+        if cohort.classes and not cohort.method.last_term_only:
+            for index in np.flatnonzero(np.isin(self.rows, list(block.allele_calls))).tolist():
+                classes = class_indicators(block.allele_calls[self.rows[index]][:, cohort.clones])
+                terms = [values[index : index + 1], *classes]
+                self.several[index] = terms, Markers.of(null.contrasts, terms)
+
+    def test(self, null: NullModel, method: Method | None = None) -> Associations:
+        method = method or self.cohort.method
+        found = associate(null, self.markers, method)
+        for index, (_, markers) in self.several.items():
+            own = associate(null, markers, method)
+            for field in fields(found):
+                getattr(found, field.name)[index] = getattr(own, field.name)[0]
+        return found
+
+    def terms_of(self, index: int) -> np.ndarray:
+        """One marker's terms x clones."""
+        return np.vstack(
+            self.several[index][0] if index in self.several else [term[index] for term in self.terms]
+        )
+
+    def labels(self) -> dict[str, Any]:
+        """The columns of ``associations`` that no trait changes."""
+        labels, called = self.block.labels.take(self.rows), self.markers.called
+        return {
+            **dict(zip(labels.schema.names, labels.columns, strict=True)),
+            "frequency": np.where(called > 0, self.markers.means / 2, np.nan),
+            "clones": called,
+        }
+
+
+def columns_of(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """``columns`` are in increasing order, so as many as there are means all of them."""
+    return values if len(columns) == values.shape[1] else values.take(columns, axis=1)
+
+
+def _means(values: np.ndarray) -> np.ndarray:
+    called = ~np.isnan(values)
+    return values.sum(axis=1, dtype=float, where=called) / np.maximum(called.sum(axis=1), 1)
+
+
+def result_columns(found: Associations) -> dict[str, np.ndarray]:
+    return {
+        **{field.name: getattr(found, field.name) for field in fields(found)},
+        "p": p_of(found.minus_log10_p),
+    }
+
+
+def scan_kernel(cohorts: Sequence[Cohort]) -> Kernel:
+    """The kernel that yields the rows of ``associations``."""
+
+    def kernel(blocks: Iterator[Oriented]) -> Iterator[Rows]:
+        cache = NullCache()
+        for block in blocks:
+            for cohort in cohorts:
+                nulls = cache.get(cohort, block.chrom)
+                prepared = Prepared(block, cohort, nulls[0])
+                if len(prepared.rows):
+                    labels = {"chrom": block.chrom, **prepared.labels()}
+                    for analysis, null in zip(cohort.analyses, nulls, strict=True):
+                        yield {**analysis._asdict(), **labels, **result_columns(prepared.test(null))}
+
+    return kernel
+
+
+DIGESTED = (*Analysis._fields, "chrom", "pos", "minus_log10_p", "diagnostic")
+_DIGESTED_ROWS = 2_000_000
+
+
+def digest(batches: Iterator[pa.RecordBatch]) -> dict[Analysis, Digest]:
+    """Each analysis's digest of some rows of ``associations``. Digests of different rows add up."""
+    digests: dict[Analysis, Digest] = {}
+    held: list[pa.RecordBatch] = []
+
+    def flush() -> None:
+        rows = pa.Table.from_batches(held).to_pandas(strings_to_categorical=True)
+        for key, tests in rows.groupby(list(Analysis._fields), observed=True, sort=False):
+            digests[Analysis(*key)] = digests.get(Analysis(*key), Digest()) + Digest.of(tests)
+        held.clear()
+
+    for batch in batches:
+        held.append(batch.select(list(DIGESTED)))
+        if sum(map(len, held)) >= _DIGESTED_ROWS:
+            flush()
+    if held:
+        flush()
+    return digests

@@ -1,0 +1,178 @@
+"""What a scan tests: a panel's variants, or windows of donor dosage dressed as variants."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ceara.genome.block import Block
+from ceara.genome.chromosomes import sort_chromosomes
+from ceara.genome.regions import Region
+from ceara.genome.sites import Sites
+from ceara.store.frames import Rows, Schema, arrow_schema, collect, record_batch
+from ceara.store.operands import Shared
+from ceara.store.panel import Panel
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+DonorAlleles = tuple[Sites, np.ndarray]  # The diagnostic markers, and whether each one's donor allele is ALT.
+
+
+class Oriented:
+    """A block with one row a site, counting the donor's allele wherever that is known and else ALT."""
+
+    def __init__(self, block: Block, donors: DonorAlleles | None = None, windows: bool = False) -> None:
+        self.block = block.one_row_per_site()
+        self.chrom, self.pos = block.chrom, self.block.pos
+        rows = np.full(len(self.block), -1) if donors is None else donors[0].rows(self.block)
+        self.diagnostic = (rows >= 0) | windows
+        self.flipped = np.zeros(len(rows), bool) if donors is None else (rows >= 0) & ~donors[1][rows]
+        ref, alt = (
+            pc.if_else(pc.equal(self.block.sites[column], ""), stand_in, self.block.sites[column])
+            for column, stand_in in (
+                ("ref", "recipient" if windows else "REF"),
+                ("alt", "donor" if windows else "ALT"),
+            )
+        )
+        self.allele_calls: dict[int, np.ndarray] = {}  # For a site with several ALTs: ALT alleles x clones.
+        if len(self.block) < len(block):
+            ref, alt = self._name_several_alleles(block, ref.to_pylist(), alt.to_pylist())
+        self.counted, self.other = pc.if_else(self.flipped, ref, alt), pc.if_else(self.flipped, alt, ref)
+
+    def _name_several_alleles(
+        self, block: Block, ref: list[str], alt: list[str]
+    ) -> tuple[pa.Array, pa.Array]:
+        stored, single = block.calls(), self.block.calls()
+        for group in block.site_groups():
+            rows = np.searchsorted(self.block.pos, block.pos[group[0]]) + np.arange(
+                np.sum(self.pos == block.pos[group[0]])
+            )
+            row = next(row for row in rows.tolist() if self.block.ref[row] == block.ref[group[0]])
+            own = block.alt[group] == alt[row]
+            self.allele_calls[row] = np.where(stored[group] < 0, np.nan, stored[group])
+            if not (stored[group[~own]] > 0).any():
+                continue
+            pooled = bool((single[row] > stored[group[own][0]]).any())
+            if pooled:
+                alt[row] = ",".join(block.alt[group])
+            else:
+                ref[row] = ",".join([ref[row], *block.alt[group[~own]]])
+            # The donor's allele can be counted only where it stands alone on its side.
+            self.diagnostic[row] &= pooled == self.flipped[row]
+            self.flipped[row] &= self.diagnostic[row]
+        return pa.array(ref), pa.array(alt)
+
+    @cached_property
+    def dosages(self) -> np.ndarray:
+        return self._counted(self.block.dosages())
+
+    @cached_property
+    def calls(self) -> np.ndarray:
+        """As float32, with NaN missing."""
+        calls = self.block.calls()
+        return self._counted(np.where(calls < 0, np.float32("nan"), calls.astype(np.float32)))
+
+    def _counted(self, values: np.ndarray) -> np.ndarray:
+        values[self.flipped] = 2 - values[self.flipped]
+        return values
+
+    @cached_property
+    def labels(self) -> pa.RecordBatch:
+        """The columns that name each marker in the result tables."""
+        sites = self.block.sites
+        return pa.RecordBatch.from_pydict(
+            {
+                "marker": pa.array(self.block.marker, pa.string()),
+                **{name: sites[name] for name in ("pos", "ref", "alt")},
+                "diagnostic": self.diagnostic,
+                "counted_allele": self.counted,
+                "other_allele": self.other,
+            }
+        )
+
+
+Kernel = Callable[[Iterator[Oriented]], Iterable[Rows]]
+
+
+@dataclass(frozen=True)
+class PanelSource:
+    """The variants of a panel, read by tasks."""
+
+    panel: Panel
+    donors: Shared[DonorAlleles] | None = None
+
+    @classmethod
+    def of(cls, panel: Panel, diagnostic_markers: pd.DataFrame | None) -> PanelSource:
+        if diagnostic_markers is None or diagnostic_markers["donor_is_alt"].isna().all():
+            return cls(panel)
+        known = diagnostic_markers.dropna(subset="donor_is_alt")
+        return cls(panel, panel.workspace.share((Sites(known), known["donor_is_alt"].to_numpy(bool))))
+
+    def scan(self, kernel: Kernel, schema: Schema, regions: Sequence[Region] = ()) -> DataFrame:
+        handle = self.donors
+
+        def oriented(blocks: Iterator[Block]) -> Iterable[Rows]:
+            donors = None if handle is None else handle.load()
+            return kernel(Oriented(block, donors) for block in blocks)
+
+        panel = self.panel.within(*regions) if regions else self.panel
+        return panel.scan(oriented, schema, read=("dosages", "marker"))
+
+    def collect(self, kernel: Kernel, schema: Schema, regions: Sequence[Region] = ()) -> pd.DataFrame:
+        return collect(self.scan(kernel, schema, regions))
+
+    def extent(self, chrom: str, first: int, last: int) -> tuple[int, int]:
+        """What the markers from one position to another cover."""
+        return first, last
+
+
+@dataclass(frozen=True)
+class WindowSource:
+    """Clones x windows is small, so the driver scans it. A window stands at its middle."""
+
+    blocks: list[Block]
+    windows: pd.DataFrame  # start and end, by chrom and pos.
+
+    @classmethod
+    def of(cls, dosages: pd.DataFrame, clones: Sequence[str]) -> WindowSource:
+        """``dosages`` has clone, chrom, start, end and dosage. A clone without a row is missing there."""
+        wide = dosages.pivot(index=["chrom", "start", "end"], columns="clone", values="dosage").sort_index()
+        windows = wide.index.to_frame(index=False).eval("pos = (start + end) // 2").astype({"pos": np.int64})
+        values, blocks = wide.reindex(columns=clones).to_numpy(np.float32), []
+        for chrom in sort_chromosomes(windows["chrom"]):
+            rows = windows[windows["chrom"] == chrom]
+            names = [f"{chrom}:{start}-{end}" for start, end in zip(rows["start"], rows["end"], strict=True)]
+            blank = [""] * len(rows)
+            blocks.append(
+                Block.of_arrays(
+                    chrom, rows["pos"].to_numpy(), blank, blank, dosages=values[rows.index], marker=names
+                )
+            )
+        return cls(blocks, windows.drop_duplicates(["chrom", "pos"]).set_index(["chrom", "pos"]))
+
+    def scan(self, kernel: Kernel, schema: Schema, regions: Sequence[Region] = ()) -> pd.DataFrame:
+        blocks = self.blocks
+        if regions:
+            blocks = [
+                block.take(np.any([region.contains(block.chrom, block.pos) for region in regions], axis=0))
+                for block in blocks
+            ]
+        columns = arrow_schema(schema)
+        found = kernel(Oriented(block, windows=True) for block in blocks if len(block))
+        return pa.Table.from_batches([record_batch(rows, columns) for rows in found], columns).to_pandas()
+
+    collect = scan
+
+    def extent(self, chrom: str, first: int, last: int) -> tuple[int, int]:
+        return int(self.windows.at[(chrom, first), "start"]), int(self.windows.at[(chrom, last), "end"])
+
+
+Source = PanelSource | WindowSource

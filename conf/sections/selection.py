@@ -10,12 +10,14 @@ from ceara.conf.fields import InputPath, Names, RegionField, Section
 
 
 class CullingLimit(Section):
-    """Bounds on a trait's predicted value, which is a difference from a mean, in the analysed units."""
+    """Bounds on a trait's predicted value."""
 
     min: float | None = Field(None, description="Cull clones below this.")
     max: float | None = Field(None, description="Cull clones above this.")
-    relative_to: Literal["population", "checks"] = Field(
-        "population", description="Whether 0 is the population's mean or the mean of the checks."
+    relative_to: Literal["population", "checks", "zero"] = Field(
+        "population",
+        description="The bounds are differences from the population's mean, or from the checks' mean. "
+        "With `zero` they are on the trait's own scale, after any transform.",
     )
 
     @model_validator(mode="after")
@@ -46,7 +48,8 @@ class CrossingSettings(Section):
     max_parent_uses: int = Field(5, ge=1, description="The most crosses that one parent may enter.")
     max_inbreeding: float | None = Field(
         0.0625,
-        description="The cap on relatedness: the highest expected inbreeding of a cross's progeny, relative to "
+        description="The cap on relatedness: the highest expected inbreeding of a cross's progeny, "
+        "relative to "
         "this population. First cousins give about 0.0625 and half sibs 0.125. `null` lifts the cap.",
     )
     max_homozygous: float | None = Field(
@@ -104,7 +107,8 @@ class SelectionSettings(Section):
 
     weights: dict[str, float] = Field(
         {},
-        description="Each trait's weight in the index, such as `{DM: 15, MCMDS: -10}`. It is negative where less "
+        description="Each trait's weight in the index, such as `{DM: 15, MCMDS: -10}`. It is "
+        "negative where less "
         "is better.",
     )
     value: Literal["breeding", "total"] = Field(

@@ -116,3 +116,16 @@ def progeny_to_screen(centimorgans: float, confidence: float) -> int | None:
     """
     chance = float(recombination_fraction(centimorgans)) / 2
     return math.ceil(math.log1p(-confidence) / math.log1p(-chance)) if chance > 1e-12 else None
+
+
+def trimming_intervals(start: int, end: int, loci: np.ndarray, distance: int) -> list[tuple[int, int, int]]:
+    """Where a crossover would cut a segment to within ``distance`` of the outermost ``loci``.
+
+    For each side that reaches further: the base pairs shed at least, and the interval's start and end.
+    """
+    first, last = int(loci.min()), int(loci.max())
+    sides = [
+        (first - distance - start, first - distance, first),
+        (end - last - distance, last, last + distance),
+    ]
+    return [side for side in sides if side[0] > 0]

@@ -150,7 +150,7 @@ TABLES = (
         Column(
             "phased_share",
             "double",
-            "The share of the parents' heterozygous calls that are phased. Below 1, the variance is an average "
+            "The phased share of the parents' heterozygous calls. Below 1, the variance is an average "
             "over the unknown phases, and is rougher.",
         ),
         Column("allowed", "boolean", "Whether it is within the caps on inbreeding and homozygous progeny."),

@@ -1,0 +1,276 @@
+"""The three lists that end a season, then the recombinants and the pedigree check behind them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+import pandas as pd
+
+from ceara.report import selection_figures as figures
+from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text
+
+Content = tuple[list[Part], list[str]]  # A section's parts and findings.
+_CROSS = ["program", "female", "male"]
+_RUNNERS_UP = 200
+_BASES = {
+    "breeding": "genomic breeding values",
+    "total": "total genetic values, which include dominance",
+    "phenotype": "the clones' own values, without genomic prediction",
+}
+
+
+def sections(results: Results) -> list[Section]:
+    if not results.has("selection_parts"):
+        return []
+    state = results.table("selection_parts").set_index("part")
+    builders: dict[str, tuple[str, Callable[[Results], Content]]] = {
+        "advancement": ("Clones to advance", _advancement),
+        "crossing": ("Crosses to make", _crossing),
+        "assays": ("Markers to assay", _assays),
+        "recombinants": ("Recombinant clones", _recombinants),
+        "pedigree": ("Pedigree check", _pedigree),
+    }
+    built = []
+    for part, (title, build) in builders.items():
+        done, lacked = state.loc[part, ["done", "lacked"]]
+        parts, findings = build(results) if done else ([], [])
+        if pd.notna(lacked):
+            parts.insert(min(1, len(parts)), Text(lacked, warning=True))
+        built.append(Section(title, parts, findings))
+    return built
+
+
+def _optional(results: Results, name: str) -> pd.DataFrame:
+    return results.table(name) if results.has(name) else pd.DataFrame()
+
+
+def _beside(
+    frame: pd.DataFrame, long: pd.DataFrame, on: list[str], by: str, value: str, label: str
+) -> pd.DataFrame:
+    """Add a column for each value of ``long[by]``. The label keeps users' names apart from ours."""
+    if long.empty:
+        return frame
+    wide = long.pivot(index=on, columns=by, values=value)[list(long[by].unique())]
+    return frame.merge(wide.add_suffix(f" ({label})").reset_index(), on=on, how="left")
+
+
+def _listing(name: str, frame: pd.DataFrame, caption: str, source: str, *clone_columns: str) -> Listing:
+    """A table without its empty columns, or a programme column that says nothing."""
+    if "program" in frame and frame["program"].nunique() < 2:
+        frame = frame.drop(columns="program")
+    if len(frame):
+        frame = frame.dropna(axis=1, how="all")
+    headings = {column: column for column in frame if column.endswith(")")}
+    return Listing(name, frame, caption, source, headings, clone_columns or ("clone", "female", "male"))
+
+
+def _some(names: Iterable[str]) -> str:
+    first = list(dict.fromkeys(names))[:3]
+    return " and ".join(filter(None, [", ".join(first[:-1]), first[-1]]))
+
+
+def _count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def _advancement(results: Results) -> Content:
+    rankings, traits = results.table("rankings"), results.table("ranking_traits")
+    status = _optional(results, "clone_status")
+    chosen = rankings[rankings["advance"]]
+    shown = rankings.sort_values(["advance", "rank"], ascending=[False, True], kind="stable")
+    columns = ["program", "rank", "clone", "advance", "index", "reliability", "above_checks", "culled_by"]
+    shown = _beside(
+        shown[[*columns, "phenotyped", "is_check"]], traits, ["program", "clone"], "trait", "value", "value"
+    )
+    shown = _beside(shown, status, ["clone"], "target", "copies", "copies")
+    facts = {
+        "Clones ranked": rankings["clone"].nunique(),
+        "To advance": len(chosen),
+        "Of those, never phenotyped": int((~chosen["phenotyped"]).sum()),
+        "Culled": int(rankings["culled_by"].notna().sum()),
+    }
+    settings = results.settings.selection
+    weights = ", ".join(
+        f"{trait} {weight:g}" for trait, weight in (settings.weights if settings else {}).items()
+    )
+    unit = "standard deviation" if settings and settings.standardize else "unit"
+    parts: list[Part] = [
+        Facts(facts),
+        Text(
+            "The index adds up "
+            f"{' or '.join(_BASES[basis] for basis in rankings['basis'].unique())}, with these "
+            f"weights for one {unit}: {weights}. Every value is a difference from the population's mean."
+        ),
+        _listing(
+            "advancement_list",
+            shown,
+            "The clones to advance, then the rest. Copies are those of a region's donor haplotype, or of a "
+            "locus's favourable allele.",
+            "rankings",
+        ),
+        Chart("advancement", figures.advancement(rankings), "Every clone's index, by its rank."),
+    ]
+    if chosen.empty:
+        return parts, ["No clone passes the culling limits."]
+    findings = [
+        f"Advance {_count(len(chosen), 'clone')}, led by {_some(chosen.sort_values('rank')['clone'])}."
+    ]
+    if chosen["above_best_check"].notna().any():
+        findings.append(f"The best check is beaten by {(chosen['above_best_check'] > 0).sum()} of them.")
+    return parts, findings
+
+
+def _crossing(results: Results) -> Content:
+    crosses = results.table("crosses")
+    plan = crosses[crosses["chosen"]]
+    parents = pd.concat([plan["female"], plan["male"]]).nunique()
+
+    def detailed(frame: pd.DataFrame) -> pd.DataFrame:
+        frame = frame.assign(sd=frame["variance"] ** 0.5)
+        frame = frame[[*_CROSS, "usefulness", "mean", "sd", "inbreeding", "phased_share"]]
+        for table, by, value in (
+            ("cross_traits", "trait", "mean"),
+            ("cross_regions", "region", "homozygous"),
+        ):
+            if len(frame) and results.has(table):
+                long = results.table(table, where={"female": list(frame["female"].unique())})
+                frame = _beside(frame, long, _CROSS, by, value, value)
+        return frame
+
+    reserves = crosses[crosses["allowed"] & ~crosses["chosen"]].groupby("program").head(_RUNNERS_UP)
+    parts: list[Part] = [
+        Facts({"Crosses compared": len(crosses), "Chosen": len(plan), "Parents used": parents}),
+        _listing(
+            "crossing_plan",
+            detailed(plan),
+            "The set with the highest total usefulness within the caps. Usefulness is the expected "
+            "index of a "
+            "family's best progeny; homozygous is the share of progeny with two copies of a donor region.",
+            "crosses",
+        ),
+        Chart(
+            "crosses",
+            figures.crosses(crosses),
+            "Each cross's usefulness, against its mean and its inbreeding.",
+        ),
+    ]
+    if len(reserves):
+        caption = "The best of the other crosses within the caps on inbreeding, should a parent not flower."
+        parts.append(_listing("reserve_crosses", detailed(reserves), caption, "crosses"))
+    if plan.empty:
+        return parts, ["No cross is within the caps."]
+    best = plan.iloc[0]
+    made = f"Make {_count(len(plan), 'cross', 'crosses')} among {_count(parents, 'parent')}"
+    return parts, [f"{made}; the most promising is {best['female']} × {best['male']}."]
+
+
+def _assays(results: Results) -> Content:
+    assays = results.table("assays")
+    best = assays[assays["rank"] == 1]
+    columns = [
+        "target",
+        "rank",
+        "marker",
+        "chrom",
+        "pos",
+        "favourable_allele",
+        "tracking_allele",
+        "is_lead",
+        "r2",
+    ]
+    rates = [column for column in assays if column.endswith("_rate")]
+    parts: list[Part] = [
+        Facts({"Loci and regions": len(best), "SNPs listed": len(assays)}),
+        _listing(
+            "assay_shortlist",
+            assays[[*columns, *rates, "worst_family", "neighbours", "sequence_problem"]],
+            "Errors are counted in this population, against a region's called segments or a locus's "
+            "lead marker. "
+            "Neither is the causal variant, so try each assay on the parents first.",
+            "assays",
+        ),
+    ]
+    orderable = assays[assays["sequence"].notna()].drop_duplicates(["chrom", "pos", "ref", "alt"])
+    if len(orderable):
+        sheet = {"marker": "MarkerName", "ref": "Xallele", "alt": "Yallele", "chrom": "Chromosome"}
+        sheet |= {"pos": "Position", "sequence": "Sequence"}
+        caption = "The order sheet. Neighbouring SNPs are written as IUPAC codes, and other variants as N."
+        parts.append(Listing("kasp_order", orderable[list(sheet)].rename(columns=sheet), caption, "assays"))
+    targets = _count(len(best), "locus or donor region", "loci and donor regions")
+    return parts, [
+        f"Assay {_count(best['marker'].nunique(), 'SNP')} to follow {targets}: {_some(best['marker'])} first."
+    ]
+
+
+def _recombinants(results: Results) -> Content:
+    found, wanted = _optional(results, "recombinants"), _optional(results, "wanted_crossovers")
+    parts: list[Part] = [Facts({"Recombinant clones": found["clone"].nunique() if len(found) else 0})]
+    findings = ["No clone has a donor segment that is broken inside a region."]
+    if len(found):
+        breaks = results.table("recombinant_breakpoints")
+        breaks["breakpoints (Mb)"] = [
+            f"{a / 1e6:.2f}-{b / 1e6:.2f}" for a, b in breaks[["start", "end"]].to_numpy()
+        ]
+        intervals = breaks.groupby(["region", "clone"], as_index=False)["breakpoints (Mb)"].agg("; ".join)
+        shown = found.merge(intervals, on=["region", "clone"]).sort_values("rank", kind="stable")
+        first = ["region", "rank", "clone", "breakpoints (Mb)"]
+        parts += [
+            Chart(
+                "recombinants",
+                figures.recombinants(found, breaks, results.table("selection_targets")),
+                "Donor copies along each region in its best recombinants. Black bars hold the crossovers.",
+            ),
+            _listing(
+                "recombinants",
+                shown[first + [column for column in shown if column not in first]],
+                "Ranked in each region by the favourable donor loci kept, then by the least donor length, "
+                "unfavourable loci and load. The progeny to screen are for a further crossover in "
+                "the next interval.",
+                "recombinants",
+            ),
+        ]
+        findings = [
+            f"A donor segment is broken inside a region in {_count(found['clone'].nunique(), 'clone')}."
+        ]
+        keepers = shown[
+            (shown["favourable_loci"] > 0) & (shown["favourable_kept"] == shown["favourable_loci"])
+        ]
+        if len(keepers):
+            findings.append(
+                f"The good donor loci are kept with the least burden by {_some(keepers['clone'])}."
+            )
+    if len(wanted):
+        caption = "Progeny of a heterozygous carrier to screen for one crossover that keeps the wanted side."
+        parts.append(_listing("wanted_crossovers", wanted, caption, "wanted_crossovers"))
+    return parts, findings
+
+
+def _pedigree(results: Results) -> Content:
+    checks = results.table("pedigree_checks")
+    counts = checks.loc[checks["parent"].notna(), "verdict"].value_counts()
+    verdicts = ["rejected", "uncertain", "untested", "confirmed"]
+    shown = checks.sort_values("verdict", key=lambda column: column.map(verdicts.index), kind="stable")
+    first = ["clone", "role", "parent", "verdict", "proposed", "proposed_by"]
+    parts: list[Part] = [
+        Facts({f"Parents {verdict}": int(counts.get(verdict, 0)) for verdict in reversed(verdicts)}),
+        _listing(
+            "pedigree_check",
+            shown[[*first, "conflict_ratio", "trio_ratio", "proposed_ratio", "markers", "reason"]],
+            "A parent proposed by a trio fits together with the other parent. One proposed by a duo "
+            "could as well "
+            "be the clone's offspring.",
+            "pedigree_checks",
+            *("clone", "parent", "proposed"),
+        ),
+    ]
+    tested = checks[checks["verdict"] != "untested"]
+    if tested.empty:
+        return parts, []
+    caption = (
+        "Opposing homozygotes between each clone and its recorded parent. An unrelated clone gives about 1."
+    )
+    parts.insert(1, Chart("pedigree_check", figures.conflicts(tested), caption))
+    rejected = tested[tested["verdict"] == "rejected"]
+    finding = f"The genotypes reject {len(rejected):,} of {_count(len(tested), 'recorded parent')} tested"
+    mended = f", and propose another for {rejected['proposed'].notna().sum():,}" if len(rejected) else ""
+    return parts, [f"{finding}{mended}."]

@@ -1,0 +1,109 @@
+"""The figures of the selection sections."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from ceara.genome.chromosomes import chromosome_key
+from ceara.report import style
+from ceara.report.style import new_figure, shorten
+
+_PANELS = 4
+_CLONES_A_REGION = 10
+
+
+def advancement(rankings: pd.DataFrame) -> Figure:
+    programs = list(rankings.groupby("program", sort=False))[:_PANELS]
+    figure, panels = new_figure(1, len(programs), height=3)
+    for axes, (program, rows) in zip(panels, programs, strict=True):
+        culled = rows["culled_by"].notna() & ~rows["is_check"]
+        for label, chosen, colour, symbol, size in (
+            ("Others", ~(rows["advance"] | culled | rows["is_check"]), style.GREY, ".", 14),
+            ("Advance", rows["advance"], style.BLUE, "o", 14),
+            ("Culled", culled, style.ORANGE, "x", 14),
+            ("Check", rows["is_check"], style.BLACK, "D", 28),
+        ):
+            if chosen.any():
+                points = rows.loc[chosen, "rank"], rows.loc[chosen, "index"]
+                axes.scatter(*points, s=size, c=colour, marker=symbol, label=label, rasterized=True)
+        axes.set(xlabel="Rank", ylabel="Index", title=shorten(program) if len(programs) > 1 else "")
+        axes.legend(loc="upper right")
+    return figure
+
+
+def crosses(table: pd.DataFrame) -> Figure:
+    programs = list(table.groupby("program", sort=False))[:_PANELS]
+    figure, panels = new_figure(len(programs), 2, height=3 * len(programs), sharey="row")
+    for row, (program, rows) in enumerate(programs):
+        left, right = panels[2 * row : 2 * row + 2]
+        for label, chosen, colour, symbol, size in (
+            ("Within the caps", rows["allowed"] & ~rows["chosen"], style.GREY, ".", 6),
+            ("Over a cap", ~rows["allowed"], style.ORANGE, ".", 6),
+            ("Chosen", rows["chosen"], style.BLUE, "o", 18),
+        ):
+            for axes, column in ((left, "mean"), (right, "inbreeding")) if chosen.any() else ():
+                points = rows.loc[chosen, column], rows.loc[chosen, "usefulness"]
+                axes.scatter(*points, s=size, c=colour, marker=symbol, label=label, rasterized=True)
+        left.set(xlabel="Mean index of the progeny", ylabel="Usefulness")
+        left.set_title(shorten(program) if len(programs) > 1 else "")
+        left.legend(loc="upper left")
+        right.set(xlabel="Expected inbreeding of the progeny")
+    return figure
+
+
+def recombinants(found: pd.DataFrame, breakpoints: pd.DataFrame, targets: pd.DataFrame) -> Figure:
+    """The regions with the most recombinants, a panel each."""
+    names = found["region"].value_counts(sort=False).nlargest(_PANELS).index
+    shown = [found[found["region"] == name].head(_CLONES_A_REGION) for name in names]
+    heights = [len(rows) + 2 for rows in shown]
+    figure, panels = new_figure(
+        len(shown), height=0.16 * sum(heights) + 0.7 * len(shown), height_ratios=heights
+    )
+    shades = [style.PALE, style.DOSAGE_COLOURS(0.5), style.DOSAGE_COLOURS(0.85)]
+    legend: dict[str, Patch | Line2D] = {
+        label: Patch(color=shade)
+        for label, shade in zip(("No donor", "One copy", "Two copies"), shades, strict=True)
+    }
+    regions = targets[targets["kind"] == "region"].set_index("target")
+    for axes, name, rows in zip(panels, names, shown, strict=True):
+        chrom, start, end = regions.loc[name, ["chrom", "start", "end"]]
+        for height, clone in enumerate(rows["clone"]):
+            own = breakpoints[(breakpoints["region"] == name) & (breakpoints["clone"] == clone)]
+            edges = np.array([start, *own["pos"], end]) / 1e6
+            fills = [shades[copies] for copies in (own["copies_before"].iloc[0], *own["copies_after"])]
+            axes.barh(height, np.diff(edges), left=edges[:-1], height=0.75, color=fills)
+            axes.hlines([height] * len(own), own["start"] / 1e6, own["end"] / 1e6, style.BLACK, linewidth=2.5)
+        loci = targets[(targets["chrom"].map(chromosome_key) == chromosome_key(chrom))]
+        loci = loci[loci["favourable_is_donor"].notna() & (loci["start"] <= end) & (loci["end"] >= start)]
+        for pos, good in zip(loci["pos"], loci["favourable_is_donor"], strict=True):
+            label, colour, dashes = (
+                ("Donor better", style.BLUE, "-") if good else ("Donor worse", style.BLACK, ":")
+            )
+            legend[label] = axes.axvline(np.clip(pos, start, end) / 1e6, color=colour, linestyle=dashes)
+        axes.set_yticks(range(len(rows)), [shorten(clone) for clone in rows["clone"]])
+        axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(start / 1e6, end / 1e6), title=shorten(name, 60))
+        axes.set_xlabel(f"Position on chromosome {shorten(chrom)} (Mb)")
+    figure.legend(legend.values(), legend.keys(), loc="outside upper right", ncols=len(legend))
+    return figure
+
+
+def conflicts(checks: pd.DataFrame) -> Figure:
+    figure, (axes,) = new_figure(height=2.6)
+    colours = {"confirmed": style.BLUE, "uncertain": style.GREY, "rejected": style.ORANGE}
+    groups = {name: checks.loc[checks["verdict"] == name, "conflict_ratio"] for name in colours}
+    names = [name for name, ratios in groups.items() if len(ratios)]
+    axes.hist(
+        [groups[name].to_numpy() for name in names],
+        np.linspace(0, max(1.2, checks["conflict_ratio"].max()), 61).tolist(),
+        stacked=True,
+        color=[colours[name] for name in names],
+        label=[name.capitalize() for name in names],
+    )
+    axes.axvline(checks["conflict_limit"].max(), color=style.BLACK, linestyle=":", label="Limit")
+    axes.set(xlabel="Conflict ratio", ylabel="Recorded parents")
+    axes.legend()
+    return figure

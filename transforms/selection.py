@@ -1,0 +1,146 @@
+"""What selection needs from the genotypes: gamete variances, and the SNPs that track its targets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ceara.genome.block import Block
+from ceara.genome.regions import Region
+from ceara.genome.sites import Sites
+from ceara.models.genetic_map import GeneticMap
+from ceara.models.selection.assays import tracking_errors
+from ceara.models.selection.gametes import gamete_covariance
+from ceara.store.frames import Rows
+from ceara.store.panel import Panel
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+TRACKING_ORDER = ["number", "shortfall", "off_centre", "pos", "alt"]
+_LD_CLONES = 1_000
+_TRACKERS = (
+    "number long, shortfall double, off_centre long, marker string, chrom string, pos long, ref "
+    "string, alt string, "
+    "tracks_alt boolean, clones long, call_rate double, r2 double, error_rate double, "
+    "false_positive_rate double, "
+    "false_negative_rate double, calls array<int>"
+)
+
+
+def gamete_covariances(
+    panel: Panel, parents: Sequence[str], effects: pd.DataFrame, genetic_map: GeneticMap
+) -> DataFrame:
+    """A row for each chromosome, to be added up: ``gamete_covariance``, and each parent's count of calls.
+
+    ``effects`` is indexed by chrom, pos, ref and alt, with a column for each trait. Where phase is missing,
+    LD comes from the parents and up to 1,000 clones spread evenly through the panel.
+    """
+    others = panel.samples[:: -(-len(panel.samples) // _LD_CLONES)]
+    sites = Sites(effects.index.to_frame(index=False))
+    shared = panel.workspace.share((sites, effects.to_numpy(np.float64), genetic_map))
+    count = len(parents)
+
+    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
+        listed, sizes, distances = shared.load()
+        parts = []
+        for block in blocks:
+            place = distances.centimorgans(block.chrom, block.pos)
+            parts.append((block.calls(), block.phase()[:, :count].copy(), sizes[listed.rows(block)], place))
+        calls, phase, own_effects, centimorgans = (np.concatenate(part) for part in zip(*parts, strict=True))
+        heterozygous = calls[:, :count] == 1
+        yield {
+            "covariances": gamete_covariance(
+                calls, phase, np.arange(count), own_effects, centimorgans
+            ).reshape(1, -1),
+            "heterozygous": heterozygous.sum(axis=0)[None],
+            "phased": (heterozygous & (phase >= 0)).sum(axis=0)[None],
+        }
+
+    chosen = panel.with_samples(dict.fromkeys([*parents, *others])).only(sites)
+    schema = "covariances array<double>, heterozygous array<long>, phased array<long>"
+    return chosen.scan(kernel, schema, by_chromosome=True, read=["calls", "phase"])
+
+
+def lead_calls(panel: Panel, leads: pd.DataFrame) -> DataFrame:
+    """For each distinct variant of ``leads``: a row number, and its ALT counts as scans see them."""
+    sites = Sites(leads)
+
+    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
+        for block in (block.one_row_per_site() for block in blocks):
+            rows = sites.rows(block)
+            yield {"row": rows[rows >= 0], "calls": block.calls()[rows >= 0]}
+
+    places = [Region(chrom, pos, pos) for chrom, pos in zip(leads["chrom"], leads["pos"], strict=True)]
+    return panel.within(*places).scan(kernel, "row long, calls array<int>", read=["dosages"])
+
+
+def hard_calls(panel: Panel) -> DataFrame:
+    """Each variant's ALT counts as int8 bytes, in genome order. Narrow the panel first."""
+
+    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
+        return ({"calls": [row.tobytes() for row in block.calls()]} for block in blocks)
+
+    return panel.scan(kernel, "calls binary", read=["calls"])
+
+
+def best_trackers(
+    panel: Panel, regions: Sequence[Region], copies: np.ndarray, count: int, min_call_rate: float
+) -> DataFrame:
+    """Each task's ``count`` best SNPs for each target, by TRACKING_ORDER, with ``tracking_errors`` and calls.
+
+    Target ``number`` is sought in that one of ``regions``, and that row of ``copies`` is its status in each
+    clone. The best SNP has the highest r2 x call rate, then the most central place. Sites with three alleles
+    and indels are passed over.
+    """
+    shared = panel.workspace.share(copies.astype(np.int8))
+
+    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
+        status, best = shared.load(), None
+        for block in blocks:
+            snps = _plain_snps(block)
+            calls = snps.calls()
+            for number, region in enumerate(regions):
+                rows = np.flatnonzero(region.contains(snps.chrom, snps.pos))
+                if not len(rows):
+                    continue
+                found = pd.DataFrame(tracking_errors(calls[rows], status[number]), rows)
+                found = found.assign(
+                    number=number,
+                    shortfall=(1 - found["r2"] * found["call_rate"]).round(9),
+                    off_centre=np.abs(snps.pos[rows] - (region.start + region.end) // 2),
+                    chrom=snps.chrom,
+                    **{name: getattr(snps, name)[rows] for name in ("marker", "pos", "ref", "alt")},
+                )
+                found = found[(found["r2"] > 0) & (found["call_rate"] >= min_call_rate)]
+                if len(found := found.sort_values(TRACKING_ORDER).head(count)):
+                    found = found.assign(calls=list(calls[found.index]))
+                    best = pd.concat([best, found]).sort_values(TRACKING_ORDER).groupby("number").head(count)
+        if best is not None:
+            yield best
+
+    return panel.within(*regions).scan(kernel, _TRACKERS, read=["calls", "marker"])
+
+
+def _plain_snps(block: Block) -> Block:
+    """Biallelic SNPs, and markers whose letters are unknown."""
+    alleles = ["A", "C", "G", "T", ""]
+    keep = np.isin(block.ref, alleles) & np.isin(block.alt, alleles)
+    for rows in block.site_groups():
+        keep[rows] = False
+    return block.take(keep)
+
+
+def varying_sites(panel: Panel) -> DataFrame:
+    """chrom, start, end, ref and alt of the variants whose ALT allele some clone has."""
+
+    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
+        for block in blocks:
+            seen = block.take(block.genotype_counts()[:, 1:].any(axis=1))
+            lengths = np.array([max(len(ref), 1) for ref in seen.ref], np.int64)
+            yield {**seen.site_columns(), "start": seen.pos, "end": seen.pos + lengths - 1}
+
+    return panel.scan(kernel, "chrom string, start long, end long, ref string, alt string", read=["calls"])

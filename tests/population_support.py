@@ -36,13 +36,16 @@ def printed(path, **options):
     return pd.read_csv(path, sep=r"\s+", na_values=["-nan"], **options)
 
 
-def assert_printed(ours, theirs, digits=6):
+def assert_printed(ours, theirs, digits=6, units=0.5001):
     """Equal to the significant digits that the other program printed."""
     ours, theirs = np.asarray(ours, float), np.asarray(theirs, float)
     assert ours.shape == theirs.shape and np.isfinite(theirs).any()
     np.testing.assert_array_equal(np.isnan(ours), np.isnan(theirs))
     unit = 10 ** (np.floor(np.log10(np.maximum(np.abs(theirs), 1e-300))) + 1 - digits)
-    assert np.nanmax((np.abs(ours - theirs) - 1e-11) / unit) <= 0.5001
+    worst = np.nanmax((np.abs(ours - theirs) - 1e-11) / unit)
+    assert worst <= units, (
+        f"{worst:.4f} units of the last digit; {np.nanmax(np.abs(ours - theirs)):.2g} at most"
+    )
 
 
 def splits(newick):

@@ -90,10 +90,8 @@ def distance_bins(max_distance: int, width: int | None = None) -> np.ndarray:
     >>> distance_bins(25).tolist()
     [10, 13, 16, 20, 25]
     """
-    if width:
-        ends = np.arange(width, max_distance, width)
-    else:
-        ends = np.round(10 ** np.arange(1, np.log10(max_distance), 0.1))
+    powers = np.arange(1, np.log10(max_distance), 0.1)
+    ends = np.arange(width, max_distance, width) if width else np.round(10**powers)
     return np.unique(np.append(ends, max_distance).astype(np.int64))
 
 

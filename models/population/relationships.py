@@ -47,7 +47,7 @@ class Sharing:
         weight = np.where(varies, pq * (1 - pq), 1.0)
         gaps = counts.sum(axis=1) < calls.shape[1]
         if gaps.any():
-            missing = (calls[gaps] < 0) * np.sqrt(weight[gaps, None]).astype(np.float32)
+            missing = (calls[gaps] < 0) * np.sqrt(weight[gaps, None])
             _add_lost_weight(missing.T @ missing, self.lost_weight)
         informs = varies & (alt + ref > 3)
         a, b = alt[informs], ref[informs]
@@ -115,7 +115,7 @@ def _count_states(planes: np.ndarray, states: np.ndarray) -> None:
 
 @njit(cache=True, nogil=True)
 def _add_lost_weight(missing_in_both: np.ndarray, lost: np.ndarray) -> None:
-    own = np.diag(missing_in_both).astype(np.float64)
+    own = np.diag(missing_in_both)
     pair = 0
     for i in range(len(own)):
         for j in range(i + 1, len(own)):

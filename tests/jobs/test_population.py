@@ -212,7 +212,9 @@ def test_presets_run_on_a_study_without_their_traits_or_chromosomes(tmp_path, in
     assert results.has("pca_scores") and results.has("tree") == results.has("groups") == (
         preset == "zhang2018"
     )
-    assert (study.table("diversity")["sites"][0] == 60) and sections(results)
+    # Rabbi's quality filters drop rare alleles, and so do Zhang's, whose diversity is of every site.
+    assert (study.table("diversity")["sites"][0] == 60) == (preset != "rabbi2017")
+    assert sections(results)
 
 
 @pytest.mark.parametrize(
@@ -228,7 +230,7 @@ def test_presets_run_on_a_study_without_their_traits_or_chromosomes(tmp_path, in
 def test_degenerate_panels_are_described_without_failing(tmp_path, inline, calls):
     write_vcf(tmp_path / "in.vcf", np.array(calls))
     study = run(tmp_path, inline, genotypes="in.vcf", population={})
-    assert "Relationships" in [section.title for section in drawn(study)]
+    assert "Relationships" in [section.title for section in sections(results_of(study))]
     assert len(study.table("notes").query("stage == 'population' and level == 'warning'"))
 
 

@@ -84,7 +84,9 @@ def case(request, tmp_path_factory, inline):
     settings = {"genotypes": "in.vcf", "samples": "samples.csv", "spark": {"partitions": 3}}
     study = open_study(folder, inline, **settings, population=population)
     study.run("population")
-    return SimpleNamespace(folder=folder, table=study.table, window=window, reach=reach, samples=samples)
+    return SimpleNamespace(
+        folder=folder, table=study.table, window=window, reach=reach, samples=samples, missing=missing
+    )
 
 
 @pytest.fixture
@@ -131,7 +133,8 @@ def test_fst_is_that_of_vcftools(case, vcftools):
 def test_distances_and_ibd_are_those_of_plink(case, plink):
     plink("--distance", "square", "1-ibs", "--genome")
     theirs = squareform(np.loadtxt(case.folder / "plink.mdist"), checks=False)
-    assert_printed(case.table("distances")["distance"], theirs)
+    # With missing calls PLINK rounds the markers' weights to integers, which can tip its last digit.
+    assert_printed(case.table("distances")["distance"], theirs, units=1 if case.missing else 0.5001)
     theirs, ours = printed(case.folder / "plink.genome"), case.table("ibd")
     assert ours[["clone_a", "clone_b"]].to_numpy().tolist() == theirs[["IID1", "IID2"]].to_numpy().tolist()
     columns = ["z0", "z1", "z2", "pi_hat"]
@@ -144,7 +147,8 @@ def test_components_are_those_of_plink(case, plink):
     theirs = printed(case.folder / "plink.eigenvec", header=None).iloc[:, 2:].to_numpy()
     ours = case.table("pca_scores").pivot(index="clone", columns="component", values="score")
     ours = ours.loc[case.samples].to_numpy()
-    assert_printed(ours * np.sign((ours * theirs).sum(axis=0)), theirs)
+    # Kinships are summed in single precision: six decimals hold, but not six digits of an entry near zero.
+    np.testing.assert_allclose(ours * np.sign((ours * theirs).sum(axis=0)), theirs, rtol=0, atol=1e-6)
 
 
 def test_ld_decay_is_the_mean_of_plinks_r2(case, plink):

@@ -140,5 +140,5 @@ def trait_values(context: Context, trait: str, key: str) -> pd.Series:
 
 def _require_known(names: list[str], known: list[str], key: str) -> None:
     if unknown := sorted(set(names) - set(known)):
-        choices = f"Choose among: {some_of(known, 12)}." if known else "The study has none to choose from."
+        choices = f"Choose among: {some_of(known, 12)}." if known else "Add it, or remove the key."
         raise InputError(f"{key} names {some_of(unknown)}, which the study does not have. {choices}")

@@ -19,7 +19,9 @@ from ceara.formats.clone_values import read_clone_values
 from ceara.formats.genetic_map import read_genetic_map
 from ceara.formats.genotypes.detect import open_source
 from ceara.formats.genotypes.source import Header
-from ceara.formats.tables import column_key
+from ceara.formats.headers import CLONE
+from ceara.formats.marker_list import read_marker_list
+from ceara.formats.tables import column_key, read_table
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError, some_of
 from ceara.jobs.support.ingest.batches import require_one_assembly
@@ -206,12 +208,17 @@ def _trait(settings: Settings, trait: str) -> Remarks:
 
 
 def _tables(settings: Settings) -> Iterator[tuple[str, Callable[[str], Any], str]]:
-    """The other tables that a run reads late, where a fault costs most."""
+    """The tables that a run reads only after ingest."""
+    if settings.markers.file:
+        yield "markers.file", read_marker_list, settings.markers.file
     if settings.map.file and not settings.map.lift:
         yield "map.file", read_genetic_map, settings.map.file
     for key, path in _paths(settings.association, "association"):
         if key.endswith(".covariates"):
             yield key, read_clone_values, path
+    if settings.prediction and isinstance(settings.prediction.folds, InputPath):
+        folds = partial(read_table, required=("clone", "fold"), synonyms={"clone": CLONE})
+        yield "prediction.folds", folds, settings.prediction.folds
 
 
 def _table(read: Callable[[str], Any], path: str) -> Remarks:

@@ -95,7 +95,10 @@ def regular_body(
     """What ``gather`` gives for a long table in which every line is a whole row of data; else None."""
     if len(text) < _WORTH_ARROW or separator == WHITESPACE:
         return None
-    body = text.split("\n", header_line)[-1].rstrip("\n").encode() + b"\n"
+    *above, below = text.split("\n", header_line)
+    if len(above) < header_line or any(line.count('"') % 2 for line in above):  # A header on several lines.
+        return None
+    body = below.rstrip("\n").encode() + b"\n"
     if (b' "' in body and re.search(re.escape(separator.encode()) + b' +"', body)) or body.count(b'"') % 2:
         return None
     numbers = [str(number) for number in range(len(names))]

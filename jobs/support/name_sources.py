@@ -114,7 +114,7 @@ def join_findings(
         if chosen.any():
             name, candidates = unmatched[chosen].iloc[0][["name", "candidates"]]
             like = f" {name!r} resembles {candidates}." if candidates else f" One is {name!r}."
-            mend = "The table unmatched_names lists them; an alias or the samples file joins a name."
+            mend = "The table unmatched_names lists them; an alias joins one."
             yield level, f"{chosen.sum():,} {what}.{like} {mend}", int(chosen.sum())
     if alike := similar_names(roster.clones_in(*RECORDS, "pedigree")):
         examples = some_of((f"{clone!r} and {other!r}" for clone, other in alike), 3)

@@ -11,10 +11,11 @@ from ceara.models.names.spelling import Stems, bare_key
 _ALL_PAIRS = 200_000
 _NEIGHBOURS = 2
 _LEAST_SIMILARITY = 0.25
+_LEADING_ZEROS = re.compile(r"(?<!\d)0+(?=\d)")  # Spreadsheets and typists drop them.
 _ORDERS: tuple[Callable[[str], str], ...] = (
     lambda key: key,
     lambda key: key[::-1],
-    lambda key: re.sub(r"\D", "", key).lstrip("0"),  # I000070 beside IITA-TMS-IBA000070.
+    lambda key: re.sub(r"\D", "", key),  # I000070 beside IITA-TMS-IBA000070.
 )
 
 
@@ -23,13 +24,13 @@ def nearest_names(
 ) -> list[list[tuple[float, str]]]:
     """For each name, its most similar candidates as (similarity, name), best first.
 
-    Similarity is Dice's 2 |A & B| / (|A| + |B|) on the sets of letter triples, without case, punctuation or
-    a laboratory's parts. Long lists are not compared pair by pair: a name meets its neighbours when the
-    candidates are sorted by their start, by their end and by their digits.
+    Similarity is Dice's 2 |A & B| / (|A| + |B|) on the sets of letter triples, without case, punctuation,
+    leading zeros or a laboratory's parts. Long lists are not compared pair by pair: a name meets its
+    neighbours when the candidates are sorted by their start, by their end and by their digits.
     """
     if not names or not candidates:
         return [[] for _ in names]
-    keys = [bare_key(stems.shortest(candidate)) for candidate in candidates]
+    keys = [_key(candidate, stems) for candidate in candidates]
     triples = [_triples(key) for key in keys]
     exhaustive = len(names) * len(keys) <= _ALL_PAIRS
     orders = (
@@ -45,7 +46,7 @@ def nearest_names(
 
     found = []
     for name in names:
-        key = bare_key(stems.shortest(name))
+        key = _key(name, stems)
         own = _triples(key)
         scored = sorted(
             (-2 * len(own & triples[i]) / (len(own) + len(triples[i])), candidates[i])
@@ -61,6 +62,10 @@ def similar_names(clones: Iterable[str]) -> list[tuple[str, str]]:
     first: dict[str, str] = {}
     pairs = ((clone, first.setdefault(bare_key(clone) or clone, clone)) for clone in clones)
     return [(clone, other) for clone, other in pairs if clone != other]
+
+
+def _key(name: str, stems: Stems) -> str:
+    return bare_key(_LEADING_ZEROS.sub("", stems.shortest(name)))
 
 
 def _triples(key: str) -> set[str]:

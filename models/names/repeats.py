@@ -65,7 +65,7 @@ def settle_samples(
     ``called`` markers stands for it. A sample that cannot be given to a clone is analysed under its own
     name, unless that is one of the ``known`` clones and would join records that may be another's.
     """
-    settled = samples.copy()
+    described = {name: samples[name].to_numpy(object, copy=True) for name in ("population", "role")}
     in_target = (samples["panel"] == target).to_numpy()
     status = np.full(len(samples), "used", dtype=object)
     status[in_target & (samples["candidates"].map(len) > 1).to_numpy(bool)] = "ambiguous"
@@ -84,8 +84,11 @@ def settle_samples(
             if sample != chosen:
                 agrees = chosen is not None and frozenset((sample, chosen)) not in conflicts
                 status[rows[sample]] = "repeat" if agrees else "conflict"
+                for column in described.values() if agrees else ():  # The sheet may list only this one.
+                    column[rows[chosen]] = column[rows[chosen]] or column[rows[sample]]
     unplaced = np.isin(status, ("ambiguous", "conflict"))
     on_its_own = unplaced | samples["clone"].isna().to_numpy()
+    settled = samples.assign(**described)
     settled["clone"] = np.where(on_its_own, names, samples["clone"])
     settled["method"] = np.where(on_its_own, "own_name", samples["method"])
     settled["status"] = status

@@ -11,7 +11,7 @@ SAMPLE_PATTERNS = (
     r"(.+)#\d+",  # A name that the panel holds more than once.
     r".+\.\.\.(.+)",  # Plate and well first: NR.NG.0001_A01...NR19F1P0002
     r"(.+)[:._][A-Z0-9]{9}[:._]\d[:._]\d{4,}",  # GBS flow cell, lane and library: KIROBA:CA8RLANXX:2:525796
-    r"(.+):\d{4,}",  # GBS library: I000070:250249804
+    r"(.+):\d+",  # GBS library: I000070:250249804
     r"(.+)[._]\d{9}",  # The same after R or DArT. Shorter numbers are often a part of the name.
     r"(.+)_A\d{5}",  # DArT: TMS20F1286P0032_A35051
     r"X(\d.*)",  # R starts no name with a digit.

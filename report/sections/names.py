@@ -73,7 +73,7 @@ def _findings(tables: dict[str, pd.DataFrame], recorded: set[str], genotyped: se
     if (duplicates := tables.get("duplicate_clones")) is not None:
         yield (
             f"{len(duplicates):,} clones have all but the same genotype as a clone of another name "
-            f"({duplicates['group'].nunique():,} distinct genotypes among them)."
+            f"(they form {duplicates['group'].nunique():,} group(s))."
         )
 
 
@@ -96,5 +96,5 @@ def _difference_chart(pairs: pd.DataFrame, limit: float) -> Chart:
     return Chart(
         "repeated_samples",
         figure,
-        "How much the samples of one clone differ. Genotyping errors explain a few percent.",
+        "How much the samples of one clone differ. Beyond the limit, one is taken as mislabelled.",
     )

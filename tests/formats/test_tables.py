@@ -26,6 +26,7 @@ SAVED_AS = {
     "spaces": CLEAN.replace(",", "   ").encode(),
     "stray spaces": CLEAN.replace(",", " ,\xa0").encode(),
     "titles": ("Harvest 2024,,\nExported by,Ada,\n,,\n" + CLEAN + "\n,,\n").encode(),
+    "wrapped header": CLEAN.replace("trial", '"trial\nname"').encode(),
     "header case": CLEAN.replace("clone,trial,yield", "CLONE,Trial, Yield ").encode(),
     "totals": (CLEAN + "Total,,-15.75\n").encode(),
     "two files in one": CLEAN.replace("NA-1", "clone,trial,yield\nNA-1").encode(),

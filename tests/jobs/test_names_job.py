@@ -13,7 +13,7 @@ MARKERS = 400
 
 
 def genotypes(count, seed=0):
-    return np.random.default_rng(seed).binomial(2, 0.4, (MARKERS, count))
+    return np.random.default_rng(seed).binomial(2, 0.5, (MARKERS, count))
 
 
 def resampled(calls, errors, missing=0):
@@ -34,7 +34,7 @@ def test_samples_plots_and_pedigree_join(tmp_path, inline):
     clones = ["TMS-1", "K", "A-1", "A_1", "twin", "Real", "TMS30572", "N0"]
     pd.DataFrame({"clone": clones, "trial": "T"}).to_csv(tmp_path / "plots.csv", index=False)
     (tmp_path / "aliases.csv").write_text("alias,clone\nnick,Real\n")
-    (tmp_path / "samples.csv").write_text("sample,role\nout,exclude\nlost,\n")
+    (tmp_path / "samples.csv").write_text("sample,role\nout,exclude\nlost,\nTMS.1:250001,recipient\n")
     (tmp_path / "pedigree.csv").write_text("clone,female,male\nn1,tms_1,nick\n")
     tables = {name: f"{name}.csv" for name in ("plots", "aliases", "samples", "pedigree")}
     study = open_study(tmp_path, inline, genotypes="g.vcf", **tables)
@@ -61,10 +61,9 @@ def test_samples_plots_and_pedigree_join(tmp_path, inline):
         "Real",
         "TMS30527",
     ]
+    assert study.table("clones")["role"][0] == "recipient"
     repeats = study.table("repeated_samples").set_index("clone")
-    assert repeats.loc["TMS-1", ["markers", "difference", "verdict"]].tolist() == pytest.approx(
-        [380, 8 / 380, "same"], rel=0.02
-    )
+    assert repeats.loc["TMS-1", ["markers", "difference", "verdict"]].tolist() == [380, 8 / 380, "same"]
     assert study.table("duplicate_clones")[["clone", "nearest"]].values.tolist() == [
         ["twin", "Real"],
         ["Real", "twin"],

@@ -129,7 +129,7 @@ def test_a_clone_gets_the_best_sample_of_a_majority(genotypes, sheet, expected):
 def test_nearest_candidates(monkeypatch, all_pairs):
     monkeypatch.setattr(nearest, "_ALL_PAIRS", all_pairs)
     pool = [f"NR{number}" for number in range(500, 900)] + ["TMS30572", "IITA-TMS-IBA000070"]
-    found = nearest.nearest_names(["tms-30527_A12345", "I000070", "zzz"], pool, Stems())
+    found = nearest.nearest_names(["tms-30527_A12345", "IBA70", "zzz"], pool, Stems())
     assert [entry[0][1] if entry else None for entry in found] == ["TMS30572", "IITA-TMS-IBA000070", None]
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ceara.formats import headers
 from ceara.formats.tables import read_table
+from ceara.formats.tables.cells import plain_digits
 from ceara.genome.errors import InputError
 
 HEADERS = {
@@ -33,7 +34,7 @@ def read_pedigree(path: str) -> pd.DataFrame:
         columns[parent] = [
             None if (name or "0").casefold() in _UNKNOWN else name for name in table.names(parent)
         ]
-    columns["cross_type"] = [cross and cross.casefold() for cross in crosses]
+    columns["cross_type"] = [cross and plain_digits(cross).casefold().rstrip(".") for cross in crosses]
     pedigree = pd.DataFrame(columns, dtype=object)
     selfed = (pedigree["cross_type"] == "self") & pedigree["male"].isna()
     pedigree["male"] = np.where(selfed, pedigree["female"], pedigree["male"])

@@ -55,7 +55,7 @@ def map_rows(table: TextTable, chrom: np.ndarray, pos: np.ndarray) -> tuple[pd.D
 def marker_chromosomes(table: TextTable) -> np.ndarray:
     """The chromosome column or, failing that, the chromosomes in names such as ``S12_7926132``."""
     if table.has("chrom") or not table.has("marker"):
-        return table.names("chrom")
+        return table.labels("chrom")
     names = table.text("marker")
     found = [_NAME.fullmatch(name) for name in names]
     if not any(found) and len(set(names)) <= len(names) / 2:

@@ -141,7 +141,7 @@ class AncestrySettings(Section):
         0.05,
         gt=0,
         le=1,
-        description="A common region's donor frequency is this much above the genome's median.",
+        description="A common region's donor frequency is this much above the genome's lower quartile.",
     )
     generations: Names = Field(
         [],

@@ -20,7 +20,7 @@ _WINDOW = 250_000
 
 
 @dataclass(frozen=True)
-class Bench:
+class KnownSegments:
     """``site_calls`` is sites x clones, and ``truth`` is the copies at each point of ``grid``."""
 
     markers: Markers
@@ -42,7 +42,7 @@ class Bench:
         clones: int = 200,
         length: int = 30_000_000,
         seed: int = 0,
-    ) -> Bench:
+    ) -> KnownSegments:
         """Sites every ``spacing`` bp on average, and donor segments of 0.3-4 Mb at random places.
 
         A share ``divergence`` of the sites are fixed differences, 15% vary in the donor alone, 5% are fixed

@@ -51,17 +51,25 @@ def track_peak(edges: NDArray[np.int64], frequency: Floats, start: int, end: int
 def find_regions(
     tracks: dict[str, tuple[NDArray[np.int64], Floats]], excess: float, least: float, window: int
 ) -> list[tuple[str, int, int]]:
-    """Where the frequency is ``excess`` above the genome's median, and at least ``least``.
+    """Where the frequency is ``excess`` above the genome's lower quartile, and at least ``least``.
 
     Stretches under four windows apart are joined, and a region needs one window's length above the line.
+    If nothing stands out, as when all that was genotyped is introgressed, the quartile counts as 0.
     """
     lengths = np.concatenate([np.diff(edges) for edges, _ in tracks.values()])
     heights = np.concatenate([frequency for _, frequency in tracks.values()])
     order = np.argsort(heights)
-    median = heights[order[np.searchsorted(lengths[order].cumsum(), lengths.sum() / 2)]]
+    background = heights[order[np.searchsorted(lengths[order].cumsum(), lengths.sum() / 4)]]
+    line = max(background + excess, least)
+    return _stretches_above(tracks, line, window) or _stretches_above(tracks, max(excess, least), window)
+
+
+def _stretches_above(
+    tracks: dict[str, tuple[NDArray[np.int64], Floats]], line: float, window: int
+) -> list[tuple[str, int, int]]:
     regions = []
     for chrom, (edges, frequency) in tracks.items():
-        high = np.flatnonzero(frequency >= max(median + excess, least) - 1e-12)
+        high = np.flatnonzero(frequency >= line - 1e-12)
         for run in np.split(high, np.flatnonzero(edges[high[1:]] - edges[high[:-1] + 1] >= 4 * window) + 1):
             if np.diff(edges)[run].sum() >= window:
                 regions.append((chrom, int(edges[run[0]]) + 1, int(edges[run[-1] + 1])))

@@ -103,7 +103,7 @@ def _snp_table(model: MarkerHmm, counts: Floats) -> Floats:
 
 @njit(cache=True, error_model="numpy")
 def _median_changes(changes: Positions, pos: Positions, codes: NDArray[np.uint8], table: Floats) -> Positions:
-    """For rows of clone, copies before, copies after, low and high: the median last base before the change."""
+    """For rows of (clone, copies before, after, low, high): the median last base before the change."""
     medians, weights = np.empty(len(changes), np.int64), np.empty(len(pos) + 1)
     for row in range(len(changes)):
         clone, before, after = changes[row, 0], changes[row, 1], changes[row, 2]

@@ -32,10 +32,9 @@ _START_SHARE = 0.03
 _START_ERRORS = np.array([[0.98, 0.015, 0.005], [0.03, 0.95, 0.02], [0.005, 0.025, 0.97]])
 _ERROR_WEIGHT = 100.0  # priors are worth this many calls ...
 _RECIPIENT_PRIOR = (0.02, 8.0)  # ... and this many haplotypes with and without the donor allele
-_START_LENGTH, _SHORTEST_MEAN = (
-    (100, 4_000_000),
-    (5, 1_000_000),
-)  # of a segment: in loci or bp, whichever is less
+_START_LENGTH = (100, 4_000_000)  # of a segment, in loci or in bp, whichever is less
+_SCEPTICAL_LENGTH = (100, 100_000_000)
+_SHORTEST_MEAN = (5, 1_000_000)
 _LEAST_ERRORS = np.array([[0, 0.005, 0.001], [0.005, 0, 0.005], [0.001, 0.005, 0]])
 _COMPANY_LOCI, _COMPANY_BP, _COMPANY_SHARE = 20, 1_000_000, 0.6
 
@@ -203,15 +202,22 @@ def fit_marker_hmm(codes: NDArray[np.uint8], markers: Markers, options: HmmOptio
     # Start from doubt: half of the donor alleles beyond that share sit on recipient haplotypes.
     surplus = np.maximum(alleles - share * haplotypes, 0)
     doubt = (surplus / 2 + _RECIPIENT_PRIOR[0]) / (haplotypes + sum(_RECIPIENT_PRIOR))
-    model = MarkerHmm(
-        loci, start, _START_ERRORS, donor_prior[0] / donor_prior.sum(axis=0), doubt, np.ones(len(doubt))
+    # Unless there is such a share, markers must agree over long distances to be believed.
+    sceptical = (
+        start if share > 2 * _START_SHARE else Chain.outbred(share, loci.shorter_of(*_SCEPTICAL_LENGTH))
     )
+    model = MarkerHmm(
+        loci, sceptical, _START_ERRORS, donor_prior[0] / donor_prior.sum(axis=0), doubt, np.ones(len(doubt))
+    )
+    trusted = np.ones(len(doubt), bool)
     for finished in range(_ROUNDS):
         adapt = finished >= _MARKER_ROUNDS
         evidence, pairs = _expectations(model, codes, adapt)
         model = _update_markers(model, evidence, markers, options.false_frequency)
+        trusted = trusted | (not adapt)  # Once the chain adapts, no marker is readmitted.
         for _ in range(2 if finished else 0):  # The second look removes the stragglers of the first.
-            model = replace(model, reliability=model.reliability * _in_good_company(model))
+            trusted &= _in_good_company(model)
+            model = replace(model, reliability=model.reliability * trusted)
         if adapt:
             model = replace(model, chain=_update_chain(pairs, loci, start))
     return model
@@ -220,7 +226,8 @@ def fit_marker_hmm(codes: NDArray[np.uint8], markers: Markers, options: HmmOptio
 def _even_share(markers: Markers, frequency: Floats) -> float:
     """The donor share that the Strict markers show all along the chromosome, as after a recent cross.
 
-    It is Tukey's lower fence of their frequencies in twenty stretches; false markers scatter too widely to raise it.
+    It is Tukey's lower fence of their frequencies in twenty stretches. False markers scatter too widely
+    to raise it much.
     """
     pos, frequency = markers.pos[markers.strict], frequency[markers.strict]
     stretch = 20 * (pos - markers.pos[0]) // (np.ptp(markers.pos) + 1)
@@ -268,6 +275,8 @@ def _update_markers(
     donor += _donor_prior(markers)
     recipient += np.array(_RECIPIENT_PRIOR)[:, None]
     calls = _ERROR_WEIGHT * _START_ERRORS + model.information @ by_genotype
+    # A heterozygote is miscalled either way alike. Left free, one copy could pose as two.
+    calls[1, ::2] = calls[1, ::2].mean()
     # Imputed calls look flawless one by one, but err in runs.
     errors = np.maximum(calls / calls.sum(axis=1, keepdims=True), _LEAST_ERRORS)
     on_donors = np.where(markers.strict, 1 - betainc(donor[0], donor[1], 0.5), 1.0)

@@ -19,7 +19,9 @@ from tests.support import open_study, write_vcf
 
 def shared_study(shared, name, tmp_path, inline, **more):
     text = (shared / "studies" / f"{name}.yaml").read_text().replace("../", f"{shared}/")
-    study = open_study(tmp_path, inline, **yaml.safe_load(text), **more)
+    settings = yaml.safe_load(text) | more
+    settings["markers"]["tag_threshold"] = "none"
+    study = open_study(tmp_path, inline, **settings)
     study.run("ancestry")
     return study
 
@@ -189,19 +191,16 @@ def test_copying_chooses_the_most_distant_recipients_and_states_its_time(small, 
     ]
 
 
-@pytest.mark.parametrize(
-    ("copying", "message"),
-    [
+def test_copying_that_cannot_be_done_says_why(small):
+    for copying, message in [
         ({"mode": "phased"}, "heterozygous calls.*are not"),
         ({"samples": "txm"}, "no sample, clone or population txm"),
         ({"regions": "9:1-5Mb"}, "neither a name"),
         ({"regions": "1:1-1Mb"}, "no site"),
         ({"panel": "wgs"}, "names the panel 'wgs'"),
-    ],
-)
-def test_copying_that_cannot_be_done_says_why(small, copying, message):
-    with pytest.raises(InputError, match=message):
-        small(samples="roles.csv", ancestry={"copying": copying})
+    ]:
+        with pytest.raises(InputError, match=message):
+            small(samples="roles.csv", markers={}, ancestry={"copying": copying})
 
 
 def test_a_preset_s_copying_gives_way_without_donors(small):
@@ -235,6 +234,7 @@ def test_a_population_without_segments_has_empty_tables(small, tmp_path):
     assert charts_of(study) == ["donor_frequency", "karyotypes_1"]
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_the_partitions(simulated, tmp_path, inline):
     settings = simulated.settings.model_copy(
         update={"spark": simulated.settings.spark.model_copy(update={"partitions": 7})}
@@ -257,12 +257,13 @@ def test_nrcri_has_segments_where_they_show_and_none_from_false_markers(shared, 
     assert not found["chrom"].isin(list("23679")).any()
 
 
-@pytest.mark.parametrize("copying", [{"mode": "phased"}, {"mode": "diploid", "spacing": 200}])
-def test_both_methods_find_the_txn_segment(shared, tmp_path, inline, copying):
-    study = shared_study(
-        shared, "heliconius", tmp_path, inline, ancestry={"copying": copying | {"samples": "txn"}}
-    )
+@pytest.mark.parametrize("mode", ["phased", pytest.param("diploid", marks=pytest.mark.slow)])
+def test_both_methods_find_the_txn_segment(shared, tmp_path, inline, mode):
+    copying = {"mode": mode, "samples": "txn"}
+    study = shared_study(shared, "heliconius", tmp_path, inline, ancestry={"copying": copying})
     txn = study.table("clones").query("population == 'txn'")["clone"]
-    for table in ("segments", "copying_segments"):
-        assert frequency(study.table(table), txn, "chr18", 1_100_000, 1_200_000) > 0.7
-        assert frequency(study.table(table), txn, "chr18", 500_000, 950_000) < 0.3
+    copied, marked = study.table("copying_segments"), study.table("segments")
+    assert frequency(copied, txn, "chr18", 1_100_000, 1_200_000) > 0.85
+    assert all(frequency(marked, [name], "chr18", 1_100_000, 1_200_000) > 0.4 for name in txn)
+    for segments in (copied, marked):
+        assert frequency(segments, txn, "chr18", 500_000, 1_000_000) < 0.15

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.linalg import expm
 
-from ceara.models.ancestry.accuracy import Bench, copies_on_grid
+from ceara.models.ancestry.accuracy import KnownSegments, copies_on_grid
 from ceara.models.ancestry.ends import _median_changes, sharpen_ends
 from ceara.models.ancestry.kernels import encode_dosages
 from ceara.models.ancestry.marker_hmm import Chain, HmmOptions, Loci, MarkerHmm, Markers, fit_marker_hmm
@@ -51,19 +51,19 @@ def test_the_posterior_equals_a_sum_over_every_path():
 
 @pytest.mark.parametrize(("divergence", "share"), [(0.05, 0.07), (0.17, 0.07), (0.17, 0.15), (0.3, 0.2)])
 def test_at_gbs_density_at_most_three_bases_in_a_thousand_are_miscalled(divergence, share):
-    wrong = Bench.simulate(divergence=divergence, donor_share=share, clones=100, seed=1).miscalled()
+    wrong = KnownSegments.simulate(divergence=divergence, donor_share=share, clones=100, seed=1).miscalled()
     assert wrong["segments"] <= 0.003
     assert wrong["segments"] < wrong["strict_windows"] < wrong["windows"]
 
 
 @pytest.mark.parametrize(("spacing", "share"), [(16_000, 0.07), (64_000, 0.07), (64_000, 0.25)])
 def test_sparse_markers_still_beat_strict_windows(spacing, share):
-    wrong = Bench.simulate(spacing=spacing, donor_share=share, seed=2).miscalled()
+    wrong = KnownSegments.simulate(spacing=spacing, donor_share=share, seed=2).miscalled()
     assert wrong["segments"] < wrong["strict_windows"]
 
 
 def test_the_bounds_of_the_ends_hold_the_true_ends():
-    bench = Bench.simulate(clones=100, seed=3)
+    bench = KnownSegments.simulate(clones=100, seed=3)
     _, segments = fit_and_call(bench.calls, bench.markers, bench.length)
     inner = segments[segments["start_low"] > 1]
     change = np.diff(bench.truth, axis=0) != 0
@@ -79,7 +79,7 @@ def test_the_bounds_of_the_ends_hold_the_true_ends():
 
 def test_false_markers_and_undercalled_heterozygotes_are_learnt():
     rng = np.random.default_rng(4)
-    bench = Bench.simulate(error=0.0, donor_share=0.1, length=15_000_000, seed=4)
+    bench = KnownSegments.simulate(error=0.0, donor_share=0.1, length=15_000_000, seed=4)
     calls = bench.calls.copy()
     false = np.zeros(len(calls), bool)
     false[rng.choice(len(calls), 100, replace=False)] = True
@@ -127,7 +127,7 @@ def test_any_small_input_gives_ordered_segments_inside_the_chromosome(seed):
 
 
 def test_learning_on_a_sample_of_clones_serves_them_all():
-    bench = Bench.simulate(clones=400, length=10_000_000, seed=5)
+    bench = KnownSegments.simulate(clones=400, length=10_000_000, seed=5)
     _, segments = fit_and_call(bench.calls, bench.markers, bench.length, training_clones=50)
     assert (copies_on_grid(segments, bench.grid, 400) != bench.truth).mean() < 0.003
 
@@ -143,7 +143,7 @@ def test_a_segment_neither_reaches_far_into_a_gap_nor_bridges_a_vast_one():
 
 
 def test_ordinary_snps_sharpen_the_ends_and_keep_every_segment():
-    bench = Bench.simulate(divergence=0.05, donor_share=0.15, clones=100, length=15_000_000, seed=6)
+    bench = KnownSegments.simulate(divergence=0.05, donor_share=0.15, clones=100, length=15_000_000, seed=6)
     model, rough = fit_and_call(bench.calls, bench.markers, bench.length)
     dosages = np.where(
         np.random.default_rng(0).random(bench.site_calls.shape) < 0.05, np.nan, bench.site_calls

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
-from scipy.optimize import nnls
 
 # Markers solved at a time, and the most that are looked at on either side.
 SECTION = 1000
@@ -107,4 +106,6 @@ def equalising_weights(tagging: np.ndarray) -> np.ndarray:
         if not wrong.any():
             return weights
         free ^= wrong
+    from scipy.optimize import nnls  # Slow to import, and seldom needed.
+
     return nnls(tagging, np.ones(len(target)), maxiter=30 * len(target))[0]

@@ -10,7 +10,7 @@ import numpy as np
 from ceara.models.reml import FitError, Records
 from ceara.models.reml.dense import DenseLikelihood, check_order
 from ceara.models.reml.fit import even_start
-from ceara.models.reml.optimise import maximise
+from ceara.models.reml.optimise import RESIDUAL_FLOOR, maximise
 
 
 def weighted_kernel(kernel: np.ndarray, rows: np.ndarray, root_weights: np.ndarray) -> np.ndarray:
@@ -38,6 +38,7 @@ class Gblup:
     coefficients: np.ndarray
     parts: dict[str, np.ndarray]
     reliability: np.ndarray
+    without_error: bool  # The residual variance ended at its floor.
 
     @property
     def total(self) -> np.ndarray:
@@ -69,4 +70,5 @@ def fit_gblup(
         covariance += root[:, None] * part
     explained = np.einsum("ij,ij->j", covariance, likelihood.projection(optimum.variances)(covariance))
     reliability = np.clip(np.divide(explained, prior, out=np.zeros(len(prior)), where=prior > 0), 0, 1)
-    return Gblup(variances, float(optimum.evaluation.loglik), coefficients, parts, reliability)
+    without_error = variances["residual"] <= 1.01 * RESIDUAL_FLOOR * records.variance
+    return Gblup(variances, float(optimum.evaluation.loglik), coefficients, parts, reliability, without_error)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
 
 from ceara.models.reml.records import FitError
 
@@ -76,7 +75,8 @@ def maximise(
         if gain < tolerance and not ((variances + step == 0) & (variances > 0)).any():
             return Optimum(variances, current, step, evaluations)
         lowest = np.maximum(floor, _trusted_floor(variances, current, cautious=not warm and iteration < 2))
-        step = _bounded_step(curvature, current.gradient, lowest - variances)
+        if (variances + step < lowest).any():
+            step = _bounded_step(curvature, current.gradient, lowest - variances)
         for _ in range(MAX_HALVINGS):
             evaluations += 1
             moved = _try(evaluate, variances + step)
@@ -128,17 +128,19 @@ def _unit_diagonal(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _bounded_step(curvature: np.ndarray, gradient: np.ndarray, lower: np.ndarray) -> np.ndarray:
-    """The maximum of g'd - d'Hd/2 over d >= lower."""
+    """The maximum of g'd - d'Hd/2 over d >= lower, by Murty's pivoting: one variance changes sides at a time."""
     unit, sizes = _unit_diagonal(curvature)
-    values, vectors = np.linalg.eigh(unit)
-    roots = np.sqrt(np.maximum(values, 1e-9))
-    whitened = vectors.T @ (gradient / sizes) / roots
-    step = vectors @ (whitened / roots) / sizes
-    if (step >= lower).all():
-        return step
-    factor = roots[:, None] * vectors.T
-    excess = nnls(factor, whitened - factor @ (lower * sizes), maxiter=100 * len(lower))[0]
-    return lower + excess / sizes
+    unit.flat[:: len(unit) + 1] = 1 + 1e-9
+    slope = gradient / sizes - unit @ (lower * sizes)
+    free = np.ones(len(lower), dtype=bool)
+    for _ in range(20 * len(lower)):
+        excess = np.zeros(len(lower))
+        excess[free] = np.linalg.solve(unit[free][:, free], slope[free])
+        wrong = np.where(free, excess < 0, slope - unit @ excess > 1e-12)
+        if not wrong.any():
+            break
+        free[wrong.argmax()] ^= True
+    return lower + np.maximum(excess, 0) / sizes
 
 
 def _match_secant(information: np.ndarray, step: np.ndarray, fall: np.ndarray) -> np.ndarray:

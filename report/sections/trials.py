@@ -68,7 +68,9 @@ def _trials(results: Results) -> Section | None:
                 "Each point is a trial: its heritability with independent clones or, where clones are not "
                 "replicated, with the kinship. The rules are those of Wolfe et al. (2019)."
             )
-            figure = trial_figures.trial_quality(quality.dropna(subset="heritability"))
+            figure = trial_figures.trial_quality(
+                quality.dropna(subset="heritability").sort_values(["trait", "program"])
+            )
             parts.append(Chart("trial_quality", figure, caption))
         if failed := int(curation["failed_rule"].notna().sum()):
             fate = "were kept" if curation["used"].all() else "were left out"
@@ -235,7 +237,9 @@ def _prediction(results: Results) -> Section | None:
     )
     if len(differences):
         figure = prediction_figures.donor_gains(differences, results.table("accuracy_gains"))
-        caption = f"What the donor markers add to accuracy, fold by fold (A) and against their heritability (B). {_BOXES}"
+        caption = (
+            f"Accuracy gained from donor markers: by fold (A), and against their heritability (B). {_BOXES}"
+        )
         parts.append(Chart("prediction_donor_gain", figure, caption))
     parts += _listing("prediction_fits", fits, "The models behind the predictions.")
     predictions = results.table("predictions")

@@ -99,7 +99,7 @@ def test_a_study_whose_every_trial_is_dropped_still_ends(tmp_path, inline):
 
 
 def drawn(study):
-    names = [table.name for table in TABLES if study.snapshot().has(table.name)]
+    names = [table.name for table in TABLES if table.name in study.tables()]
     with house_style():
         found = sections(Results.of({name: study.table(name) for name in names}, study.settings))
         assert picture(next(part for part in found[0].parts if isinstance(part, Chart)).figure)

@@ -48,6 +48,11 @@ def predict(
             continue
         if not additive.total.any():
             context.warn(f"{one.trait} ({one.program}): the markers explain nothing, so every GEBV is 0.")
+        if any(isinstance(result, Gblup) and result.without_error for result in results.values()):
+            context.note(
+                f"{one.trait} ({one.program}): a model in prediction_fits has no residual variance, as happens with "
+                "few clones. It takes their values as exact, so its reliabilities are too high."
+            )
         solution = _solution(one, additive, real)
         solutions.append(solution)
         rows = pd.DataFrame({**one.key, "clone": real.clones, "gebv": additive.total})

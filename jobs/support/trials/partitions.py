@@ -15,7 +15,7 @@ from ceara.jobs.support.kinships import donor_sites, kinship_names, load_kinship
 from ceara.jobs.support.trials.fit_rows import table_of
 from ceara.models.kinship import KinshipSum
 from ceara.models.trials.kinship_agreement import kinship_correlations
-from ceara.store.frames import collect
+from ceara.store.frames import collect, collect_arrow
 from ceara.store.operands import Shared
 from ceara.transforms.kinship import InSites, kinship_sums
 from ceara.transforms.ldak import ldak_weights
@@ -90,7 +90,7 @@ def random_partitions(context: Context, real: Partition, count: int) -> list[Par
 def _ldak_partition(context: Context, real: Partition) -> Partition:
     """Write `ldak_weights`, and weight the real partition's kinships by them and by (2pq)^alpha."""
     settings, panel, maf = context.settings.trials, context.panel(), context.settings.kinship.maf
-    weights = collect(ldak_weights(panel, window=settings.ldak_window, maf=maf))
+    weights = collect_arrow(ldak_weights(panel, window=settings.ldak_window, maf=maf))
     context.write("ldak_weights", weights)
     markers = keyed(weights).merge(collect(kinship_sites(panel, maf)), on=["chrom", "site"])
     weighted = InSites(

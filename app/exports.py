@@ -18,6 +18,8 @@ from ceara.store.snapshot import Snapshot
 from ceara.store.tables import TABLES, declared
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from ceara.store.panel import Panel
     from ceara.study import Study
 
@@ -49,11 +51,8 @@ def export(
     output. Text is compressed if the path ends in ``.gz``. ``vcf`` and ``plink`` take a panel, ``grm``
     takes ``kinships``, and ``newick`` takes ``tree_newick``.
     """
-    name = None if path is None or os.fspath(path) == "-" else os.fspath(path)
-    format = _chosen_format(name, format)
+    name, format = _destination(path, format)
     snapshot = study.snapshot(run)
-    if name is None and format not in _TEXT_FORMATS:
-        raise InputError(f"{format} is not text, so it cannot go to standard output. Name a file.")
     if name is not None and format == "grm":
         return _export_kinships(snapshot, table, _prefix(name, format))
     if format == "newick":
@@ -79,6 +78,25 @@ def export(
         for text in vcf_text(panel.samples, panel.chromosomes, panel.blocks()):
             file.write(text)
     return [name] if name else []
+
+
+def write_frame(frame: pd.DataFrame, path: str | os.PathLike[str] | None = None) -> None:
+    """Write any pandas frame, without its index, in the table format that the path's ending shows."""
+    name, format = _destination(path, None)
+    if format not in TABLE_FORMATS:
+        raise InputError(f"{name}: a table can be written as {', '.join(TABLE_FORMATS)}. Change the ending.")
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    with _output(name, format) as file:
+        write_table(file, table.schema, table.to_batches(), format)
+
+
+def _destination(path: str | os.PathLike[str] | None, format: str | None) -> tuple[str | None, str]:
+    """The path, or None for standard output; and the format."""
+    name = None if path is None or os.fspath(path) == "-" else os.fspath(path)
+    format = _chosen_format(name, format)
+    if name is None and format not in _TEXT_FORMATS:
+        raise InputError(f"{format} is not text, so it cannot go to standard output. Name a file.")
+    return name, format
 
 
 def _chosen_format(path: str | None, format: str | None) -> str:
@@ -128,10 +146,8 @@ def _rows(snapshot: Snapshot, table: str) -> tuple[pa.Schema, Iterable[pa.Record
         schema = dosage_schema(panel)
         return schema, dosage_batches(panel.blocks(("dosages",)), schema)
     schema = declared(table).schema
-    if table == "notes":
-        return schema, snapshot.read_arrow(table).to_batches()
-    if declared(table).sorted_by:
-        return schema, declared(table).conform(snapshot.read(table)).to_batches()
+    if table == "notes" or declared(table).sorted_by:
+        return schema, snapshot.read_arrow(table, ordered=True).to_batches()
     return schema, snapshot.batches(table)
 
 

@@ -14,11 +14,11 @@ from ceara.conf.sections.quality import QualitySettings
 from ceara.genome.errors import InputError, some_of
 from ceara.jobs.context import Context, Skip
 from ceara.jobs.support.exclusions import without_excluded
-from ceara.store.frames import collect, collect_arrow
+from ceara.store.frames import collect
 from ceara.store.panel import Panel
+from ceara.store.snapshot import digest_of
 from ceara.transforms import quality
 
-_COLLECTED_VARIANTS = 2_000_000  # Up to here, a rerun that drops the same sites leaves later stages fresh.
 _FIELDS = {"mean_depth": "DP", "allelic_r2": "INFO/AR2", "dosage_r2": "INFO/DR2"}
 
 
@@ -42,15 +42,22 @@ def run(context: Context) -> None:
         raise InputError(
             f"quality.panels names {some_of(unknown)}, but the panels in genotypes are: {known}."
         )
-    checked = [
-        _check_samples(without_excluded(context, context.raw_panel(name)), settings)
-        for name in dict.fromkeys(settings.panels or [context.target])
-    ]
+    names = dict.fromkeys(settings.panels or [context.target])
+    panels = [without_excluded(context, context.raw_panel(name)) for name in names]
+    key = digest_of(
+        context.digest_of("setting:quality", "setting:preset"), [(p.name, p.digest) for p in panels]
+    )
+    context.unless_unchanged("quality", key, lambda: _filter(context, settings, panels))
+
+
+def _filter(context: Context, settings: QualitySettings, panels: list[Panel]) -> None:
+    checked = [_check_samples(panel, settings) for panel in panels]
     samples = pd.concat([one.samples for one in checked])
     context.write("sample_quality", samples.drop(columns="step"))
     context.write("dropped_samples", samples.loc[samples["step"].notna(), ["panel", "sample", "step"]])
     site_steps = quality.thresholds(settings, quality.SITE_STEPS)
-    context.write("dropped_sites", [_dropped_sites(one, site_steps) for one in checked])
+    dropped = [quality.dropped_sites(one.panel, site_steps) for one in checked if site_steps]
+    context.write("dropped_sites", dropped or pd.DataFrame())
     rows = [row for one in checked for row in _steps(context, one, settings)]
     context.write("quality_steps", pd.DataFrame(rows))
 
@@ -72,13 +79,6 @@ def _check_samples(panel: Panel, settings: QualitySettings) -> _Checked:
                 f"from {values.min():.3g} to {values.max():.3g}; loosen the filter."
             )
     return _Checked(panel.with_samples(samples.loc[samples["step"].isna(), "sample"]), samples, totals)
-
-
-def _dropped_sites(checked: _Checked, steps: dict[str, float]) -> Any:
-    if not steps:
-        return pd.DataFrame()
-    frame = quality.dropped_sites(checked.panel, steps)
-    return collect_arrow(frame) if checked.totals["variants"] <= _COLLECTED_VARIANTS else frame
 
 
 def _steps(context: Context, checked: _Checked, settings: QualitySettings) -> list[dict[str, Any]]:

@@ -91,7 +91,7 @@ class BcfSource(GenotypeSource):
 
         faults = {
             bcf.DAMAGED: "the record is damaged. Copy the file again.",
-            bcf.OTHER_SAMPLES: "the record has another number of samples than the header. Write the file again.",
+            bcf.OTHER_SAMPLES: "the record and the header differ in their samples. Write the file again.",
             bcf.UNKNOWN_CONTIG: "the record's contig is not in the header. Write the file again.",
         }
         samples, dictionaries = len(self.header().samples), self._dictionaries()

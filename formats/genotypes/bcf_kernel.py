@@ -167,7 +167,7 @@ def transcode(
     format_keys: np.ndarray,
     out: np.ndarray,
 ) -> tuple[int, int, int, int]:
-    """Write whole records while they fit. Returns bytes read, bytes written, records, and the next one's fault.
+    """Write whole records while they fit. Returns the bytes read and written, the records, and any fault.
 
     ``names`` has a zero-padded row for each wanted field; the two arrays of keys give its number in the
     header's dictionary, or -1.

@@ -10,8 +10,9 @@ from ceara.formats.bgzf_writer import compress_blocks
 
 WORDS = [
     *(bytes([byte]) for byte in b"\t\n\r ,;:/|.\"'#*=-+<>_0129ANe\x00\xff\x80\x7f\xf7\xf1\x11\x15"),
-    *b"NA ./. .|1 0/1/1 1|2 255/0 GT DS DP GT:DS DS:GT AD GP DR2= AR2=1 <DEL> A,C,G,T 1e+05 1e999 nan inf".split(),
-    *b"-1 2147483648 1099511627776 99999999999999999999999 0.00000000000000000001 #CHROM ## Marker S1_5".split(),
+    *b"NA ./. .|1 0/1/1 1|2 255/0 GT DS DP GT:DS DS:GT DR2= AR2=1 <DEL> A,C,G,T 1e+05 1e999".split(),
+    *b"AD GP nan inf Marker S1_5".split(),
+    *b"-1 2147483648 1099511627776 99999999999999999999999 0.00000000000000000001 #CHROM ##".split(),
     *b"chrom pos ref alt Sample AlleleID 12:A>G -- +/- sep=; <Trait> <Phenotype> IDX=99999999".split(),
     *(b"\xef\xbb\xbf", b"\xff\xfe", "²٣İ\u2028\x85\xa0".encode(), b"\xff\xff\xff\x7f", b"\x01\x00\x80\x7f"),
 ]

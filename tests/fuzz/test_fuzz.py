@@ -1,4 +1,4 @@
-"""A seeded taste of the fuzzer. Bounds checks need every kernel compiled again, so that run is a slow test."""
+"""A seeded taste of the fuzzer. Bounds checks need every kernel compiled again, so that is a slow test."""
 
 import random
 import subprocess

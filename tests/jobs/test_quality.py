@@ -167,3 +167,11 @@ def test_a_site_with_several_alleles_is_judged_once(tmp_path, inline):
 def test_refusals(tmp_path, inline, vcf, quality, cause):
     with pytest.raises(InputError, match=cause):
         checked(tmp_path, inline, str(vcf), quality)
+
+
+def test_each_named_panel_is_filtered_and_the_others_are_not(tmp_path, inline):
+    panels = {name: str(write_vcf(tmp_path / f"{name}.vcf", [[0, 0], [0, 1]])) for name in "abc"}
+    quality = {"panels": ["a", "b"], "min_maf": 0.1}
+    study = open_study(tmp_path, inline, genotypes=panels, target="a", quality=quality)
+    study.run("quality")
+    assert [sum(map(len, study.panel(name).blocks())) for name in "abc"] == [1, 1, 2]

@@ -104,6 +104,7 @@ def conflicts(checks: pd.DataFrame) -> Figure:
         label=[name.capitalize() for name in names],
     )
     axes.axvline(checks["conflict_limit"].max(), color=style.BLACK, linestyle=":", label="Limit")
-    axes.set(xlabel="Conflict ratio", ylabel="Recorded parents")
+    style.log_axis(axes)
+    axes.set(xlabel="Conflict ratio", ylabel="Recorded parents", ylim=(0.6, None))
     axes.legend()
     return figure

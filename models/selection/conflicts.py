@@ -34,6 +34,7 @@ class Genotypes:
         self.calls = np.ascontiguousarray(calls)
         called = np.maximum((calls >= 0).sum(axis=0), 1)
         frequency = ((calls == 1).sum(axis=0) + 2 * (calls == 2).sum(axis=0)) / (2 * called)
+        self._frequency = frequency
         self._all_ref = ((1 - frequency) ** 2).astype(np.float32)
         self._all_alt = (frequency**2).astype(np.float32)
 
@@ -53,12 +54,15 @@ class Genotypes:
         return Conflicts(int(seen.sum()), float(expected.sum()), int(shared.sum()))
 
     def trio(self, child: int, female: int, male: int) -> Conflicts:
-        """What no duo shows: a heterozygous child of two equal homozygotes."""
-        at = np.flatnonzero((self.calls[child] == 1) & (self.calls[female] >= 0) & (self.calls[male] >= 0))
-        one, other = self.calls[female, at], self.calls[male, at]
-        # A true parent of a heterozygote has genotype 0 with chance q/2, and a stranger with chance q^2.
-        expected = (self._all_ref[at] ** 1.5 + self._all_alt[at] ** 1.5).sum()
-        return Conflicts(int(((one == other) & (one != 1)).sum()), float(expected) / 2, len(at))
+        """What no duo shows: a heterozygous child where the parents are the same homozygote.
+
+        Were one parent a stranger, that would happen as often as the other allele's frequency. Counting
+        from the parents' side keeps the error floor the same however homozygous they are.
+        """
+        one, other, own = self.calls[female], self.calls[male], self.calls[child]
+        at = np.flatnonzero((one == other) & (one % 2 == 0) & (own >= 0))
+        expected = np.abs(one[at] / 2 - self._frequency[at]).sum()
+        return Conflicts(int((own[at] == 1).sum()), float(expected), len(at))
 
     def clustering(self, child: int, parent: int) -> float:
         """Pearson's chi-square per degree of freedom of the duo's conflicts over 60 stretches of genome.

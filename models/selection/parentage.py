@@ -185,6 +185,10 @@ class _Search:
                 finding.proposed_ratio = float(ratios[proposed])
 
     def _best_pair(self, child: int, pairs: list[tuple[int, int]]) -> tuple[int, int] | None:
-        trios = [(self.genotypes.trio(child, *pair), pair) for pair in pairs]
-        scored = [(trio.ratio, pair) for trio, pair in trios if trio.expected >= MIN_EXPECTED]
-        return min(scored)[1] if scored and min(scored)[0] <= self.limits.trio else None
+        """Of the pairs that fit together, the one with the lowest sum of its three conflict ratios."""
+        scored = []
+        for pair in pairs:
+            trio = self.genotypes.trio(child, *pair)
+            if trio.expected >= MIN_EXPECTED and trio.ratio <= self.limits.trio:
+                scored.append((trio.ratio + sum(self.genotypes.duo(child, one).ratio for one in pair), pair))
+        return min(scored)[1] if scored else None

@@ -77,6 +77,13 @@ class Profile:
         """The first position after each change in copy number."""
         return self.edges[1:-1]
 
+    def sure_of(self, lows: np.ndarray, highs: np.ndarray) -> Profile:
+        """Without the outer breakpoints whose intervals reach the region's ends: no marker puts them inside."""
+        first = int(np.cumprod(lows <= self.edges[0]).sum())
+        last = max(first, len(highs) - int(np.cumprod(highs[::-1] >= self.edges[-1] - 1).sum()))
+        edges = np.concatenate([self.edges[:1], self.breakpoints[first:last], self.edges[-1:]])
+        return Profile(edges, self.copies[first : last + 1])
+
     @property
     def intact_copies(self) -> int:
         """Donor haplotypes that run through the whole region."""

@@ -73,6 +73,12 @@ def _count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def _by_program(frame: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    """Each programme's rows, after the words that name it in a sentence if there are several."""
+    groups = frame.groupby("program", sort=False)
+    return [(f" in {program}" if len(groups) > 1 else "", rows) for program, rows in groups]
+
+
 def _advancement(results: Results) -> Content:
     rankings, traits = results.table("rankings"), results.table("ranking_traits")
     status = _optional(results, "clone_status")
@@ -85,9 +91,9 @@ def _advancement(results: Results) -> Content:
     shown = _beside(shown, status, ["clone"], "target", "copies", "copies")
     facts = {
         "Clones ranked": rankings["clone"].nunique(),
-        "To advance": len(chosen),
-        "Of those, never phenotyped": int((~chosen["phenotyped"]).sum()),
-        "Culled": int(rankings["culled_by"].notna().sum()),
+        "To advance": chosen["clone"].nunique(),
+        "Of those, not phenotyped": int((~chosen.groupby("clone")["phenotyped"].any()).sum()),
+        "Culled": rankings.loc[rankings["culled_by"].notna(), "clone"].nunique(),
     }
     settings = results.settings.selection
     weights = ", ".join(
@@ -112,11 +118,13 @@ def _advancement(results: Results) -> Content:
     ]
     if chosen.empty:
         return parts, ["No clone passes the culling limits."]
-    findings = [
-        f"Advance {_count(len(chosen), 'clone')}, led by {_some(chosen.sort_values('rank')['clone'])}."
+    lists = [
+        f"{_count(len(rows), 'clone')}{where}, led by {_some(rows['clone'])}"
+        for where, rows in _by_program(chosen)
     ]
+    findings = [f"Advance {'; '.join(lists)}."]
     if chosen["above_best_check"].notna().any():
-        findings.append(f"The best check is beaten by {(chosen['above_best_check'] > 0).sum()} of them.")
+        findings.append(f"The best check is beaten by {(chosen['above_best_check'] > 0).mean():.0%} of them.")
     return parts, findings
 
 
@@ -159,9 +167,11 @@ def _crossing(results: Results) -> Content:
         parts.append(_listing("reserve_crosses", detailed(reserves), caption, "crosses"))
     if plan.empty:
         return parts, ["No cross is within the caps."]
-    best = plan.iloc[0]
-    made = f"Make {_count(len(plan), 'cross', 'crosses')} among {_count(parents, 'parent')}"
-    return parts, [f"{made}; the most promising is {best['female']} × {best['male']}."]
+    plans = [
+        f"{_count(len(rows), 'cross', 'crosses')}{where}, led by {rows['female'].iloc[0]} × {rows['male'].iloc[0]}"
+        for where, rows in _by_program(plan)
+    ]
+    return parts, [f"Make {'; '.join(plans)}."]
 
 
 def _assays(results: Results) -> Content:

@@ -90,6 +90,20 @@ def test_selfs_duplicates_and_unknown_parents():
     assert (unknown[0].verdict, unknown[0].proposed, unknown[0].proposed_by) == ("untested", 6, "trio")
 
 
+def test_errors_do_not_count_against_parents_that_are_much_alike():
+    rng = np.random.default_rng(4)
+    genome = Genome(18, 150)
+    parents = genome.population(rng, 40, generations=0)
+    alike = rng.random(genome.markers) < 0.8
+    parents[alike, :2] = parents[alike, :1, :1]
+    pairs = np.repeat(np.arange(40).reshape(20, 2), 5, axis=0)
+    calls = np.hstack([parents, genome.cross(rng, parents, *pairs.T)]).sum(axis=2, dtype=np.int8).T
+    wrong = rng.random(calls.shape) < 0.03
+    calls[wrong] = np.where(calls[wrong] == 1, 2 * rng.integers(2, size=wrong.sum()), 1)
+    findings, _ = check_parents(Genotypes(calls), np.column_stack([40 + np.arange(100), pairs]))
+    assert {finding.verdict for pair in findings for finding in pair} == {"confirmed"}
+
+
 def test_a_few_markers_or_an_inbred_line_give_no_verdict():
     _, calls, truth = programme(0, "none", markers_each=2)
     findings, _ = check_parents(Genotypes(calls), truth)

@@ -17,6 +17,19 @@ def test_a_profile_shows_breaks_but_not_noise_or_ragged_edges():
     assert broken.keeps(np.array([90, 140, 141, 250])).tolist() == [True, True, False, False]
 
 
+def test_a_breakpoint_that_may_lie_outside_the_region_does_not_count():
+    broken = profile((120, 180, 1))
+    for lows, highs, kept in (
+        ([110, 175], [125, 190], [120, 181]),
+        ([90, 175], [125, 190], [181]),
+        ([110, 175], [125, 200], [120]),
+        ([90, 175], [125, 230], []),
+    ):
+        sure = broken.sure_of(np.array(lows), np.array(highs))
+        assert sure.breakpoints.tolist() == kept
+        assert sure.copies.max() == 1
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_a_profile_equals_painting_every_base(seed):
     rng = np.random.default_rng(seed)

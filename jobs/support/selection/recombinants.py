@@ -39,6 +39,9 @@ def find_recombinants(context: Context, settings: RecombinantSettings, targets: 
                 *arrays, span=(region.start, region.end), min_length=settings.min_length
             )
             if len(profile.breakpoints):
+                limits = np.array([(row["start"], row["end"]) for row in _breakpoints(profile, own)])
+                profile = profile.sure_of(*limits.T)
+            if len(profile.breakpoints):
                 names = {"region": region.target, "clone": clone, "chrom": region.chrom}
                 breakpoints += [names | row for row in _breakpoints(profile, own)]
                 rows.append(names | _describe(profile, places[is_good], places[~is_good], settings.distance))

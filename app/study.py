@@ -11,18 +11,17 @@ import pandas as pd
 
 from ceara.conf.loading import load_settings
 from ceara.conf.settings import Settings
-from ceara.jobs.context import Environment
+from ceara.history import Changes, Cleaned, clean_lake, compare_runs
 from ceara.jobs.runner import Listener, RunResult, run_study
-from ceara.jobs.support.inputs import Fingerprints
+from ceara.status import Status, study_status
 from ceara.store.lake import Where
-from ceara.store.ledger import Ledger
+from ceara.store.ledger import Ledger, Run
 from ceara.store.opening import open_lake
 from ceara.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-    from ceara.status import Status
     from ceara.store.panel import Panel
 
 
@@ -76,23 +75,35 @@ class Study:
 
         ``force`` runs the stages even if they are not stale. Bad input raises ``ceara.InputError``.
         """
-        with self.lake.writing():
-            ledger = Ledger(self.lake)
-            return run_study(self._environment(ledger), ledger, stages, force, listener)
-
-    def _environment(self, ledger: Ledger) -> Environment:
-        local = os.path.isabs(self.lake.location)
-        outputs = Path(self.lake.location) if local else self.folder
-        return Environment(
-            self.settings, self.lake, Fingerprints(ledger.fingerprints()), self.folder, outputs
-        )
+        return run_study(self.settings, self.folder, self.lake, stages, force, listener)
 
     def status(self) -> Status:
         """The stages, batches, notes and runs."""
-        from ceara.status import study_status
+        return study_status(self.settings, self.folder, self.lake)
 
-        ledger = Ledger(self.lake)
-        return study_status(self._environment(ledger), ledger)
+    def runs(self) -> list[Run]:
+        """Every run, oldest first, with its settings, seed and package versions."""
+        return Ledger(self.lake).runs()
+
+    def diff(self, before: int | None = None, after: int | None = None) -> Changes:
+        """What changed between two runs; by default, between the last two."""
+        return compare_runs(self.lake, before, after)
+
+    def clean(self, keep: int = 3) -> Cleaned:
+        """Delete what the last ``keep`` complete runs do not need."""
+        return clean_lake(self.lake, keep)
+
+    def export(
+        self,
+        name: str,
+        path: str | os.PathLike[str] | None = None,
+        format: str | None = None,
+        run: int | None = None,
+    ) -> list[str]:
+        """Write a table or a panel as a file, and return the paths. See ``ceara.exports.export``."""
+        from ceara.exports import export
+
+        return export(self, name, path, format, run)
 
     def snapshot(self, run: int | None = None) -> Snapshot:
         """All tables and panels as one run left them, unmoved by later runs."""

@@ -8,9 +8,17 @@ from collections.abc import Iterable
 class CearaError(Exception):
     """A failure that its message explains in full, so the command line shows no traceback."""
 
+    exit_status = 1
+
+    def as_json(self) -> dict[str, object]:
+        status = "input_error" if self.exit_status == 2 else "failed"
+        return {"status": status, "exit_status": self.exit_status, "error": str(self)}
+
 
 class InputError(CearaError):
     """The user's files or settings are at fault. The message names the file, the place and the mend."""
+
+    exit_status = 2
 
 
 def some_of(names: Iterable[object], most: int = 5) -> str:

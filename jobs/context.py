@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import logging
+import os
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     Data = pd.DataFrame | pa.Table | DataFrame
 
 log = logging.getLogger("ceara")
+WAITS = "waits for the chromosomes"  # A warning with these words is repeated by every run until it is mended.
 
 
 class Skip(Exception):
@@ -42,7 +44,7 @@ class Environment:
     lake: Lake
     fingerprints: Fingerprints
     folder: Path  # The study file's.
-    output_folder: Path  # A local folder for files that are not tables, such as the report.
+    planned: frozenset[str] = frozenset()  # The stages that the run brings up to date.
 
     def digest(self, name: str, earlier: Snapshot) -> str:
         """The present state of a traced input."""
@@ -83,7 +85,8 @@ class Context(Snapshot):
 
     @property
     def output_folder(self) -> Path:
-        return self.environment.output_folder
+        """A local folder for files that are not tables: the lake, or else the study file's folder."""
+        return Path(self.lake.location) if os.path.isabs(self.lake.location) else self.environment.folder
 
     def _trace(self, name: str) -> None:
         if name not in self._inputs and name.partition(":")[2] not in self._own:

@@ -10,13 +10,17 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
+from ceara.conf.settings import Settings
 from ceara.formats.files import exists
 from ceara.genome.errors import CearaError
-from ceara.jobs.context import Context, Environment, Skip
+from ceara.jobs.context import WAITS, Context, Environment, Skip
 from ceara.jobs.plan import STAGES, Stage, planned
+from ceara.jobs.support.inputs import Fingerprints
 from ceara.store.frames import errors_from_tasks
+from ceara.store.lake import Lake
 from ceara.store.ledger import Ledger, StageRecord
 from ceara.store.snapshot import Snapshot
 from ceara.store.tables import declared
@@ -41,6 +45,25 @@ class RunResult:
         made = (path for stage in self.stages if stage.name == "report" for path in stage.files)
         return next((path for path in made if path.endswith(".html")), None)
 
+    @property
+    def waiting(self) -> list[str]:
+        """What is said of each batch that waits for chromosomes."""
+        return [note.text for stage in self.stages for note in stage.notes if WAITS in note.text]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "status": "complete" if self.run else "up_to_date",
+            "exit_status": 0,
+            "run": self.run,
+            "ran": [stage.name for stage in self.stages if stage.name in self.ran and not stage.skipped],
+            "skipped": {stage.name: stage.skipped for stage in self.stages if stage.skipped},
+            "warnings": [
+                str(note) for stage in self.stages for note in stage.notes if note.level == "warning"
+            ],
+            "waiting": self.waiting,
+            "report": self.report,
+        }
+
 
 def stale_reason(
     environment: Environment, stage: Stage, record: StageRecord | None, earlier: Sequence[StageRecord]
@@ -58,24 +81,24 @@ def stale_reason(
 
 
 def run_study(
-    environment: Environment,
-    ledger: Ledger,
+    settings: Settings,
+    folder: Path,
+    lake: Lake,
     asked: Sequence[str] = (),
     force: bool = False,
     listener: Listener = lambda name, record: None,
 ) -> RunResult:
-    """Bring the asked stages, or all, up to date. The caller holds the lake (``Lake.writing``)."""
-    wanted = planned(environment.settings, asked)
-    run = _Run(environment, ledger, listener)
-    try:
-        with errors_from_tasks():
-            run.stages(wanted, forced=(asked or wanted) if force else (), whole=not asked)
-        return run.publish()
-    except BaseException as error:
-        if run.number is not None:
-            with suppress(Exception):  # The first fault is the one to show; a full disk fails this too.
-                ledger.fail_run(run.number, str(error)[:2000] or type(error).__name__)
-        raise
+    """Bring the asked stages, or all, up to date. ``folder`` is the study file's."""
+    wanted = planned(settings, asked)
+    lake.workspace.partitions = settings.spark.partitions
+    with lake.writing():
+        ledger = Ledger(lake)
+        environment = Environment(
+            settings, lake, Fingerprints(ledger.fingerprints()), folder, frozenset(wanted)
+        )
+        return _Run(environment, ledger, listener).carry_out(
+            (asked or wanted) if force else (), whole=not asked
+        )
 
 
 class _Run:
@@ -90,11 +113,27 @@ class _Run:
         self.current: list[StageRecord] = []
         self.ran: list[str] = []
 
-    def stages(self, wanted: Collection[str], forced: Collection[str], whole: bool) -> None:
+    def carry_out(self, forced: Collection[str], whole: bool) -> RunResult:
+        try:
+            with errors_from_tasks():
+                self._update(forced, whole)
+            return self._publish()
+        except BaseException as error:
+            if self.number is not None:
+                with suppress(Exception):  # The first fault is the one to show; a full disk fails this too.
+                    self.ledger.fail_run(self.number, str(error)[:2000] or type(error).__name__)
+            if "No space left on device" in str(error) and not isinstance(error, CearaError):
+                raise CearaError(
+                    f"The disk is full. {self.environment.lake.location} still shows the last complete run. "
+                    "Free some space (`ceara clean` drops old runs), and run again."
+                ) from error
+            raise
+
+    def _update(self, forced: Collection[str], whole: bool) -> None:
         interrupted = self.ledger.unpublished()
         for stage in STAGES:
             published = self.published.get(stage.name)
-            if stage.name not in wanted:
+            if stage.name not in self.environment.planned:
                 if published and whole and self._is_stale(stage, published):
                     log.info(
                         "%s is out of date and not in the study file, so its tables are set aside.",
@@ -135,7 +174,7 @@ class _Run:
         self.listener(stage.name, record)
         return record
 
-    def publish(self) -> RunResult:
+    def _publish(self) -> RunResult:
         lake, fingerprints = self.environment.lake, self.environment.fingerprints
         if fingerprints.new:
             self.ledger.record_fingerprints(fingerprints.new)
@@ -144,7 +183,7 @@ class _Run:
             snapshot = Snapshot(lake, self.current)
             for name in {name for record in self.current for name in record.tables} & set(snapshot.tables):
                 lake.make_current(declared(name), snapshot.written(name).version)
-            self.ledger.complete_run(number, self.current)
+            self.ledger.complete_run(number, self.current, fingerprints.taken)
         return RunResult(self.number, tuple(self.ran), tuple(self.current))
 
 

@@ -59,13 +59,14 @@ class FileLake(Lake):
             return []
         return [row for rows in ledger.read(None, LEDGER_SCHEMA) for row in rows.to_pylist()]
 
-    def append_ledger(self, rows: pa.Table) -> None:
+    def write_ledger(self, rows: pa.Table, replace: bool = False) -> None:
         ledger = self._table("ledger")
         file = write_file(ledger.folder, f"{uuid.uuid4().hex}.parquet", LEDGER_SCHEMA, rows.to_batches())
         # Built on this run's own last row: if another run has written since, the commit fails.
         if self._current(ledger) != self._ledger_version:
             raise CearaError(f"Another run is writing to {self.location}. Run again when it has ended.")
-        self._ledger_version = ledger.commit(LEDGER_SCHEMA, [file] if file else [], onto=self._ledger_version)
+        onto = None if replace else self._ledger_version
+        self._ledger_version = ledger.commit(LEDGER_SCHEMA, [file] if file else [], onto=onto)
 
     @staticmethod
     def _current(table: DeltaFolder) -> int | None:

@@ -39,7 +39,8 @@ class Lake(ABC):
         """Every row of the ledger; none for a new lake."""
 
     @abstractmethod
-    def append_ledger(self, rows: pa.Table) -> None: ...
+    def write_ledger(self, rows: pa.Table, replace: bool = False) -> None:
+        """Add rows, or replace them all. It fails if another run has written since ``writing`` began."""
 
     @abstractmethod
     def writing(self) -> AbstractContextManager[None]:

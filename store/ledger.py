@@ -101,6 +101,7 @@ class Run:
     state: str = "unfinished"
     ended: str | None = None
     stages: tuple[str, ...] = ()  # The ids of the stage records that it published.
+    inputs: Mapping[str, str] = field(default_factory=dict)  # Each input file's fingerprint.
     error: str | None = None
     provenance: Mapping[str, Any] = field(default_factory=dict)
 
@@ -132,7 +133,7 @@ class Ledger:
             "name": name,
             "content": json.dumps(content, default=_plain),
         }
-        self._lake.append_ledger(pa.Table.from_pylist([row], LEDGER_SCHEMA))
+        self._lake.write_ledger(pa.Table.from_pylist([row], LEDGER_SCHEMA))
         self._rows.append(row)
 
     def runs(self) -> list[Run]:
@@ -144,9 +145,7 @@ class Ledger:
             if row["name"] == "started":
                 fields["provenance"] = content
             else:
-                fields.update(
-                    state=row["name"], error=content.get("error"), stages=tuple(content.get("stages", ()))
-                )
+                fields.update(content, state=row["name"], stages=tuple(content.get("stages", ())))
                 fields.setdefault("ended", row["time"])
         return [Run(**fields) for fields in runs.values()]
 
@@ -165,7 +164,7 @@ class Ledger:
 
     def unpublished(self) -> dict[str, StageRecord]:
         """The latest record of each stage that finished after the last complete run."""
-        ends = (row["sequence"] for row in self._of_kind("run") if row["name"] in ("complete", "cleaned"))
+        ends = (row["sequence"] for row in self._of_kind("run") if row["name"] == "complete")
         since = max(ends, default=0)
         return {row["name"]: _record(row) for row in self._of_kind("stage") if row["sequence"] > since}
 
@@ -186,14 +185,26 @@ class Ledger:
     def record_stage(self, record: StageRecord) -> None:
         self._append(record.run, "stage", record.name, asdict(record), record.id)
 
-    def complete_run(self, number: int, stages: Sequence[StageRecord]) -> None:
-        self._append(number, "run", "complete", {"stages": [stage.id for stage in stages]})
+    def complete_run(self, number: int, stages: Sequence[StageRecord], inputs: Mapping[str, str]) -> None:
+        self._append(number, "run", "complete", {"stages": [stage.id for stage in stages], "inputs": inputs})
 
     def fail_run(self, number: int, error: str) -> None:
         self._append(number, "run", "failed", {"error": error})
 
-    def mark_cleaned(self, number: int) -> None:
-        self._append(number, "run", "cleaned", {})
+    def forget_all_but(self, keep: int) -> list[int]:
+        """Rewrite the ledger so that only the last ``keep`` complete runs can be read. Returns the others."""
+        complete = [run for run in self.runs() if run.state == "complete"]
+        forgotten = [run.number for run in complete[:-keep]]
+        stages = {stage for run in complete[-keep:] for stage in run.stages}
+        seen, last_seen = self.fingerprints(), self._of_kind("files")[-1:]
+        rows = [{**row, "content": json.dumps(seen)} for row in last_seen]
+        rows += [row for row in self._of_kind("stage") if row["id"] in stages]
+        for row in self._of_kind("run"):
+            ends = row["run"] in forgotten and row["name"] == "complete"
+            rows.append({**row, "name": "cleaned", "content": "{}"} if ends else row)
+        self._rows = sorted(rows, key=lambda row: row["sequence"])
+        self._lake.write_ledger(pa.Table.from_pylist(self._rows, LEDGER_SCHEMA), replace=True)
+        return forgotten
 
 
 def _record(row: Mapping[str, Any]) -> StageRecord:

@@ -37,6 +37,14 @@ def require_memory(needed: float, purpose: str, mend: str) -> None:
         )
 
 
+def require_kinship_memory(clones: int, matrices: int = 3) -> None:
+    """Each matrix is held twice in double precision: as it arrives from the tasks, and as it is used."""
+    mend = "analyse fewer clones (role: exclude), or run only the stages up to introgression"
+    require_memory(
+        16 * matrices * clones**2, f"Holding {matrices} kinship matrices of {clones:,} clones", mend
+    )
+
+
 def cache_folder() -> Path:
     """Where jars and Spark's logs are kept."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ceara"

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from ceara.genome.chromosomes import sort_chromosomes
 from ceara.genome.errors import InputError
+from ceara.store.frames import matching
 from ceara.store.lake import Lake, Where
 from ceara.store.layout import Layout
 from ceara.store.ledger import StageRecord, Written
@@ -90,13 +91,25 @@ class Snapshot:
         return self._tables[name]
 
     def read_arrow(
-        self, name: str, columns: Sequence[str] | None = None, where: Where | None = None
+        self,
+        name: str,
+        columns: Sequence[str] | None = None,
+        where: Where | None = None,
+        ordered: bool = False,
     ) -> pa.Table:
+        """A table as Arrow. ``ordered`` sorts one that is declared ``sorted_by``, as ``read`` always does."""
         table = declared(name)
         if name == "notes":
             self._observe("table:notes")
-            return pa.Table.from_pylist(self._notes(), table.schema).select(list(columns or table.names))
-        return self.lake.read(table, self.written(name).version, columns, where)
+            notes = matching(pa.Table.from_pylist(self._notes(), table.schema), where)
+            return notes.select(list(columns or table.names))
+        if unknown := [column for column in [*(columns or ()), *(where or ())] if column not in table.names]:
+            raise InputError(
+                f"The table {name} has no column {unknown[0]}. It has: {', '.join(table.names)}."
+            )
+        rows = self.lake.read(table, self.written(name).version, columns, where)
+        order = [column for column in table.sorted_by if column in rows.column_names]
+        return _sorted(rows, order) if ordered and order else rows
 
     def batches(
         self, name: str, columns: Sequence[str] | None = None, where: Where | None = None
@@ -109,10 +122,7 @@ class Snapshot:
         self, name: str, columns: Sequence[str] | None = None, where: Where | None = None
     ) -> pd.DataFrame:
         """A table as pandas. ``where`` keeps the rows with these values: ``{"kind": ["strict", "tag"]}``."""
-        rows = self.read_arrow(name, columns, where)
-        if order := [column for column in declared(name).sorted_by if column in rows.column_names]:
-            rows = _sorted(rows, order)
-        return rows.to_pandas()
+        return self.read_arrow(name, columns, where, ordered=True).to_pandas()
 
     def frame(self, name: str) -> DataFrame:
         """A table as a Spark DataFrame."""

@@ -11,7 +11,7 @@ from ceara.genome.block import Block
 from ceara.genome.sites import Sites
 from ceara.models.kinship import CrossProduct, Kinship, KinshipSum, Method, code_markers
 from ceara.store.frames import Rows, collect_arrow
-from ceara.store.machine import require_memory
+from ceara.store.machine import require_kinship_memory
 from ceara.store.panel import Panel
 
 if TYPE_CHECKING:
@@ -36,13 +36,6 @@ class InSites:
 
     def __call__(self, block: Block) -> np.ndarray:
         return self._weights[self._sites.rows(block)]
-
-
-def require_kinship_memory(samples: int, matrices: int) -> None:
-    mend = "analyse fewer clones at a time (role: exclude), or run only the stages up to introgression"
-    require_memory(
-        16 * matrices * samples**2, f"Holding {matrices} kinship matrices of {samples:,} clones", mend
-    )
 
 
 def kinship_pieces(

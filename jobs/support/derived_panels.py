@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
@@ -23,23 +24,27 @@ T = TypeVar("T")
 
 
 def write_panel(
-    context: Context, name: str, origin: Panel, items: Sequence[T], produce: Callable[[T], Iterable[Block]]
-) -> Panel:
+    context: Context,
+    name: str,
+    origin: Panel,
+    items: Sequence[T],
+    produce: Callable[[T, Counter[str]], Iterable[Block]],
+) -> list[Counter[str]]:
     """Store the blocks that a task yields for each item as the new target panel, with ``origin``'s samples.
 
-    A task gets its input through ``Panel.reader``: for instance one item for each chromosome, made by
-    ``origin.within(Region(chrom)).reader()``.
+    A task gets its input through ``Panel.reader``, and a counter for what it has to report. Returns the counters.
     """
     source = uuid.uuid4().hex[:16]
 
-    def task(numbered: tuple[int, T], sink: RowSink) -> RowSummary:
-        summary, records = RowSummary(), (block.records() for block in produce(numbered[1]))
+    def task(numbered: tuple[int, T], sink: RowSink) -> tuple[RowSummary, Counter[str]]:
+        summary, counts = RowSummary(), Counter[str]()
+        records = (block.records() for block in produce(numbered[1], counts))
         sink(name, 1, source, stored_rows(records, source, numbered[0] << 32, summary, f"The panel {name}"))
-        return summary
+        return summary, counts
 
-    summaries, pieces = context.lake.stage_genotypes(IMPUTED_GENOTYPES, list(enumerate(items)), task)
+    done, pieces = context.lake.stage_genotypes(IMPUTED_GENOTYPES, list(enumerate(items)), task)
     total = RowSummary()
-    for summary in summaries:
+    for summary, _ in done:
         total.add(summary)
     if not total.rows:
         raise InputError(f"No variant of {origin.name} is left for the panel {name}. Loosen the filters.")
@@ -65,4 +70,4 @@ def write_panel(
         origin.name,
     )
     context.add_panel(layout, target=True)
-    return context.raw_panel(name)
+    return [counts for _, counts in done]

@@ -30,6 +30,11 @@ class Fingerprints:
             self._now[path] = self._read(path)
         return self._now[path]
 
+    @property
+    def taken(self) -> dict[str, str]:
+        """The fingerprint of each file that has been asked about and is there."""
+        return {path: digest for path, digest in self._now.items() if digest != ABSENT}
+
     def of_all(self, paths: list[str]) -> list[str]:
         with ThreadPoolExecutor(4) as pool:
             return list(pool.map(self.of, paths))

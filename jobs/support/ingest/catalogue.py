@@ -140,7 +140,8 @@ def _present(context: Context, name: str, settings: PanelSettings, known: Sequen
         found = files.expand(pattern)
         if not found and not any(files.matches(os.path.normpath(path), pattern) for path in known):
             raise InputError(
-                f"genotypes.{name}: no file matches {pattern}. Check the spelling; paths are relative to the study file."
+                f"genotypes.{name}: no file matches {pattern}. "
+                "Check the spelling; paths are relative to the study file."
             )
         paths += found
     present: dict[str, str] = {}

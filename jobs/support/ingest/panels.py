@@ -12,7 +12,7 @@ import pandas as pd
 
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError, some_of
-from ceara.jobs.context import Context
+from ceara.jobs.context import WAITS, Context
 from ceara.jobs.support.ingest import batches as rules
 from ceara.jobs.support.ingest.catalogue import Catalogue, StoredFile, distinct_names
 from ceara.store.frames import collect
@@ -202,7 +202,7 @@ def batch_rows(context: Context, state: PanelState, target: bool) -> list[dict[s
         lacks = state.lacks.get(number, [])
         if lacks:
             context.warn(
-                f"{catalogue.name}, batch {number} ({files[0].path}) waits for the chromosomes {some_of(lacks, 20)}. "
+                f"{catalogue.name}, batch {number} ({files[0].path}) {WAITS} {some_of(lacks, 20)}. "
                 "Add their files, or set wait_for_chromosomes: false.",
                 len(catalogue.samples[number]),
             )

@@ -1,0 +1,3 @@
+from ceara.cli import main
+
+main()

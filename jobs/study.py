@@ -1,0 +1,59 @@
+"""The whole study under spark-submit, and the entry point of each stage's file.
+
+    spark-submit jobs/study.py study.yaml [STAGE ...] [--lake LAKE] [--force]
+    spark-submit jobs/markers.py study.yaml [--lake LAKE] [--force]
+
+It prints the JSON of ``ceara run --json``, and exits as that does.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import logging
+import os
+import sys
+from pathlib import Path
+
+from ceara.conf.loading import load_settings
+from ceara.genome.errors import CearaError
+from ceara.jobs.runner import run_study
+from ceara.store.opening import open_lake
+from ceara.store.spark import get_session
+
+
+def submit(stage: str | None = None) -> None:
+    """Run a stage and what it needs; or the stages on the command line; or the whole study."""
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("study", type=Path)
+    if stage is None:
+        parser.add_argument("stages", nargs="*")
+    parser.add_argument(
+        "--lake", help="A path, a URI or catalog.schema. Default: lake/ beside the study file."
+    )
+    parser.add_argument("--force", action="store_true", help="Run the stages even if they are up to date.")
+    options = parser.parse_args()
+    logging.basicConfig(format="ceara: %(message)s")
+    logging.getLogger("ceara").setLevel(logging.INFO)
+    try:
+        settings, folder = load_settings(options.study), Path(os.path.abspath(options.study)).parent
+        lake = open_lake(
+            options.lake or folder / "lake", lambda: get_session(settings.spark.cores, settings.spark.conf)
+        )
+        print(
+            json.dumps(
+                run_study(
+                    settings, folder, lake, [stage] if stage else options.stages, options.force
+                ).as_json()
+            )
+        )
+    except CearaError as error:
+        print(json.dumps(error.as_json()))
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)
+
+
+if __name__ == "__main__":
+    submit()

@@ -74,9 +74,9 @@ class Imputer:
 
 def _with_calls(blocks: Iterable[Block], counts: Counter[str]) -> Iterator[Block]:
     for block in blocks:
-        called = block.genotype_counts().any(axis=1)
+        called = block.genotype_counts().sum(axis=1) > 0
         if block.has_dosages and not called.all():
-            called = ~np.isnan(block.dosages()).all(axis=1)
+            called = np.isfinite(block.dosages()).sum(axis=1) > 0
         counts[UNCALLED] += int((~called).sum())
         if called.any():
             yield block if called.all() else block.take(called)
@@ -131,7 +131,7 @@ def by_lasso(blocks: Iterable[Block], counts: Counter[str], how: LassoSettings, 
 
 def whole_chromosome(blocks: Iterable[Block]) -> Block | None:
     """The variants that have a call, as one block that holds nothing but its own packed records."""
-    kept = [block.take(block.genotype_counts().any(axis=1)) for block in blocks]
+    kept = [block.take(block.genotype_counts().sum(axis=1) > 0) for block in blocks]
     records = [block.records() for block in kept if len(block)]
     return Block.of_records(kept[0].chrom, concatenate(records), kept[0].sample_count) if records else None
 
@@ -178,7 +178,9 @@ def by_beagle(
     if reference is not None:
         found: Counter[str] = Counter()
         shared = _on_reference(frame, reference, found)
-        called = np.concatenate([b.genotype_counts().any(axis=1) for _, b in _numbered(shared, shared.pos)])
+        called = np.concatenate(
+            [b.genotype_counts().sum(axis=1) > 0 for _, b in _numbered(shared, shared.pos)]
+        )
         if called.sum() < 2:
             counts[UNREFERENCED] += 1
             reference = None

@@ -53,24 +53,34 @@ class QualitySettings(Section):
 class LassoSettings(Section):
     """The penalised regression of each marker on others."""
 
-    predictors: int = Field(60, ge=1, le=1000, description="Markers in each regression.")
-    flank: int = Field(500, ge=1, le=20_000, description="Markers on each side to choose predictors from.")
-    folds: int = Field(10, ge=2, le=100, description="Folds of the cross-validation that sets the penalty.")
+    predictors: int = Field(default=60, ge=1, le=1000, description="Markers in each regression.")
+    flank: int = Field(
+        default=500, ge=1, le=20_000, description="Markers on each side to choose predictors from."
+    )
+    folds: int = Field(
+        default=10, ge=2, le=100, description="Folds of the cross-validation that sets the penalty."
+    )
 
 
 class BeagleSettings(Section):
     """Beagle 5. Genetic positions come from the study's `map`."""
 
     jar: InputPath | None = Field(
-        None, description="Beagle's jar. Default: that of Debian's `beagle` package."
+        default=None, description="Beagle's jar. Default: that of Debian's `beagle` package."
     )
-    memory_gb: float | None = Field(None, gt=0, description="Java's heap for each task. Default: Java's own.")
-    threads: int = Field(1, ge=1, description="Threads for each task. Beagle's result depends on it.")
-    iterations: int = Field(12, ge=1, description="Phasing iterations.")
+    memory_gb: float | None = Field(
+        default=None, gt=0, description="Java's heap for each task. Default: Java's own."
+    )
+    threads: int = Field(default=1, ge=1, description="Threads for each task. Beagle's result depends on it.")
+    iterations: int = Field(default=12, ge=1, description="Phasing iterations.")
     effective_size: int = Field(
-        1000, ge=1, description="Effective population size (`ne`), from which Beagle starts its own estimate."
+        default=1000,
+        ge=1,
+        description="Effective population size (`ne`), from which Beagle starts its own estimate.",
     )
-    window_cm: float = Field(40, ge=5, description="The length that Beagle works on at a time, in cM.")
+    window_cm: float = Field(
+        default=40, ge=5, description="The length that Beagle works on at a time, in cM."
+    )
 
 
 class ImputationSettings(Section):

@@ -98,6 +98,7 @@ class BcfSource(GenotypeSource):
         spare = (
             bcf.TEXT_PER_SAMPLE * samples + bcf.TEXT_PER_RECORD + int(np.diff(dictionaries[1]).max(initial=0))
         )
+        fields = np.empty((bcf.MOST_FIELDS, 4), np.int64)
         held, text, skip, count = bytearray(), bytearray(), self._start.size, 0
         with closing(read_pieces(self.path)) as pieces:
             for piece in chain(pieces, [None]):
@@ -111,7 +112,7 @@ class BcfSource(GenotypeSource):
                 while held:
                     out = np.frombuffer(text, np.uint8)[:-PADDING]
                     read, size, records, fault = bcf.transcode(
-                        np.frombuffer(held, np.uint8), samples, *dictionaries, out
+                        np.frombuffer(held, np.uint8), samples, *dictionaries, fields, out
                     )
                     held, count = held[read:], count + records
                     if size:

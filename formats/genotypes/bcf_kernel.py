@@ -3,16 +3,19 @@
 Only the wanted INFO and FORMAT fields are written. Every length in a record is checked before it is used.
 """
 
+# To numba, np.int64 is int; it is written out so that each kernel is compiled once.
+# mypy: disable-error-code="return-value, assignment, call-overload"
+
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 
+from ceara.formats.genotypes.vcf_fields import kernel
 from ceara.genome.bits import load_32
 
 FINE, DAMAGED, OTHER_SAMPLES, UNKNOWN_CONTIG = range(4)
 TEXT_PER_BYTE, TEXT_PER_SAMPLE, TEXT_PER_RECORD = 6, 20, 128  # Bounds on the length of a line.
-_MOST_FIELDS = 8
+MOST_FIELDS = 8
 _FLOAT, _TEXT = 5, 7
 _SIZES = np.array([0, 1, 2, 4, -1, 4, -1, 1, -1, -1, -1, -1, -1, -1, -1, -1])
 _MISSING, _END = -(1 << 40), -(1 << 41)
@@ -20,7 +23,7 @@ _TAB, _NEWLINE, _DOT, _ZERO, _SLASH, _BAR, _COLON, _COMMA, _SEMICOLON, _EQUALS, 
 GT = 0  # GT's place among the wanted names.
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _value(data: np.ndarray, at: int, kind: int) -> int:
     """An integer, or a float in millionths; or ``_MISSING``, or ``_END`` for the filler of a short vector."""
     if kind == _FLOAT:
@@ -36,7 +39,7 @@ def _value(data: np.ndarray, at: int, kind: int) -> int:
     return _MISSING if value == half else _END if value == half + 1 else value - 2 * (value & half)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _vector(data: np.ndarray, at: int, end: int, repeats: int) -> tuple[int, int, int, int]:
     """The type, length, start and end of a typed vector that is stored ``repeats`` times. End -1: damaged."""
     if not 0 <= at < end:
@@ -53,7 +56,7 @@ def _vector(data: np.ndarray, at: int, end: int, repeats: int) -> tuple[int, int
     return kind, count if kind else 0, start, stop
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _key(data: np.ndarray, at: int, end: int, wanted: np.ndarray) -> tuple[int, int]:
     """Which wanted name a field has (-1 for none), and where its value starts (-1: damaged)."""
     kind, count, start, stop = _vector(data, at, end, np.int64(1))
@@ -66,7 +69,7 @@ def _key(data: np.ndarray, at: int, end: int, wanted: np.ndarray) -> tuple[int, 
     return -1, stop
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _put_number(out: np.ndarray, to: int, value: int) -> int:
     end, rest = to + 1, value // 10
     while rest:
@@ -77,7 +80,7 @@ def _put_number(out: np.ndarray, to: int, value: int) -> int:
     return end
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _put_text(out: np.ndarray, to: int, data: np.ndarray, start: int, stop: int) -> int:
     first = to
     for at in range(start, stop):
@@ -89,7 +92,7 @@ def _put_text(out: np.ndarray, to: int, data: np.ndarray, start: int, stop: int)
     return max(to, first + 1)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _put_values(out: np.ndarray, to: int, data: np.ndarray, at: int, kind: int, count: int, gt: bool) -> int:
     if kind == _TEXT:
         return _put_text(out, to, data, at, at + count)
@@ -123,7 +126,7 @@ def _put_values(out: np.ndarray, to: int, data: np.ndarray, at: int, kind: int, 
     return max(to, first + 1)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _put_site(
     out: np.ndarray, to: int, data: np.ndarray, at: int, end: int, wanted: np.ndarray, names: np.ndarray
 ) -> int:
@@ -156,7 +159,7 @@ def _put_site(
     return -1 if at < 0 else to
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def transcode(
     data: np.ndarray,
     samples: int,
@@ -165,15 +168,15 @@ def transcode(
     names: np.ndarray,
     info_keys: np.ndarray,
     format_keys: np.ndarray,
+    fields: np.ndarray,
     out: np.ndarray,
 ) -> tuple[int, int, int, int]:
     """Write whole records while they fit. Returns the bytes read and written, the records, and any fault.
 
     ``names`` has a zero-padded row for each wanted field; the two arrays of keys give its number in the
-    header's dictionary, or -1.
+    header's dictionary, or -1. ``fields`` is scratch space, ``MOST_FIELDS`` x 4.
     """
     at = to = records = zero = np.int64(0)
-    fields = np.empty((_MOST_FIELDS, 4), np.int64)
     while at + 8 <= len(data):
         middle = at + 8 + np.int64(load_32(data, at))
         end = middle + np.int64(load_32(data, at + 4))
@@ -196,7 +199,7 @@ def transcode(
         for _ in range(sizes >> 24):
             name, place = _key(data, place, end, format_keys)
             kind, count, start, place = _vector(data, place, end, samples)
-            if name >= 0 and used < _MOST_FIELDS:
+            if name >= 0 and used < MOST_FIELDS:
                 fields[used, 0], fields[used, 1], fields[used, 2], fields[used, 3] = name, kind, count, start
                 used += 1
         if put < 0 or place < 0:

@@ -89,7 +89,7 @@ def find_table(path: str, lines: list[bytes]) -> tuple[grid.Layout, bool] | None
     separator = grid.separator_of(body[0][:4096])
     names = grid.split_fields(lines[index], separator)
     rows = [grid.split_fields(line, separator) for line in body[:50]]
-    named_marker = names and _role(names[0]) and locate_marker(rows[0][0])
+    named_marker = _role(names[0]) and locate_marker(rows[0][0])
     if len(rows[0]) == len(names) + 1 and (rows[0][-1] or not _role(names[0])) and not named_marker:
         names.insert(0, "")  # R writes no heading over its row names.
     leading = 1

@@ -72,7 +72,7 @@ def split_fields(line: bytes, separator: str) -> list[str]:
             fields = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
         except csv.Error:
             fields = text.split(separator)
-    return [field.strip() for field in fields]
+    return [field.strip() for field in fields] or [""]
 
 
 def shown(text: str) -> str:

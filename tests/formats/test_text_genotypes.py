@@ -239,3 +239,9 @@ def test_a_file_that_inflates_without_end_is_refused(tmp_path, start, endless, c
 def test_too_many_samples_are_refused(read):
     with pytest.raises(InputError, match="more columns than the limit"):
         read(HAPMAP + " s" * 1_000_000)
+
+
+def test_a_row_of_unusual_spaces_is_refused(tmp_path):
+    (tmp_path / "x").write_text("Marker K1\n\xa0\n", encoding="utf-8")
+    with pytest.raises(InputError, match="line 2"):
+        read_file(tmp_path / "x")

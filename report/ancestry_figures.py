@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from textwrap import fill
 
 import numpy as np
 import pandas as pd
@@ -45,13 +46,12 @@ def frequency_figure(
         pooled = weighted.groupby(["chrom", "pos"], as_index=False)[["alleles", "clones"]].sum()
         pooled = pooled.iloc[:: len(pooled) // _MOST_POINTS + 1]
         x, y = genome.x(pooled["chrom"], pooled["pos"]), pooled["alleles"] / pooled["clones"]
-        axes.scatter(x, y, s=2, color=GREY, alpha=0.5, linewidths=0, rasterized=True, label="Single markers")
+        axes.scatter(x, y, s=4, color=GREY, alpha=0.5, linewidths=0, rasterized=True, label="Single markers")
     for number, (chrom, here) in enumerate(segments.groupby("chrom")):
         edges, frequency = frequency_track(here, clones, genome.lengths[str(chrom)])
         x, label = genome.x(str(chrom), edges), None if number else "Segments"
         axes.plot(x, np.r_[frequency, frequency[-1]], drawstyle="steps-post", color=DONOR, label=label)
     _mark_regions(axes, genome, regions)
-    axes.set_ylim(bottom=0)
     axes.set_ylabel("Donor frequency")
     genome.draw(axes)
     _legend(figure, axes)
@@ -75,7 +75,8 @@ def karyotype(segments: pd.DataFrame, chromosomes: pd.DataFrame, clones: Sequenc
                 axes.broken_barh(spans.tolist(), (bottom, -0.35 * copies), color=DONOR, linewidth=0)
             bounds = here[["start_low", "start_high", "end_low", "end_high"]].to_numpy().reshape(-1, 2) / 1e6
             axes.hlines(np.full(len(bounds), bottom), *bounds.T, color=BLACK, linewidth=0.7)
-        axes.set(title=shorten(clone, 110 // len(clones)), xlabel="Mb")
+        axes.set_title(fill(shorten(clone, 72), 96 // len(clones)), fontsize=8)
+        axes.set_xlabel("Mb")
         axes.spines["left"].set_visible(False)
         axes.tick_params(axis="y", length=0)
     panels[0].set_yticks(range(len(shown)), [shorten(chrom, 14) for chrom in shown["chrom"]])
@@ -83,7 +84,12 @@ def karyotype(segments: pd.DataFrame, chromosomes: pd.DataFrame, clones: Sequenc
     return figure
 
 
-def cycles_figure(frequencies: pd.DataFrame, classes: pd.DataFrame | None, regions: Sequence[str]) -> Figure:
+def cycles_figure(
+    frequencies: pd.DataFrame,
+    classes: pd.DataFrame | None,
+    regions: Sequence[str],
+    generations: Sequence[str],
+) -> Figure:
     """Wolfe's Figure 3 as means: frequency and homozygosity by population, and by plots reached."""
     largest = frequencies.groupby("population")["clones"].max().nlargest(_MOST_POPULATIONS).index
     views = [(frequencies[frequencies["population"].isin(largest)], "population", "Population")]
@@ -100,7 +106,12 @@ def cycles_figure(frequencies: pd.DataFrame, classes: pd.DataFrame | None, regio
         for (region, colour), symbol in zip(colours(regions).items(), SYMBOLS, strict=False):
             rows = table[table["region"] == region].set_index(group).reindex(sizes.index)
             for axes, measure in ((top, "frequency"), (bottom, "homozygosity")):
-                axes.plot(rows[measure].to_numpy(float), marker=symbol, color=colour, label=shorten(region))
+                values = rows[measure].to_numpy(float)
+                axes.plot(values, linestyle="", marker=symbol, color=colour, label=shorten(region))
+                # Only a series in time is joined up.
+                axes.plot(
+                    np.where(sizes.index.isin(generations) | (group == "plots"), values, np.nan), color=colour
+                )
         labels = [f"{shorten(name, 12)}\n({size:,})" for name, size in sizes.items()]
         bottom.set_xticks(range(len(sizes)), labels, rotation=90 if len(sizes) > 7 else 0)
         bottom.set_xlabel(f"{title} (clones)")
@@ -156,7 +167,8 @@ def recombination_figure(windows: pd.DataFrame, regions: pd.DataFrame | None) ->
 
 
 def _mark_regions(axes: Axes, genome: GenomeAxis, regions: pd.DataFrame) -> None:
-    for source, height, colour in (("named", 1.05, BLACK), ("found", 1.02, DONOR)):
+    axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+    for source, height, colour in (("named", 0.985, BLACK), ("found", 0.955, DONOR)):
         if len(here := regions[regions["source"] == source]):
             ends = (genome.x(here["chrom"], here[end]) for end in ("start", "end"))
             style = {"linewidth": 3, "clip_on": False, "transform": axes.get_xaxis_transform()}
@@ -171,4 +183,4 @@ def _legend(figure: Figure, axes: Axes) -> None:
         if not str(artist.get_label()).startswith("_child")
     ]
     if drawn:
-        figure.legend(drawn, [artist.get_label() for artist in drawn], loc="outside upper center", ncols=5)
+        figure.legend(drawn, [artist.get_label() for artist in drawn], loc="outside lower center", ncols=5)

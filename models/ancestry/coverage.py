@@ -77,12 +77,12 @@ def _stretches_above(
 
 
 def region_states(segments: pd.DataFrame, clones: int, start: int, end: int, peak: int) -> pd.DataFrame:
-    """Each clone's dosage, homozygosity, copies over most of the region, and copies at ``peak``."""
+    """Each clone's dosage, homozygosity, median copies along the region, and copies at ``peak``."""
     one, two = covered_lengths(segments, clones, [start - 1, end])[..., 0] / (end - start + 1)
     states = {
         "dosage": one + 2 * two,
         "homozygosity": two,
-        "copies": np.argmax([1 - one - two, one, two], axis=0),
+        "copies": (one + two > 0.5).astype(np.int64) + (two > 0.5),
         "peak_copies": mean_copies(segments, clones, [peak - 1, peak])[:, 0].astype(np.int64),
     }
     return pd.DataFrame(states)

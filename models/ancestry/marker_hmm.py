@@ -290,7 +290,8 @@ def _update_markers(
 
 
 def _in_good_company(model: MarkerHmm) -> NDArray[np.bool_]:
-    """Whether the 20 loci that end or start at each marker are either dense or 60% reliable.
+    """Whether the 20 loci that end or start at each marker are dense, or are 60% reliable and so is one of
+    its four neighbours.
 
     A filter on allele frequency leaves only false markers where a population has no segment. The rarer
     of them pass every test of their own, and would trace the recipients' haplotypes.
@@ -299,8 +300,10 @@ def _in_good_company(model: MarkerHmm) -> NDArray[np.bool_]:
     reliable = np.bincount(loci.of_marker, model.reliability) / np.bincount(loci.of_marker)
     size = min(_COMPANY_LOCI, len(reliable))
     share = np.convolve(reliable, np.ones(size) / size, mode="valid")
-    good = (share >= _COMPANY_SHARE) | (loci.pos[size - 1 :] - loci.pos[: len(share)] <= _COMPANY_BP)
-    return good.take(loci.of_marker, mode="clip") | good.take(loci.of_marker - size + 1, mode="clip")
+    dense = loci.pos[size - 1 :] - loci.pos[: len(share)] <= _COMPANY_BP
+    sides = np.clip([loci.of_marker, loci.of_marker - size + 1], 0, len(share) - 1)
+    nearby = np.convolve(np.pad(reliable, 2, mode="reflect"), [1, 1, 0, 1, 1], mode="valid")[loci.of_marker]
+    return (dense[sides] | ((share[sides] >= _COMPANY_SHARE) & (nearby > 0.5))).any(axis=0)
 
 
 def _update_chain(pairs: Floats, loci: Loci, start: Chain) -> Chain:

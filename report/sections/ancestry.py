@@ -152,7 +152,8 @@ def _selection(results: Results) -> Section | None:
         )
     ]
     if frequencies["population"].nunique() > 1 or classes is not None:
-        figure = cycles_figure(frequencies, classes, ["genome", *_leading_regions(results)])
+        generations = results.settings.ancestry.generations if results.settings else []
+        figure = cycles_figure(frequencies, classes, ["genome", *_leading_regions(results)], generations)
         by_plots = ", and by the number of plots that a clone reached" if classes is not None else ""
         parts.append(
             Chart("selection_cycles", figure, f"Donor frequency and homozygosity by population{by_plots}.")

@@ -60,8 +60,12 @@ TABLES = (
         Column("markers", "int", "Diagnostic markers."),
         Column("reliable_markers", "int", "Those with a reliability above 0.5. Segments need some."),
         Column("frequency", "double", "The donor share over all clones that are not donors."),
-        Column("homozygote_error", "double", "How often a true 0 is called otherwise; at least 0.006."),
-        Column("heterozygote_error", "double", "How often a true 1 is called homozygous; at least 0.01."),
+        Column(
+            "homozygote_error", "double", "How often a true 0 is called otherwise; never below about 0.006."
+        ),
+        Column(
+            "heterozygote_error", "double", "How often a true 1 is called homozygous; never below about 0.01."
+        ),
         key=("chrom",),
     ),
     _table(
@@ -104,7 +108,7 @@ TABLES = (
         CLONE,
         _REGION,
         Column("dosage", "double", "Mean donor copies along the region."),
-        Column("copies", "int", "The number of copies that covers most of it."),
+        Column("copies", "int", "The copies that the clone has over more than half of the region."),
         Column("peak_copies", "int", "Copies at the region's peak."),
         key=("clone", "region"),
     ),

@@ -43,7 +43,7 @@ def test_sums_over_segments_equal_sums_over_bases(seed):
     states = region_states(segments, 7, 20, 60, peak)
     np.testing.assert_allclose(states["homozygosity"], (bases[19:60] == 2).mean(axis=0))
     assert states["peak_copies"].tolist() == bases[peak - 1].tolist()
-    assert states["copies"].tolist() == [np.bincount(column).argmax() for column in bases[19:60].T]
+    assert states["copies"].tolist() == np.median(bases[19:60], axis=0).tolist()
 
 
 def test_regions_stand_above_the_background_and_are_joined_over_small_gaps():

@@ -42,8 +42,9 @@ ancestry:
   load: data/deleterious.tsv
   copying: {{spacing: {spacing}}}
 population:
-  pca: {{markers: [all, diagnostic, background]}}
-  admixture: {{k: [1, 2, 3, 4, 5]}}
+  admixture: {{k: [1, 2, 3, 4]}}
+  relationships: {{}}
+  ld: {{}}
   sweeps:
     selection: {{selected: {latest}, reference: {earliest}, window: {sweep_window}}}
 association:

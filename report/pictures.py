@@ -6,6 +6,7 @@ import io
 import re
 import warnings
 
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from ceara.report.style import house_style
@@ -31,7 +32,15 @@ def picture(figure: Figure, kind: str = "png") -> bytes:
     with house_style(), warnings.catch_warnings():
         # A name in a script that the font lacks is drawn as boxes; the tables still show it.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
+        _lay_out(figure)
         figure.savefig(buffer, format=kind, dpi=DOTS_PER_INCH, metadata=undated)
-    # Laying out is half the cost of saving, and a second format would reach the same layout.
-    figure.set_layout_engine("none")
     return buffer.getvalue()
+
+
+def _lay_out(figure: Figure) -> None:
+    """Once for all formats: with an engine attached, every save draws the figure twice."""
+    if engine := figure.get_layout_engine():
+        figure.set_dpi(DOTS_PER_INCH)
+        FigureCanvasAgg(figure)
+        engine.execute(figure)
+        figure.set_layout_engine(None)

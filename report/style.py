@@ -51,6 +51,8 @@ _SETTINGS: dict[Any, Any] = {
     "lines.linewidth": 1.3,
     "image.cmap": SEQUENTIAL,
     "pdf.fonttype": 42,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
 }
 
 

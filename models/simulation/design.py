@@ -36,6 +36,7 @@ class Programme:
     name: str
     populations: tuple[str, ...]
     trials: int
+    advanced_trials: int = 0  # How many of them, the last, hold only the clones that look best.
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Design:
     divergence: float = 0.17  # Share of GBS sites at which the two species are fixed for different alleles.
     donor_polymorphism: float = 0.143  # Share that varies in the donor alone.
     shared_polymorphism: float = 0.03  # Share that varies in both. The rest vary in the recipient alone.
-    rare_sites: float = 0.2  # Share of the other WGS sites whose allele is in one sample alone.
+    rare_sites: float = 0.06  # Share of the other WGS sites whose allele is in one sample alone.
     ld_length: int = 150_000  # Distance over which the ancestral haplotypes share a genealogy.
     haplotype_length: int = 3_000_000  # Mean length that a founder copies from one ancestral haplotype.
     drift: float = 0.04  # Roughly the Fst between founder populations.
@@ -211,7 +212,7 @@ _DEMO = Design(
     qtl=30,
     donor_qtl=4,
     deleterious_sites=200,
-    programmes=(Programme("West", ("Elite", "Landrace", "Cycle1"), 5), Programme("East", ("East",), 3)),
+    programmes=(Programme("West", ("Elite", "Landrace", "Cycle1"), 7, 2), Programme("East", ("East",), 3)),
     trial_clones=180,
 )
 _TINY = replace(

@@ -9,6 +9,7 @@ from ceara.models.simulation.design import Design, Programme, Trait
 
 HARVESTED = "plant stands harvested counting|CO_334:0000010"
 _PLANTS, _BLOCK_PLOTS, _LOCATIONS = 10, 20, ("Hill", "Valley", "Coast")
+_FEWEST_ENTRIES = 20
 # Standard deviations of the design's terms, relative to a trait's own.
 _TRIAL_SD, _REPLICATE_SD, _BLOCK_SD = 0.5, 0.2, 0.1
 
@@ -21,9 +22,13 @@ def field_plots(design: Design, clones: pd.DataFrame, values: pd.DataFrame) -> p
         members = clones.clone[clones.population.isin(programme.populations)].to_numpy()
         checks, entries = members[: design.checks], members[design.checks :]
         uses = np.zeros(len(entries))
+        best = _best_first(design, values.loc[entries], design.random(f"advancement in {programme.name}"))
         for number in range(programme.trials):
             # The least tested go first, give or take one trial, so that trials overlap.
             chosen = np.argsort(uses + rng.uniform(0, 1.5, len(uses)))[: design.trial_clones - len(checks)]
+            stage = number - (programme.trials - programme.advanced_trials) + 1
+            if stage > 0:
+                chosen = best[: max(design.trial_clones // 2**stage, _FEWEST_ENTRIES)]
             uses[chosen] += 1
             trial = _layout(design, programme, number, np.concatenate([checks, entries[chosen]]), rng)
             trial.insert(2, "studyDbId", len(trials) + 1)
@@ -36,6 +41,13 @@ def field_plots(design: Design, clones: pd.DataFrame, values: pd.DataFrame) -> p
                 )
             trials.append(trial)
     return pd.concat(trials, ignore_index=True)
+
+
+def _best_first(design: Design, values: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
+    index = sum(
+        (trait.weight / trait.sd * values[trait.name] for trait in design.traits), np.zeros(len(values))
+    )
+    return np.argsort(-np.asarray(index) + rng.normal(0, np.std(index) / 2, len(values)))
 
 
 def _layout(

@@ -1,7 +1,7 @@
 "use strict";
 // Sorting, searching, saving and the clone look-up. Data reach the page through textContent only.
 
-const LONG_TEXT = 40, MOST_SUGGESTIONS = 20, MOST_IN_VIEW = 1000, WIDE_COLUMNS = 12, MOST_CHROMOSOMES = 50;
+const FEW_ROWS = 3, LONG_TEXT = 40, MOST_SUGGESTIONS = 20, MOST_IN_VIEW = 1000, WIDE_COLUMNS = 12, MOST_CHROMOSOMES = 50;
 const collator = new Intl.Collator("en", { numeric: true });
 const grouped = (number) => number.toLocaleString("en-US");
 
@@ -57,7 +57,7 @@ class TableView {
     this.next = button("Next", turn(1));
     this.more = button("Show more", () => { this.inView = Math.min(5 * this.inView, MOST_IN_VIEW); this.draw(); });
     const paging = this.rows.length > this.inView ? [this.previous, this.next, this.more] : [];
-    const searching = this.rows.length > 1 ? [search] : [];
+    const searching = this.rows.length > FEW_ROWS ? [search] : [];
     return element("div", { className: "tools" },
       ...searching, this.status, ...paging, button("Download CSV", () => this.download()));
   }

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from ceara.genome.chromosomes import chromosome_key
 from ceara.report.genome_images import DosageImage, by_chromosome
@@ -167,7 +167,7 @@ def _comparison(shares: pd.DataFrame) -> Chart:
         panel.set_title("Whole genome" if region == "genome" else shorten(region))
         panel.set_xlabel("Donor proportion" if measure == "proportion" else "Donor homozygosity")
         panel.xaxis.set_major_locator(MaxNLocator(4))
-        panel.xaxis.set_major_formatter(PercentFormatter(1))
+        panel.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     panels[0].set_yticks(range(len(palette)), [shorten(name, 18) for name in palette])
     panels[0].set_ylim(len(palette) - 0.5, -0.5)
     caption = "Each clone's share of donor alleles (above) and of markers homozygous for them (below). "

@@ -30,8 +30,7 @@ from ceara.jobs.support.name_sources import join_findings, read_study_names
 from ceara.jobs.support.plot_input import open_plots
 from ceara.models.names.repeats import repeated_pairs, settle_samples
 from ceara.models.names.unmatched import unmatched_names
-
-_SIDE_FILES = (".tbi", ".csi", ".bim", ".fam")
+from ceara.store.glow_bridge import spark_format
 
 Level = Literal["note", "warning", "error"]
 Remarks = Iterator[tuple[Level, str]]
@@ -125,7 +124,10 @@ def _sections(settings: Settings) -> Remarks:
 def _panel(checker: _Checker, panel: str) -> Remarks:
     patterns = checker.settings.genotypes[panel].files
     paths = dict.fromkeys(path for pattern in patterns for path in files.expand(pattern))
-    sources = [open_source(path) for path in paths if path in patterns or not path.endswith(_SIDE_FILES)]
+    own = [path for path in paths if path in patterns or not path.endswith(SIDE_FILES)]
+    if unread := [*checker.settings.genotypes[panel].tables, *filter(spark_format, own)]:
+        yield "note", f"Only Spark reads {some_of(unread)}, so a run checks that."
+    sources = [open_source(path) for path in own if path not in unread]
     headers = checker.headers[panel] = {source.path: source.header() for source in sources}
     kinds = some_of(dict.fromkeys(source.format_name for source in sources))
     batches = len({tuple(sorted(header.samples)) for header in headers.values()})

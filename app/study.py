@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from ceara.conf.loading import load_settings
+from ceara.conf.sections.genotypes import PanelSettings
 from ceara.conf.settings import Settings
 from ceara.history import Changes, Cleaned, clean_lake, compare_runs
 from ceara.jobs.runner import Listener, RunResult, run_study
@@ -22,6 +24,7 @@ from ceara.store.snapshot import Snapshot
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
+    from ceara.figures import Picture
     from ceara.store.panel import Panel
 
 
@@ -45,9 +48,7 @@ class Study:
     ) -> None:
         self.settings = settings
         self.folder = folder
-        self._spark = spark
-        self.lake = open_lake(folder / "lake" if lake is None else lake, lambda: self.spark)
-        self.lake.workspace.partitions = settings.spark.partitions
+        self.lake = open_lake(lake, folder, settings.spark, spark)
 
     @classmethod
     def open(
@@ -62,11 +63,23 @@ class Study:
     @property
     def spark(self) -> SparkSession:
         """The session, started at first use if none was given."""
-        if self._spark is None:
-            from ceara.store.spark import get_session
+        return self.lake.workspace.spark
 
-            self._spark = get_session(self.settings.spark.cores, self.settings.spark.conf)
-        return self._spark
+    def add_genotypes(self, name: str, frame: DataFrame) -> None:
+        """Add a DataFrame in Glow's schema to the panel ``name``, for the runs of this object.
+
+        It becomes a batch like any file. The study file does not know it: a run without it drops the batch.
+        """
+        view = f"ceara_{uuid.uuid4().hex}"
+        frame.createOrReplaceTempView(view)
+        panel = self.settings.genotypes.get(name) or PanelSettings(tables=[view])
+        panels = {
+            **self.settings.genotypes,
+            name: panel.model_copy(update={"tables": list(dict.fromkeys([*panel.tables, view]))}),
+        }
+        self.settings = self.settings.model_copy(
+            update={"genotypes": panels, "target": self.settings.target_panel or name}
+        )
 
     def run(
         self, *stages: str, force: bool = False, listener: Listener = lambda name, record: None
@@ -136,6 +149,12 @@ class Study:
         from ceara.transforms.dosages import dosage_frame
 
         return dosage_frame(self.panel(run=run))
+
+    def figures(self, *areas: str, run: int | None = None) -> dict[str, Picture]:
+        """The report's figures by name, of all its areas or of these (``"introgression"``), for ``display``."""
+        from ceara.figures import draw_figures
+
+        return draw_figures(self.settings, self.snapshot(run), areas)
 
     def panel(self, name: str | None = None, run: int | None = None) -> Panel:
         """A panel after quality control, by default the target, to scan or to hand to a transform."""

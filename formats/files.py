@@ -8,22 +8,15 @@ import os
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import lru_cache
 
 import pyarrow as pa
 from pyarrow import fs
 
+from ceara.formats.object_storage import s3_access, s3_file_system
 from ceara.genome.errors import InputError
 
 _URI = re.compile(r"([a-z][a-z0-9+]+)://")
 _WILDCARD = re.compile(r"[*?\[]")
-_S3_VARIABLES = (
-    "AWS_ACCESS_KEY_ID",
-    "AWS_SECRET_ACCESS_KEY",
-    "AWS_SESSION_TOKEN",
-    "AWS_REGION",
-    "AWS_ENDPOINT_URL",
-)
 
 
 @dataclass(frozen=True)
@@ -45,7 +38,7 @@ def locate(path: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
     if scheme is None or scheme.group(1) == "file":
         return fs.LocalFileSystem(), os.path.abspath(text.removeprefix("file://"))
     if scheme.group(1) in ("s3", "s3a"):
-        return _s3(*(os.environ.get(name) for name in _S3_VARIABLES)), text[scheme.end() :]
+        return s3_file_system(s3_access()), text[scheme.end() :]
     try:
         return fs.FileSystem.from_uri(text)
     except (OSError, pa.ArrowException) as error:
@@ -54,13 +47,12 @@ def locate(path: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
         ) from None
 
 
-@lru_cache(maxsize=4)
-def _s3(
-    key: str | None, secret: str | None, token: str | None, region: str | None, endpoint: str | None
-) -> fs.FileSystem:
-    return fs.S3FileSystem(
-        access_key=key, secret_key=secret, session_token=token, region=region, endpoint_override=endpoint
-    )
+def create_file(path: str) -> pa.NativeFile:
+    """Open a new file for writing, with its folder."""
+    system, inside = locate(path)
+    if not is_uri(path):  # Object storage has no folders.
+        system.create_dir(os.path.dirname(inside))
+    return system.open_output_stream(inside, compression=None)
 
 
 def open_binary(path: str | os.PathLike[str]) -> pa.NativeFile:
@@ -74,14 +66,26 @@ def open_binary(path: str | os.PathLike[str]) -> pa.NativeFile:
         raise InputError(f"{path} cannot be opened: {error}. Name a file that you may read.") from None
 
 
-def exists(path: str | os.PathLike[str]) -> bool:
+def _info(path: str | os.PathLike[str]) -> fs.FileInfo:
     system, inside = locate(path)
-    return system.get_file_info(inside).type != fs.FileType.NotFound
+    try:
+        return system.get_file_info(inside)
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be reached: {error}. Check its name, and your access to it."
+        ) from None
+
+
+def exists(path: str | os.PathLike[str]) -> bool:
+    return _info(path).type != fs.FileType.NotFound
+
+
+def is_folder(path: str) -> bool:
+    return _info(path).type == fs.FileType.Directory
 
 
 def stamp(path: str) -> FileStamp:
-    system, inside = locate(path)
-    info = system.get_file_info(inside)
+    info = _info(path)
     if info.type == fs.FileType.NotFound:
         raise _absent(path)
     if info.type != fs.FileType.File:
@@ -111,15 +115,26 @@ def expand(pattern: str) -> list[str]:
     elif os.path.isfile(pattern):
         found = [pattern]
     else:
-        found = [path for path in glob.glob(pattern, recursive=True) if os.path.isfile(path)]
+        found = [path for path in glob.glob(_literal_folder(pattern), recursive=True) if os.path.isfile(path)]
     return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits.group().zfill(20), path))
 
 
 def matches(path: str, pattern: str) -> bool:
     """Whether a glob would list this path, if the file were there."""
+    if path == pattern:
+        return True
+    pattern = _literal_folder(pattern)
     if "**" in pattern:
         return fnmatchcase(path, pattern.replace("**/", "*"))
-    return path == pattern or (path.count("/") == pattern.count("/") and fnmatchcase(path, pattern))
+    return path.count("/") == pattern.count("/") and fnmatchcase(path, pattern)
+
+
+def _literal_folder(pattern: str) -> str:
+    """The pattern with its existing folders escaped, so that one named `run [2]` is not read as a glob."""
+    folder = pattern
+    while "/" in folder and not os.path.isdir(folder):
+        folder = folder.rpartition("/")[0]
+    return glob.escape(folder) + pattern[len(folder) :]
 
 
 def _expand_uri(pattern: str) -> list[str]:

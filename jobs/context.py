@@ -51,6 +51,10 @@ class Environment:
         kind, _, subject = name.partition(":")
         if kind == "setting":
             return self.fingerprints.of_setting(getattr(self.settings, subject, None))
+        if kind == "file" and subject.startswith("table:"):
+            from ceara.store.glow_bridge import table_fingerprint
+
+            return table_fingerprint(self.lake.workspace.spark, subject)
         return self.fingerprints.of(subject) if kind == "file" else earlier.digest(name)
 
 
@@ -71,6 +75,7 @@ class Context(Snapshot):
         self.previous = Snapshot(self.lake, [previous.alone()] if previous else [])
         self.previous_memo: dict[str, Any] = dict(previous.memo) if previous else {}
         self.memo: dict[str, Any] = {}
+        self.committed: set[str] = set()
         self._earlier = Snapshot(self.lake, earlier)
         self._inputs: dict[str, str] = {}
         self._own: dict[str, Written] = {}
@@ -155,6 +160,7 @@ class Context(Snapshot):
             self.keep(name)
             return
         version, rows = self.lake.write(table, parts, self.run, base.version if base else None)
+        self.committed.add(name)
         self.adopt(name, Written(version, digest, rows + (base.rows if base else 0)))
 
     def add_panel(self, layout: Layout, target: bool = False) -> None:

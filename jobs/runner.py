@@ -90,7 +90,6 @@ def run_study(
 ) -> RunResult:
     """Bring the asked stages, or all, up to date. ``folder`` is the study file's."""
     wanted = planned(settings, asked)
-    lake.workspace.partitions = settings.spark.partitions
     with lake.writing():
         ledger = Ledger(lake)
         environment = Environment(
@@ -112,6 +111,7 @@ class _Run:
         self.published = {record.name: record for record in ledger.published()}
         self.current: list[StageRecord] = []
         self.ran: list[str] = []
+        self.fresh: set[str] = set()  # The tables that this run has committed.
 
     def carry_out(self, forced: Collection[str], whole: bool) -> RunResult:
         try:
@@ -171,6 +171,7 @@ class _Run:
         record = context.record(stage.name, stage.version, time.perf_counter() - started, skipped)
         self.ledger.record_stage(record)
         self.ran.append(stage.name)
+        self.fresh |= context.committed
         self.listener(stage.name, record)
         return record
 
@@ -181,8 +182,11 @@ class _Run:
         if self.current != list(self.published.values()) or self.ledger.unpublished():
             number = self._start()
             snapshot = Snapshot(lake, self.current)
-            for name in {name for record in self.current for name in record.tables} & set(snapshot.tables):
-                lake.make_current(declared(name), snapshot.written(name).version)
+            for name in snapshot.tables:
+                writers = [record.tables[name] for record in self.current if name in record.tables]
+                # Only a table that this run alone has just written is sure to be at its latest version.
+                if writers and not (len(writers) == 1 and name in self.fresh):
+                    lake.make_current(declared(name), snapshot.written(name).version)
             self.ledger.complete_run(number, self.current, fingerprints.taken)
         return RunResult(self.number, tuple(self.ran), tuple(self.current))
 

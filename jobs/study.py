@@ -39,9 +39,9 @@ def submit(stage: str | None = None) -> None:
     logging.getLogger("ceara").setLevel(logging.INFO)
     try:
         settings, folder = load_settings(options.study), Path(os.path.abspath(options.study)).parent
-        lake = open_lake(
-            options.lake or folder / "lake", lambda: get_session(settings.spark.cores, settings.spark.conf)
-        )
+        # Under spark-submit the session is there already, and may hold the credentials of object storage.
+        spark = get_session() if "PYSPARK_GATEWAY_PORT" in os.environ else None
+        lake = open_lake(options.lake, folder, settings.spark, spark)
         print(
             json.dumps(
                 run_study(

@@ -12,7 +12,8 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ceara.formats.files import exists, locate, open_binary
+from ceara.formats.files import create_file, exists, open_binary
+from ceara.formats.object_storage import s3_access
 from ceara.genome.errors import CearaError
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 _ROW_GROUP = 1 << 18
 # An earlier run stays readable until `ceara clean`, so no writer may expire the log behind it.
-_PROPERTIES = {
+TABLE_PROPERTIES = {
     "delta.enableExpiredLogCleanup": "false",
     "delta.deletedFileRetentionDuration": "interval 36500 days",
 }
@@ -42,9 +43,7 @@ class ParquetFileWriter:
     """Writes one file of a table."""
 
     def __init__(self, folder: str, path: str, schema: pa.Schema, **options: Any) -> None:
-        system, inside = locate(f"{folder}/{path}")
-        system.create_dir(inside.rpartition("/")[0])
-        self._sink = system.open_output_stream(inside)
+        self._sink = create_file(f"{folder}/{path}")
         self._writer = pq.ParquetWriter(
             self._sink, schema, compression="zstd", compression_level=1, **options
         )
@@ -84,11 +83,12 @@ class DeltaFolder:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
+        self._access = s3_access().delta_options() if folder.startswith(("s3:", "s3a:")) else None
 
     def open(self, version: int | None = None) -> DeltaTable:
         from deltalake import DeltaTable
 
-        return DeltaTable(self.folder, version=version)
+        return DeltaTable(self.folder, version=version, storage_options=self._access)
 
     def exists(self) -> bool:
         return exists(f"{self.folder}/_delta_log/{0:020}.json") or exists(
@@ -164,7 +164,8 @@ class DeltaFolder:
                     adds,
                     mode="error" if table is None else "overwrite",
                     partition_by=partitions,
-                    configuration=_PROPERTIES,
+                    storage_options=self._access,
+                    configuration=TABLE_PROPERTIES,
                     commit_properties=properties,
                 )
                 return 0 if table is None else table.version() + 1

@@ -14,7 +14,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from ceara.formats.files import is_uri, locate
-from ceara.genome.errors import CearaError, InputError
+from ceara.genome.errors import InputError
 from ceara.store import operands
 from ceara.store.delta_files import DataFile, DeltaFolder, write_file
 from ceara.store.frames import Rows, matching
@@ -64,7 +64,7 @@ class FileLake(Lake):
         file = write_file(ledger.folder, f"{uuid.uuid4().hex}.parquet", LEDGER_SCHEMA, rows.to_batches())
         # Built on this run's own last row: if another run has written since, the commit fails.
         if self._current(ledger) != self._ledger_version:
-            raise CearaError(f"Another run is writing to {self.location}. Run again when it has ended.")
+            raise self.busy()
         onto = None if replace else self._ledger_version
         self._ledger_version = ledger.commit(LEDGER_SCHEMA, [file] if file else [], onto=onto)
 
@@ -95,9 +95,7 @@ class FileLake(Lake):
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise CearaError(
-                    f"Another run is writing to {self.location}. Run again when it has ended."
-                ) from None
+                raise self.busy() from None
             except OSError:  # A file system without locks: the ledger's commits still keep two runs apart.
                 pass
             yield
@@ -132,18 +130,21 @@ class FileLake(Lake):
         return reader.load(self._table(table.name).folder.replace("s3://", "s3a://", 1))
 
     def stage_genotypes(
-        self, table: Table, items: Sequence[T], produce: Callable[[T, RowSink], R]
+        self, table: Table, items: Sequence[T] | DataFrame, produce: Callable[[Any, RowSink], R]
     ) -> tuple[list[R], list[Piece]]:
         folder = self._table(table.name).folder
 
-        def task(item: T) -> tuple[R, list[Piece]]:
+        def task(item: Any) -> tuple[R, list[Piece]]:
             pieces: list[Piece] = []
             result = produce(
                 item, lambda panel, batch, source, rows: pieces.extend(write_pieces(folder, source, rows))
             )
             return result, pieces
 
-        done = self.workspace.map_each(task, items)
+        if isinstance(items, Sequence):
+            done = self.workspace.map_each(task, items)
+        else:
+            done = self.workspace.consume(items, lambda number, rows: task((number, rows)))
         return [result for result, _ in done], [piece for _, pieces in done for piece in pieces]
 
     def commit_genotypes(

@@ -73,9 +73,14 @@ def _column(values: Any, kind: pa.DataType) -> pa.Array:
 def matching(rows: pa.Table, where: Mapping[str, Any] | None) -> pa.Table:
     """The rows that have each column's wanted value, or one of a list of them."""
     for name, wanted in (where or {}).items():
-        values = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
-        rows = rows.filter(pc.is_in(rows[name], pa.array(values, rows.schema.field(name).type)))
+        rows = rows.filter(
+            pc.is_in(rows[name], pa.array(wanted_values(wanted), rows.schema.field(name).type))
+        )
     return rows
+
+
+def wanted_values(wanted: Any) -> list[Any]:
+    return list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
 
 
 def collect_arrow(frame: DataFrame) -> pa.Table:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
+from ceara.genome.errors import CearaError
 from ceara.store.layout import Layout, Piece, Span
 from ceara.store.tables.declaration import Table
 
@@ -33,6 +34,9 @@ class Lake(ABC):
 
     location: str
     workspace: Workspace
+
+    def busy(self) -> CearaError:
+        return CearaError(f"Another run is writing to {self.location}. Run again when it has ended.")
 
     @abstractmethod
     def read_ledger(self) -> list[dict[str, Any]]:
@@ -75,9 +79,12 @@ class Lake(ABC):
 
     @abstractmethod
     def stage_genotypes(
-        self, table: Table, items: Sequence[T], produce: Callable[[T, RowSink], R]
+        self, table: Table, items: Sequence[T] | DataFrame, produce: Callable[[Any, RowSink], R]
     ) -> tuple[list[R], list[Piece]]:
-        """Run a task for each item and store the rows that it gives the sink, as yet invisible."""
+        """Run a task for each item and store the rows that it gives the sink, as yet invisible.
+
+        Of a DataFrame, each partition is an item: its number, and its rows as Arrow batches.
+        """
 
     @abstractmethod
     def commit_genotypes(

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import mmap
+import os
 import pickle
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
-from ceara.formats.files import is_uri, locate, open_binary
+from ceara.formats.files import create_file, is_uri, open_binary
 
 T = TypeVar("T")
 INLINE_BYTES = 1 << 19  # Anything smaller travels inside the task itself.
@@ -51,6 +52,31 @@ class FileOperand(Shared[T]):
         return pickle.loads(head, buffers=buffers)
 
 
+@dataclass(frozen=True)
+class ArtifactOperand(Shared[T]):
+    """A file that Spark Connect has carried to the executors."""
+
+    original: FileOperand[T]
+
+    def load(self) -> T:
+        if os.path.exists(self.original.path):
+            return self.original.load()
+        from pyspark import SparkFiles
+
+        return replace(self.original, path=SparkFiles.get(os.path.basename(self.original.path))).load()
+
+
+def share_by_spark(value: T, spark: Any, local_path: str) -> Shared[T]:
+    """Where tasks cannot read the lake. A classic session broadcasts a large task by itself; Connect does not."""
+    if ".connect." not in type(spark).__module__:
+        return InlineOperand(value)
+    shared = share(value, local_path)
+    if not isinstance(shared, FileOperand):
+        return shared
+    spark.addArtifacts(local_path, file=True)
+    return ArtifactOperand(shared)
+
+
 def share(value: T, path: str) -> Shared[T]:
     """Write ``value`` to ``path``, unless it is small."""
     from pyspark import cloudpickle
@@ -60,10 +86,8 @@ def share(value: T, path: str) -> Shared[T]:
     parts = [memoryview(head), *(buffer.raw() for buffer in buffers)]
     if sum(part.nbytes for part in parts) < INLINE_BYTES:
         return InlineOperand(value)
-    system, inside = locate(path)
-    system.create_dir(inside.rpartition("/")[0])
     spans, written = [], 0
-    with system.open_output_stream(inside) as file:
+    with create_file(path) as file:
         for part in parts:
             spans.append((written, written + part.nbytes))
             written += file.write(part) + file.write(bytes(-part.nbytes % _ALIGNMENT))

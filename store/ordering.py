@@ -62,7 +62,7 @@ def stored_rows(
         ):
             chrom, pos = run["chrom"][0].as_py(), numbers_of(run, "pos")
             carried = crowded[2] if crowded[:2] == (chrom, pos[0]) else 0
-            summary.may_repeat |= bool(carried) or _has_repeats(run, pos)
+            summary.may_repeat |= bool(pos[0] <= summary.last.get(chrom, -1)) or _has_repeats(run, pos)
             at_first, at_last = (
                 np.searchsorted(pos, pos[0], "right"),
                 len(pos) - np.searchsorted(pos, pos[-1]),

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ceara.conf.spark import DELTA_SETTINGS, LOCAL_JAVA_OPTIONS, local_settings
+from ceara.formats.object_storage import s3_access
 from ceara.genome.errors import CearaError
 from ceara.store.jars import delta_jars
 from ceara.store.java import java_problem
@@ -44,7 +45,7 @@ def _start_local(cores: int, extra: Mapping[str, str | bool]) -> None:
 
     if problem := java_problem():
         raise CearaError(problem)
-    settings = local_settings(cores, usable_memory())
+    settings = {**local_settings(cores, usable_memory()), **s3_access().spark_properties()}
     try:
         settings["spark.driver.extraClassPath"] = os.pathsep.join(map(str, delta_jars()))
     except CearaError as error:

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 
+from ceara.formats.object_storage import lent_access, s3_access
 from ceara.genome.errors import CearaError
 from ceara.store.frames import (
     Rows,
@@ -102,10 +103,12 @@ class Workspace:
     ) -> DataFrame:
         """``mapInArrow`` with one BLAS thread a task, and errors that reach the user as they were raised."""
 
+        access = s3_access()
+
         def guarded(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             from threadpoolctl import threadpool_limits
 
-            with errors_to_driver(), threadpool_limits(1):
+            with errors_to_driver(), threadpool_limits(1), lent_access(access):
                 yield from task(batches)
 
         return frame.mapInArrow(guarded, spark_schema(schema))
@@ -144,14 +147,19 @@ class Workspace:
             return self.map_each(lambda pair: function(pair[0], produce(pair[1])), enumerate(recipe.items))
 
         def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            from pyspark import TaskContext
-
-            context = TaskContext.get()
-            result = function(context.partitionId() if context else 0, batches)
+            result = function(partition_number(), batches)
             yield pa.RecordBatch.from_pydict({"result": [_pickled(result)]})
 
         found = collect_arrow(self.transform(frame, task, arrow_schema("result binary")))
         return [pickle.loads(result.as_buffer()) for result in found["result"]]
+
+
+def partition_number() -> int:
+    """In a task: which of its frame's partitions it has."""
+    from pyspark import TaskContext
+
+    context = TaskContext.get()
+    return context.partitionId() if context else 0
 
 
 def _pickled(value: Any) -> bytes:

@@ -1,10 +1,16 @@
 """Small files and studies for tests."""
 
+import struct
+import zlib
+
 import numpy as np
+import pandas as pd
 import yaml
 
 from ceara import Study
 
+# These hold paths, or the random names of stored pieces.
+_OF_THE_LAKE = ("genotypes", "genotype_files", "imputed_genotypes", "notes")
 _CALLS = {-1: "./.", 0: "0/0", 1: "0/1", 2: "1/1"}
 
 
@@ -31,6 +37,48 @@ def write_vcf(path, calls, samples=None, chrom="1", pos=None, ref="A", alt="G", 
         lines.append("\t".join([str(c), str(p), f"S{c}_{p}", r, a, ".", "PASS", ".", keys, *cells]))
     path.write_text("\n".join(lines) + "\n")
     return path
+
+
+def bgzip(text, block=60_000):
+    """BGZF by the specification, with blocks as small as a test wants."""
+    packed = b""
+    for piece in [*(text[start : start + block] for start in range(0, len(text), block)), b""]:
+        deflater = zlib.compressobj(wbits=-15)
+        body = deflater.compress(piece) + deflater.flush()
+        header = bytes.fromhex("1f8b08040000000000ff060042430200") + struct.pack("<H", len(body) + 25)
+        packed += header + body + struct.pack("<II", zlib.crc32(piece), len(piece))
+    return packed
+
+
+def linked_calls(random, sites, samples, missing=0.0):
+    """ALT counts with runs of LD, rare and fixed sites among them, and -1 for missing."""
+    haplotypes = np.empty((sites, 2 * samples), int)
+    for site in range(sites):
+        fresh = random.random(2 * samples) < random.beta(0.6, 0.9)
+        kept = random.random(2 * samples) < (site > 0) * random.choice([0, 0.7, 0.95, 1])
+        haplotypes[site] = np.where(kept, haplotypes[site - 1], fresh)
+    calls = haplotypes[:, :samples] + haplotypes[:, samples:]
+    return np.where(random.random(calls.shape) < missing, -1, calls)
+
+
+def assert_same_tables(one, other, names=None, tolerance=1e-5):
+    """Two studies have the same rows in any order: counts and text exactly, other numbers to the tolerance."""
+    if names is None:
+        assert one.tables() == other.tables()
+        names = [name for name in one.tables() if name not in _OF_THE_LAKE]
+    for name in names:
+        frames = [study.table(name) for study in (one, other)]
+        assert frames[0].shape == frames[1].shape, name
+        for frame in frames:
+            for column in [c for c in frame if len(frame) and isinstance(frame[c].iloc[0], np.ndarray)]:
+                frame[column] = frame[column].map(
+                    lambda row: np.mean(row) if row.dtype.kind == "f" else str(row)
+                )
+        labels = [column for column in frames[0] if frames[0][column].dtype.kind != "f"]
+        one_sorted, other_sorted = (
+            frame.sort_values(labels, kind="stable", ignore_index=True)[list(frames[0])] for frame in frames
+        )
+        pd.testing.assert_frame_equal(one_sorted, other_sorted, rtol=tolerance, atol=tolerance, obj=name)
 
 
 def open_study(folder, spark, /, **settings):

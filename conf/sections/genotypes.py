@@ -12,7 +12,11 @@ from ceara.conf.fields import InputFiles, Names, Section
 class PanelSettings(Section):
     """One panel. A file, a glob or a list of them stands for `files`."""
 
-    files: InputFiles = Field(description="Genotype files or globs. The format is told from the content.")
+    files: InputFiles = Field(
+        [],
+        description="Genotype files or globs, or Delta tables in Glow's schema. The content tells the format.",
+    )
+    tables: Names = Field([], description="Tables or views of the Spark session, in Glow's schema.")
     min_depth: int | None = Field(None, ge=0, description="Calls with a lower DP become missing.")
     max_depth: int | None = Field(None, ge=0, description="Calls with a higher DP become missing.")
     wait_for_chromosomes: bool = Field(
@@ -29,7 +33,9 @@ class PanelSettings(Section):
         return {"files": value} if isinstance(value, str | list) else value
 
     @model_validator(mode="after")
-    def _depths_in_order(self) -> PanelSettings:
+    def _makes_sense(self) -> PanelSettings:
+        if not self.files and not self.tables:
+            raise ValueError("name the panel's files")
         if self.max_depth is not None and (self.min_depth or 0) > self.max_depth:
             raise ValueError("min_depth is above max_depth, so every call would be masked")
         return self

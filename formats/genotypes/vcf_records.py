@@ -30,6 +30,7 @@ _WARNINGS = {
     vcf.NO_DEPTH: "records without DP, which the depth bounds cannot mask",
     vcf.NO_CALLS: "records with neither GT nor DS, whose calls are all missing",
 }
+_ENDS_HERE = " The file ends inside this line, so it looks truncated."
 _AGAIN = "Mend the line, or export the file again."
 
 
@@ -59,7 +60,9 @@ def parse_chunks(
             if outcome > vcf.FULL or (outcome == vcf.FULL and not out.state[vcf.LINES]):
                 line = decode_text(chunk.buffer[start:end])
                 if not is_header_of(line, samples):
-                    raise RecordError(_fault(outcome, line, samples, out.state), tally.lines + 1)
+                    cut = chunk.newline_added and end + 1 == chunk.size
+                    problem = _fault(outcome, line, samples, out.state) + _ENDS_HERE * cut
+                    raise RecordError(problem, tally.lines + 1)
                 at, idle, tally.lines = end + 1, idle + 1000, tally.lines + 1  # It is slow, so few may pass.
             elif outcome == vcf.DONE and chunk.newline_added and out.state[vcf.RECORDS]:
                 _check_last_line(decode_text(chunk.buffer[start:end]), len(samples), tally)

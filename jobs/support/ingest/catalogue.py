@@ -15,9 +15,10 @@ from ceara.formats.genotypes.detect import open_source
 from ceara.formats.genotypes.source import GenotypeSource
 from ceara.genome.errors import InputError
 from ceara.jobs.context import Context
+from ceara.store.glow_bridge import TABLE_PREFIX, glow_source, spark_format
 from ceara.store.snapshot import digest_of
 
-_SIDE_FILES = (".tbi", ".csi", ".bim", ".fam")  # A pattern such as chr* matches these too.
+SIDE_FILES = (".tbi", ".csi", ".bim", ".fam")  # A pattern such as chr* matches these too.
 
 
 @dataclass
@@ -98,7 +99,7 @@ def take_stock(
     numbers = {file.sample_set: file.batch for file in stored}
     places = {file.path: file.batch for file in stored}
     for fingerprint, path in present.items():
-        reader = open_source(path)
+        reader = glow_source(context.workspace.spark, path) if spark_format(path) else open_source(path)
         header = reader.header()
         file = StoredFile(
             name,
@@ -145,11 +146,14 @@ def _present(context: Context, name: str, settings: PanelSettings, known: Sequen
             )
         paths += found
     present: dict[str, str] = {}
-    for path in dict.fromkeys(paths):
-        if path not in settings.files and path.endswith(_SIDE_FILES):
+    for path in dict.fromkeys([*paths, *(TABLE_PREFIX + table for table in settings.tables)]):
+        if path not in settings.files and path.endswith(SIDE_FILES):
             continue
         fingerprint = context.fingerprint(path)
-        if companions := [context.fingerprint(other) for other in open_source(path).companions()]:
+        if companions := [
+            context.fingerprint(other)
+            for other in ([] if spark_format(path) else open_source(path).companions())
+        ]:
             fingerprint = digest_of(fingerprint, companions)
         if present.setdefault(fingerprint, path) != path:
             context.note(
@@ -167,5 +171,5 @@ def _stored_samples(context: Context, name: str) -> dict[int, list[str]]:
 
 def _shown(path: str, folder: str) -> str:
     """Relative paths let a study move with its lake. A file far from the study keeps its whole path."""
-    relative = path if files.is_uri(path) else os.path.relpath(path, folder)
+    relative = path if files.is_uri(path) or path.startswith(TABLE_PREFIX) else os.path.relpath(path, folder)
     return path if relative.startswith("../../") else relative

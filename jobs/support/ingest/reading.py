@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from ceara.formats.genotypes.glow import GlowSource
 from ceara.formats.genotypes.source import GenotypeSource, ReadOptions, RecordError, Tally
 from ceara.formats.streams import Split, compression_of
 from ceara.genome.errors import InputError
 from ceara.jobs.context import Context
 from ceara.jobs.support.ingest.catalogue import Catalogue, StoredFile, distinct_names
+from ceara.store.glow_bridge import glow_frame
 from ceara.store.lake import RowSink
 from ceara.store.layout import Piece
 from ceara.store.ordering import RowSummary, reordered, stored_rows
@@ -80,9 +84,18 @@ def _plan(catalogue: Catalogue, number: int) -> _NewFile | None:
 
 
 def _read(context: Context, pending: Sequence[_NewFile]) -> tuple[list[Piece], dict[str, Tally]]:
-    if not pending:
-        return [], {}
-    outcomes, pieces = context.lake.stage_genotypes(GENOTYPES, _tasks(context, pending), _read_task)
+    outcomes: list[list[_Outcome]] = []
+    pieces: list[Piece] = []
+    jobs: list[tuple[Any, Callable[[Any, RowSink], list[_Outcome]]]] = [
+        (glow_frame(context.workspace.spark, one.reader.path), partial(_convert_task, one, one.reader))
+        for one in pending
+        if isinstance(one.reader, GlowSource)
+    ]
+    if own := [one for one in pending if not isinstance(one.reader, GlowSource)]:
+        jobs.append((_tasks(context, own), _read_task))
+    for items, task in jobs:
+        done, staged = context.lake.stage_genotypes(GENOTYPES, items, task)
+        outcomes, pieces = outcomes + done, pieces + staged
     tallies = {}
     for one in pending:
         tally, summary = Tally(), RowSummary()
@@ -124,23 +137,33 @@ def _tasks(context: Context, pending: Sequence[_NewFile]) -> list[list[tuple[_Ne
 
 
 def _read_task(splits: list[tuple[_NewFile, int, Split]], sink: RowSink) -> list[_Outcome]:
-    """A fault comes back as a value: only the driver knows how many lines came before this split."""
     outcomes = []
     for one, number, split in splits:
-        file, outcome = one.file, _Outcome(one.file.source)
-        outcomes.append(outcome)
-        try:
-            records: Iterator[pa.RecordBatch] = one.reader.read(split, one.options, outcome.tally)
-            if one.order is not None:
-                records = map(reordered, records, repeat(one.order))
-            first = one.number << 46 | number << 32
-            sink(
-                file.panel,
-                file.batch,
-                file.source,
-                stored_rows(records, file.source, first, outcome.summary, one.reader.path),
-            )
-        except InputError as error:
-            outcome.error = error
+        outcomes.append(_store(one, number, partial(one.reader.read, split), sink))
+        if outcomes[-1].error:
             break
     return outcomes
+
+
+def _convert_task(
+    one: _NewFile, reader: GlowSource, partition: tuple[int, Iterator[pa.RecordBatch]], sink: RowSink
+) -> list[_Outcome]:
+    return [_store(one, partition[0], partial(reader.convert, partition[1]), sink)]
+
+
+def _store(
+    one: _NewFile, number: int, read: Callable[[ReadOptions, Tally], Iterator[pa.RecordBatch]], sink: RowSink
+) -> _Outcome:
+    """A fault comes back as a value: only the driver knows how many lines came before this split."""
+    file, outcome = one.file, _Outcome(one.file.source)
+    try:
+        records = read(one.options, outcome.tally)
+        if one.order is not None:
+            records = map(reordered, records, repeat(one.order))
+        rows = stored_rows(
+            records, file.source, one.number << 46 | number << 32, outcome.summary, one.reader.path
+        )
+        sink(file.panel, file.batch, file.source, rows)
+    except InputError as error:
+        outcome.error = error
+    return outcome

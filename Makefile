@@ -1,0 +1,53 @@
+# Each target sets up what it needs, from the pinned versions in constraints/.
+PYTHON ?= python3
+VENV ?= .venv
+GLOW_VENV ?= .venv-glow
+BIN := $(VENV)/bin
+FLOORS := app jobs report transforms store models formats conf genome
+# A strict editable install is a tree of links, so it is made again when a file is added or removed.
+FILES := $(shell find $(FLOORS) -type f -not -path '*/__pycache__/*' | LC_ALL=C sort | cksum | cut -d' ' -f1)
+INSTALLED := $(VENV)/.installed-$(FILES)
+
+.PHONY: install java demo test test-slow test-cluster test-glow lint docs benchmark
+
+install: java $(INSTALLED)
+
+java:
+	@$(PYTHON) store/java.py
+
+$(INSTALLED): setup.cfg constraints/default.txt
+	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -c constraints/default.txt -e '.[connect,test,lint]' --config-settings editable_mode=strict
+	rm -f $(VENV)/.installed-*
+	touch $@
+
+demo: install
+	@$(BIN)/ceara demo demo
+
+test: install
+	$(BIN)/pytest
+
+test-slow: install
+	$(BIN)/pytest -m slow
+
+test-cluster: install
+	$(BIN)/pytest -m cluster
+
+# The second set of versions: Spark 3.5, NumPy 1 and Glow, on an ordinary install.
+test-glow: java
+	test -d $(GLOW_VENV) || $(PYTHON) -m venv $(GLOW_VENV)
+	rm -rf build/lib
+	$(GLOW_VENV)/bin/pip install --quiet -c constraints/glow.txt '.[glow,test]'
+	$(GLOW_VENV)/bin/pytest -m both_sparks
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p ceara -p benchmarks
+	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/python -m ceara.reference docs
+
+benchmark: install
+	$(BIN)/python -m benchmarks --size $(or $(SIZE),quick)

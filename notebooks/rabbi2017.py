@@ -1,0 +1,54 @@
+# Databricks notebook source
+# MAGIC %md
+# MAGIC # Rabbi et al. 2017: dry matter and root colour
+# MAGIC
+# MAGIC Clone values from a genotype-by-environment model, three association models compared, and the LD around the
+# MAGIC peaks. The study file needs `preset: rabbi2017`; with a trait `TCHART`, white and yellow roots are also scanned apart.
+
+# COMMAND ----------
+
+import tempfile
+
+import ceara
+from ceara.demo import write_demo
+
+# Name your own study file and lake here. Without them, the notebook simulates a small study.
+STUDY, LAKE = None, None
+
+path = STUDY or write_demo(tempfile.mkdtemp(), "tiny", preset="rabbi2017")
+study = ceara.Study.open(path, lake=LAKE, spark=globals().get("spark"))
+
+# COMMAND ----------
+
+study.run("population", "association", "annotation")
+
+# COMMAND ----------
+
+# MAGIC %md
+# MAGIC ## Variance components and broad-sense heritability: Table 1
+
+# COMMAND ----------
+
+display(study.table("variance_components", where={"model": "genotype_by_environment"}))
+
+# COMMAND ----------
+
+# MAGIC %md
+# MAGIC ## Structure and LD: Figures 3 to 5
+
+# COMMAND ----------
+
+for picture in study.figures("population").values():
+    display(picture)
+
+# COMMAND ----------
+
+# MAGIC %md
+# MAGIC ## Scans, loci and their genes: Figures 6 to 8, and Table 2
+
+# COMMAND ----------
+
+display(study.table("loci"))
+display(study.table("candidate_genes"))
+for picture in study.figures("association").values():
+    display(picture)

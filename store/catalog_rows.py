@@ -1,0 +1,172 @@
+"""Genotype rows through Spark's own reader and writer, for a lake whose files the tasks may not touch."""
+
+from __future__ import annotations
+
+import pickle
+import tempfile
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from ceara.genome.columns import concatenate, numbers_of
+from ceara.store.frames import Rows, arrow_schema, collect_arrow, errors_from_tasks, record_batch
+from ceara.store.lake import RowSink, Slab
+from ceara.store.layout import Layout, Piece, Span
+from ceara.store.workspace import Workspace, partition_number
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_SPANS = arrow_schema("source string, chrom string, span_start long, span_end long, task int, span int")
+_FILTERED_SPANS = 64  # Up to this many are also given as a filter, by which Delta skips files.
+Tasks = Sequence[Sequence[Span]]
+Columns = Mapping[int, Sequence[str]]
+
+
+def streamed(workspace: Workspace, frame: DataFrame) -> Iterator[pa.RecordBatch]:
+    """A frame's rows on the driver as Arrow, one partition at a time."""
+
+    def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return (pa.RecordBatch.from_pydict({"rows": [pickle.dumps(batch)]}) for batch in batches)
+
+    with errors_from_tasks():
+        for row in workspace.transform(frame, task, arrow_schema("rows binary")).toLocalIterator():
+            yield pickle.loads(row[0])
+
+
+def staged_rows(
+    workspace: Workspace,
+    schema: pa.Schema,
+    items: Sequence[Any] | DataFrame,
+    produce: Callable[[Any, RowSink], Any],
+) -> tuple[DataFrame, str]:
+    """The rows that the tasks give their sinks, then one with each task's result; and the name of this staging."""
+    staging = uuid.uuid4().hex
+    wide = pa.schema([*schema, *arrow_schema("staging string, task long, result binary")])
+
+    def rows(task: int, item: Any) -> Iterator[Rows]:
+        blank: dict[str, Any] = {**dict.fromkeys(wide.names), "staging": staging, "task": task}
+        # A sink is pushed to and Spark pulls, so the rows wait on the task's own disk.
+        with tempfile.TemporaryFile() as spill:
+            with pa.ipc.new_stream(spill, wide) as writer:
+
+                def sink(panel: str, batch: int, source: str, stored: Iterable[pa.RecordBatch]) -> None:
+                    for run in stored:
+                        own = dict(zip(run.schema.names, run.columns, strict=True))
+                        writer.write_batch(
+                            record_batch({**blank, **own, "panel": panel, "batch": batch}, wide)
+                        )
+
+                result = produce(item, sink)
+            spill.seek(0)
+            yield from pa.ipc.open_stream(spill)
+        yield {**blank, "result": pickle.dumps(result)}
+
+    if isinstance(items, Sequence):
+        return workspace.frame(list(enumerate(items)), lambda pair: rows(*pair), wide), staging
+
+    def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        number = partition_number()
+        return (record_batch(part, wide) for part in rows(number, (number, batches)))
+
+    return workspace.transform(items, task, wide), staging
+
+
+def staged_results(staged: DataFrame, staging: str) -> tuple[list[Any], list[Piece]]:
+    own = staged.where(staged["staging"] == staging)
+    results = collect_arrow(own.where(own["result"].isNotNull()).select("task", "result")).sort_by("task")
+    pieces = piece_rows(own.where(own["result"].isNull()))
+    return [pickle.loads(result) for result in results["result"].to_pylist()], [
+        Piece(**row) for row in pieces.to_pylist()
+    ]
+
+
+def piece_rows(genotypes: DataFrame) -> pa.Table:
+    """The fields of ``Piece``, for each chromosome of each split of a file."""
+    from pyspark.sql import functions as sql
+
+    groups = genotypes.groupBy("source", "chrom", sql.shiftright("source_order", 32).alias("split"))
+    summary = groups.agg(
+        sql.min("pos").alias("first"), sql.max("pos").alias("last"), sql.count("pos").alias("rows")
+    )
+    return collect_arrow(summary.drop("split"))
+
+
+def span_rows(layout: Layout, tasks: Tasks, columns: Columns) -> pa.Table:
+    """Which task reads each stretch of each source."""
+    read = {source for batch in layout.batches if batch.number in columns for source in batch.sources}
+    spans = [(task, span) for task, own in enumerate(tasks) for span in own]
+    rows = {
+        (piece.source, piece.chrom, span.start, span.end, task, number)
+        for number, (task, span) in enumerate(spans)
+        for piece in span.pieces
+        if piece.source in read
+    }
+    return pa.Table.from_pylist([dict(zip(_SPANS.names, row, strict=True)) for row in rows], _SPANS)
+
+
+def in_tasks(genotypes: DataFrame, places: DataFrame, tasks: Tasks, columns: Columns) -> DataFrame:
+    """The wanted rows, with each task's in one partition, in genomic order."""
+    from pyspark.sql import functions as sql
+
+    stretches = {
+        (piece.chrom, span.start, span.end) for own in tasks for span in own for piece in span.pieces
+    }
+    if len(stretches) <= _FILTERED_SPANS:
+        wanted = sql.lit(False)
+        for chrom, start, end in stretches:
+            wanted |= (sql.col("chrom") == chrom) & sql.col("pos").between(start, end)
+        genotypes = genotypes.where(wanted)
+    names = dict.fromkeys(
+        ["task", "span", "batch", "source_order", *(n for own in columns.values() for n in own)]
+    )
+    joined = genotypes.join(sql.broadcast(places), ["source", "chrom"])
+    rows = joined.where(sql.col("pos").between(sql.col("span_start"), sql.col("span_end"))).select(*names)
+    return rows.repartitionByRange(max(len(tasks), 1), "task").sortWithinPartitions(
+        "span", "pos", "source_order"
+    )
+
+
+def slabs_of(
+    batches: Iterable[pa.RecordBatch], chromosomes: Sequence[str], columns: Columns
+) -> Iterator[tuple[int, Slab]]:
+    """Rows in order as slabs, each with its task. ``chromosomes`` names each span's."""
+    held: list[pa.RecordBatch] = []
+    for batch in batches:
+        if not len(batch):
+            continue
+        rows = concatenate([*held, batch])
+        span, pos = numbers_of(rows, "span"), numbers_of(rows, "pos")
+        open_from = int(np.argmax((span == span[-1]) & (pos == pos[-1])))  # The last position may go on.
+        yield from _split(rows.slice(0, open_from), chromosomes, columns)
+        held = [rows.slice(open_from)]
+    for rows in held:
+        yield from _split(rows, chromosomes, columns)
+
+
+def _split(rows: pa.RecordBatch, chromosomes: Sequence[str], columns: Columns) -> Iterator[tuple[int, Slab]]:
+    span, batch = numbers_of(rows, "span"), numbers_of(rows, "batch")
+    for number in np.unique(span).tolist():
+        records = {
+            own: rows.select([*columns[own], "source_order"]).take(
+                np.flatnonzero((span == number) & (batch == own))
+            )
+            for own in np.unique(batch[span == number]).tolist()
+        }
+        yield rows["task"][int(np.argmax(span == number))].as_py(), (chromosomes[number], records)
+
+
+def scan_task(
+    tasks: Tasks, columns: Columns, work: Callable[[Iterator[Slab]], Iterable[Rows]], schema: pa.Schema
+) -> Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]:
+    chromosomes = [span.chrom for own in tasks for span in own]
+
+    def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for _, own in groupby(slabs_of(batches, chromosomes, columns), lambda pair: pair[0]):
+            yield from (record_batch(rows, schema) for rows in work(slab for _, slab in own))
+
+    return task

@@ -1,0 +1,74 @@
+"""Genotypes that only Spark can read: tables and views in Glow's schema, and BGEN through Glow's reader."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ceara.formats.files import exists, is_folder, open_binary
+from ceara.formats.genotypes.glow import NEEDED, OPTIONAL, GlowSource
+from ceara.genome.errors import InputError
+from ceara.store.snapshot import digest_of
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+TABLE_PREFIX = "table:"  # Marks a name in Spark's catalog where a path is expected.
+_GLOW_JAR = "io.projectglow:glow-spark3_2.12:2.0.3"
+
+
+def spark_format(path: str) -> str | None:
+    """``table``, ``delta`` or ``bgen``; None for a file that Ceara's own readers take."""
+    if path.startswith(TABLE_PREFIX):
+        return "table"
+    if is_folder(path):
+        return "delta" if exists(f"{path}/_delta_log") else None
+    with open_binary(path) as file:
+        return "bgen" if file.read(20)[16:] == b"bgen" else None
+
+
+def glow_frame(spark: SparkSession, path: str) -> DataFrame:
+    """The columns that Ceara uses, of a table in Glow's schema."""
+    kind = spark_format(path)
+    try:
+        if kind == "table":
+            frame = spark.table(path.removeprefix(TABLE_PREFIX))
+        else:
+            frame = spark.read.format(kind or "delta").load(path.replace("s3://", "s3a://", 1))
+        columns = frame.columns
+    except Exception as error:
+        if kind == "bgen" and ("DATA_SOURCE_NOT_FOUND" in str(error) or "Failed to find" in str(error)):
+            raise InputError(
+                f"{path} is BGEN, which Glow's reader takes, and this Spark has no Glow jar. Install ceara[glow] "
+                f"and add `spark: {{conf: {{spark.jars.packages: {_GLOW_JAR}}}}}` to the study (on a cluster, "
+                "attach that library). Or convert the file with plink2 --export vcf vcf-dosage=DS."
+            ) from None
+        raise InputError(f"Spark cannot read {path}: {str(error).splitlines()[0]} Check its name.") from None
+    if absent := [name for name in NEEDED if name not in columns]:
+        raise InputError(
+            f"{path} is not in Glow's schema: it lacks {', '.join(absent)}. Write it with Glow's readers."
+        )
+    return frame.select(*NEEDED, *(name for name in OPTIONAL if name in columns))
+
+
+def glow_source(spark: SparkSession, path: str) -> GlowSource:
+    frame = glow_frame(spark, path)
+    named = "sampleId:" in frame.schema["genotypes"].dataType.simpleString()
+    first = frame.select("genotypes.sampleId").limit(1).collect() if named else []
+    return GlowSource(path, first[0][0] if first else [])
+
+
+def table_fingerprint(spark: SparkSession, path: str) -> str:
+    """A Delta table's last commit; for a view, a hash of all its rows, which costs a pass over them."""
+    from pyspark.sql import functions as sql
+
+    frame = glow_frame(spark, path)
+    quoted = ".".join(
+        f"`{part.strip('`').replace('`', '``')}`" for part in path.removeprefix(TABLE_PREFIX).split(".")
+    )
+    with suppress(Exception):  # Not a Delta table.
+        if not spark.catalog.getTable(quoted).isTemporary:
+            commit = spark.sql(f"DESCRIBE HISTORY {quoted} LIMIT 1").collect()[0]
+            return digest_of(path, commit["version"], commit["timestamp"].timestamp())
+    hashes = sql.xxhash64(*frame.columns).cast("decimal(38,0)")
+    return digest_of(list(frame.agg(sql.count("*"), sql.sum(hashes)).collect()[0]))

@@ -1,0 +1,40 @@
+"""Each notebook opens in Jupyter through jupytext, and its cells run."""
+
+import tempfile
+from pathlib import Path
+
+import jupytext
+import pandas as pd
+import pytest
+
+NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
+
+
+def execute(name, spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "mkdtemp", lambda make=tempfile.mkdtemp, **_: make(dir=tmp_path))
+    cells = jupytext.read(NOTEBOOKS / f"{name}.py").cells
+    assert cells[0].cell_type == "markdown"
+    shown = []
+    scope = {"spark": spark, "display": shown.append}
+    for cell in cells:
+        if cell.cell_type == "code":
+            exec(compile(cell.source, name, "exec"), scope)
+    return shown, scope
+
+
+@pytest.mark.parametrize("name", ["wolfe2019", "rabbi2017", "zhang2018", "new_season"])
+def test_notebook_shows_tables_and_figures(name, inline, tmp_path, monkeypatch):
+    shown, _ = execute(name, inline, tmp_path, monkeypatch)
+    assert any(len(item) for item in shown if isinstance(item, pd.DataFrame))
+    picture = next(item for item in shown if not isinstance(item, pd.DataFrame))
+    assert picture._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.both_sparks
+def test_round_trip_returns_the_dosages(spark, tmp_path, monkeypatch):
+    _, scope = execute("glow_round_trip", spark, tmp_path, monkeypatch)
+    panel = scope["study"].snapshot().panel().with_samples(scope["phenotypes"].index)
+    first = next(panel.blocks())
+    back = scope["returned"].table("dosages")
+    assert list(back.columns[4:]) == panel.samples
+    assert back.iloc[: len(first), 4:].to_numpy() == pytest.approx(first.dosages(float), nan_ok=True)

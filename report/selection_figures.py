@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -63,7 +64,7 @@ def recombinants(found: pd.DataFrame, breakpoints: pd.DataFrame, targets: pd.Dat
     figure, panels = new_figure(
         len(shown), height=0.16 * sum(heights) + 0.7 * len(shown), height_ratios=heights
     )
-    shades = [style.PALE, style.DOSAGE_COLOURS(0.5), style.DOSAGE_COLOURS(0.85)]
+    shades = [style.PALE, *(to_hex(style.DOSAGE_COLOURS(depth)) for depth in (0.5, 0.85))]
     legend: dict[str, Patch | Line2D] = {
         label: Patch(color=shade)
         for label, shade in zip(("No donor", "One copy", "Two copies"), shades, strict=True)

@@ -139,7 +139,7 @@ def varying_sites(panel: Panel) -> DataFrame:
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         for block in blocks:
-            seen = block.take(block.genotype_counts()[:, 1:].any(axis=1))
+            seen = block.take(np.flatnonzero(block.genotype_counts()[:, 1:].sum(axis=1)))
             lengths = np.array([max(len(ref), 1) for ref in seen.ref], np.int64)
             yield {**seen.site_columns(), "start": seen.pos, "end": seen.pos + lengths - 1}
 

@@ -12,10 +12,10 @@ from ceara.conf.fields import InputPath, Names, RegionField, Section
 class CullingLimit(Section):
     """Bounds on a trait's predicted value."""
 
-    min: float | None = Field(None, description="Cull clones below this.")
-    max: float | None = Field(None, description="Cull clones above this.")
+    min: float | None = Field(default=None, description="Cull clones below this.")
+    max: float | None = Field(default=None, description="Cull clones above this.")
     relative_to: Literal["population", "checks", "zero"] = Field(
-        "population",
+        default="population",
         description="The bounds are differences from the population's mean, or from the checks' mean. "
         "With `zero` they are on the trait's own scale, after any transform.",
     )
@@ -33,57 +33,72 @@ class CrossingSettings(Section):
     """The crossing plan."""
 
     parents: InputPath | None = Field(
-        None,
+        default=None,
         description="A table of the available parents: `clone` and, optionally, `sex` (`female`, `male` or "
         "`both`) and `max_uses`. Default: every genotyped clone that is not culled.",
     )
     candidates: int | None = Field(
-        None,
+        default=None,
         ge=1,
         le=2000,
         description="Cross only this many of the parents, the best by breeding value. Default: 200, or up to "
         "1,000 from a `parents` table.",
     )
-    crosses: int = Field(50, ge=1, description="Crosses to choose.")
-    max_parent_uses: int = Field(5, ge=1, description="The most crosses that one parent may enter.")
+    crosses: int = Field(default=50, ge=1, description="Crosses to choose.")
+    max_parent_uses: int = Field(default=5, ge=1, description="The most crosses that one parent may enter.")
     max_inbreeding: float | None = Field(
-        0.0625,
+        default=0.0625,
         description="The cap on relatedness: the highest expected inbreeding of a cross's progeny, "
         "relative to "
         "this population. First cousins give about 0.0625 and half sibs 0.125. `null` lifts the cap.",
     )
     max_homozygous: float | None = Field(
-        None, ge=0, le=1, description="The highest share of progeny homozygous for any one donor region."
+        default=None,
+        ge=0,
+        le=1,
+        description="The highest share of progeny homozygous for any one donor region.",
     )
     selected_share: float = Field(
-        0.05, gt=0, lt=1, description="The share of a family that will be kept; usefulness is their mean."
+        default=0.05,
+        gt=0,
+        lt=1,
+        description="The share of a family that will be kept; usefulness is their mean.",
     )
-    selfs: bool = Field(False, description="Consider selfs too. They also need `max_inbreeding` lifted.")
+    selfs: bool = Field(
+        default=False, description="Consider selfs too. They also need `max_inbreeding` lifted."
+    )
 
 
 class RecombinantSettings(Section):
     """The recombinant finder."""
 
     min_length: int = Field(
-        250_000, ge=1, description="A breakpoint needs this many base pairs of the region on each side."
+        default=250_000,
+        ge=1,
+        description="A breakpoint needs this many base pairs of the region on each side.",
     )
     distance: int = Field(
-        1_000_000, ge=1, description="A wanted crossover falls within this many base pairs of a good locus."
+        default=1_000_000,
+        ge=1,
+        description="A wanted crossover falls within this many base pairs of a good locus.",
     )
     intervals: dict[str, RegionField] = Field(
-        {}, description='Other places where a crossover is wanted, such as `near_psy: "1:24.2-25Mb"`.'
+        default={}, description='Other places where a crossover is wanted, such as `near_psy: "1:24.2-25Mb"`.'
     )
     confidence: float = Field(
-        0.95, gt=0, lt=1, description="The chance that the progeny screened hold a wanted recombinant."
+        default=0.95,
+        gt=0,
+        lt=1,
+        description="The chance that the progeny screened hold a wanted recombinant.",
     )
 
 
 class PedigreeCheckSettings(Section):
     """The pedigree check."""
 
-    markers: int = Field(8000, ge=100, description="About how many common markers to compare.")
+    markers: int = Field(default=8000, ge=100, description="About how many common markers to compare.")
     max_conflict_ratio: float | None = Field(
-        None,
+        default=None,
         gt=0,
         lt=1,
         description="Reject a parent with more than this share of the opposing homozygotes that an unrelated "
@@ -94,45 +109,55 @@ class PedigreeCheckSettings(Section):
 class AssaySettings(Section):
     """The assay shortlist."""
 
-    markers: int = Field(3, ge=1, le=50, description="SNPs to list for each locus and region.")
+    markers: int = Field(default=3, ge=1, le=50, description="SNPs to list for each locus and region.")
     window: int = Field(
-        250_000, ge=0, description="Search a locus's span, and at least this many base pairs from its lead."
+        default=250_000,
+        ge=0,
+        description="Search a locus's span, and at least this many base pairs from its lead.",
     )
-    min_call_rate: float = Field(0.5, ge=0, le=1, description="Pass over SNPs called in fewer clones.")
-    flank: int = Field(100, ge=20, le=1000, description="Bases of `annotation.genome` on each side of a SNP.")
+    min_call_rate: float = Field(
+        default=0.5, ge=0, le=1, description="Pass over SNPs called in fewer clones."
+    )
+    flank: int = Field(
+        default=100, ge=20, le=1000, description="Bases of `annotation.genome` on each side of a SNP."
+    )
 
 
 class SelectionSettings(Section):
     """Which clones to advance, which to cross, and which markers to assay."""
 
     weights: dict[str, float] = Field(
-        {},
+        default={},
         description="Each trait's weight in the index, such as `{DM: 15, MCMDS: -10}`. It is "
         "negative where less "
         "is better.",
     )
     value: Literal["breeding", "total"] = Field(
-        "breeding",
+        default="breeding",
         description="Rank on breeding value, or on total genetic value with dominance. Crosses always use "
         "breeding value.",
     )
     standardize: bool = Field(
-        False,
+        default=False,
         description="Weights are for one standard deviation of a trait's predictions, not for one unit.",
     )
-    limits: dict[str, CullingLimit] = Field({}, description="Culling limits, such as `{DM: {min: 0}}`.")
+    limits: dict[str, CullingLimit] = Field(
+        default={}, description="Culling limits, such as `{DM: {min: 0}}`."
+    )
     checks: Names | None = Field(
-        None,
+        default=None,
         description="Check varieties. Default: the clones whose plots mostly have the entry type `check`.",
     )
     advance: int = Field(
-        50, ge=1, description="Clones to advance: the best that are neither culled nor checks."
+        default=50, ge=1, description="Clones to advance: the best that are neither culled nor checks."
     )
     scans: Names | None = Field(
-        None,
+        default=None,
         description="The scans whose loci are followed. Default: the mixed-model scans, or all if none is.",
     )
-    max_loci: int = Field(30, ge=0, description="Follow at most this many loci, the most significant.")
+    max_loci: int = Field(
+        default=30, ge=0, description="Follow at most this many loci, the most significant."
+    )
     crossing: CrossingSettings = Field(default_factory=CrossingSettings, description="The crossing plan.")
     recombinants: RecombinantSettings = Field(
         default_factory=RecombinantSettings, description="The recombinant finder."

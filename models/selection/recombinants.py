@@ -105,6 +105,11 @@ class Profile:
         return self.copies[np.searchsorted(self.breakpoints, positions, side="right")] > self.intact_copies
 
 
+def overlap_counts(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """For each interval, how many of the others it touches."""
+    return np.searchsorted(np.sort(starts), ends, side="right") - np.searchsorted(np.sort(ends), starts) - 1
+
+
 def donor_burden(length_share: np.ndarray, unfavourable_share: np.ndarray, load: np.ndarray) -> np.ndarray:
     """The mean of the three costs of a segment, each from 0 to 1; those that are NaN are left out.
 

@@ -96,6 +96,9 @@ TABLES = (
         CHROM,
         Column("kept_start", "long", "First donor position of the broken haplotype, inside the region."),
         Column("kept_end", "long", "Its last donor position."),
+        Column(
+            "shared_by", "long", "The other breakpoints at its rarest one; many suggest an old haplotype."
+        ),
         Column("intact_copies", "long", "1 if the other haplotype is the donor's throughout, else 0."),
         Column("donor_length", "long", "Donor base pairs in the region, on both haplotypes together."),
         Column("favourable_loci", "long", "The region's loci at which the donor's allele is the better."),
@@ -121,6 +124,9 @@ TABLES = (
         Column("end", "long", "End of that interval."),
         Column("copies_before", "long", "Donor copies to the left."),
         Column("copies_after", "long", "Donor copies to the right."),
+        Column(
+            "shared_by", "long", "Other breakpoints in the same direction whose intervals overlap this one."
+        ),
         key=("region", "clone", "pos"),
     ),
     _table(

@@ -73,6 +73,8 @@ def test_planted_recombinants_are_found_and_few_others(planted):
     assert false < 0.01 * (CLONES - PLANTED)
     assert held >= 0.9
     assert width < 150_000
+    sharing = planted["recombinants"].set_index("clone")["shared_by"]
+    assert sharing[broken.index[:20]].min() >= 4 > sharing[broken.index[20:]].median()
 
 
 def test_the_best_recombinant_keeps_the_locus_with_little_donor(planted):

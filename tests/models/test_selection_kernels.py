@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 
 from ceara.models.selection.assays import kasp_sequence, tracking_errors, worst_family
-from ceara.models.selection.recombinants import Profile, donor_burden, donor_span, progeny_to_screen
+from ceara.models.selection.recombinants import (
+    Profile,
+    donor_burden,
+    donor_span,
+    overlap_counts,
+    progeny_to_screen,
+)
 
 
 def profile(*segments, min_length=10):
@@ -48,6 +54,10 @@ def test_a_region_is_trimmed_to_its_haplotype():
     assert donor_span(starts, ends, 1, 2**31 - 1) == (300, 800)
     assert donor_span(starts, ends, 400, 700) == (400, 700)
     assert donor_span(starts, ends, 900, 1000) is None
+
+
+def test_overlaps_are_counted():
+    assert overlap_counts(np.array([1, 5, 3, 20]), np.array([5, 9, 4, 30])).tolist() == [2, 1, 1, 0]
 
 
 def test_burden_leaves_out_what_is_unknown():

@@ -70,7 +70,7 @@ def plan_crosses(
         lacked.append(
             f"The parents of {unphased.mean():.0%} of the crosses are not fully phased. Those "
             "variances are averages "
-            "over the phases that this population's LD makes likely: right in size, but weak at "
+            "over the phases that this population's LD makes likely: about right in size, but weak at "
             "telling one cross "
             "from another. Means and inbreeding are unaffected. Phase the genotypes, with Beagle for one."
         )

@@ -14,7 +14,15 @@ from ceara.jobs.context import Context, Skip
 from ceara.jobs.support.maps import load_map
 from ceara.jobs.support.selection.targets import Targets, overlapping
 from ceara.models.genetic_map import GeneticMap
-from ceara.models.selection.recombinants import Profile, donor_burden, progeny_to_screen, trimming_intervals
+from ceara.models.selection.recombinants import (
+    Profile,
+    donor_burden,
+    overlap_counts,
+    progeny_to_screen,
+    trimming_intervals,
+)
+
+_COMMON_BREAK = 20
 
 
 def find_recombinants(context: Context, settings: RecombinantSettings, targets: Targets) -> list[str]:
@@ -34,9 +42,9 @@ def find_recombinants(context: Context, settings: RecombinantSettings, targets: 
         rows = []
         segments = targets.segments[targets.segments["chrom"] == region.chrom]
         for clone, own in overlapping(segments, region.chrom, region.start, region.end).groupby("clone"):
-            arrays = [own[column].to_numpy() for column in ("start", "end", "copies")]
+            starts, ends, copies = (own[column].to_numpy() for column in ("start", "end", "copies"))
             profile = Profile.of_segments(
-                *arrays, span=(region.start, region.end), min_length=settings.min_length
+                starts, ends, copies, (region.start, region.end), settings.min_length
             )
             if len(profile.breakpoints):
                 limits = np.array([(row["start"], row["end"]) for row in _breakpoints(profile, own)])
@@ -59,11 +67,20 @@ def find_recombinants(context: Context, settings: RecombinantSettings, targets: 
     for row in (wanted := wanted + _named_crossovers(context, settings)):
         row["centimorgans"] = _length(genetic_map, row["chrom"], row["start"], row["end"])
         row["progeny_to_screen"] = progeny_to_screen(row["centimorgans"], settings.confidence)
+    breaks = _with_sharing(pd.DataFrame(breakpoints))
+    if len(breaks):
+        rarest = breaks.groupby(["region", "clone"])["shared_by"].min()
+        recombinants = recombinants.join(rarest, on=["region", "clone"])
     context.write("recombinants", recombinants)
-    context.write("recombinant_breakpoints", pd.DataFrame(breakpoints))
+    context.write("recombinant_breakpoints", breaks)
     context.write("wanted_crossovers", pd.DataFrame(wanted))
 
     lacked = []
+    if len(breaks) and (common := int((rarest >= _COMMON_BREAK).sum())):
+        lacked.append(
+            f"{common:,} of the {len(rarest):,} broken segments break only where {_COMMON_BREAK} or more others do "
+            "(shared_by). Those are likely to be old haplotypes, or faults of the markers, and not new crossovers."
+        )
     if without_loci:
         lacked.append(
             f"No favourable donor locus is known in {some_of(without_loci)}, so the least donor ranks first."
@@ -95,6 +112,16 @@ def _breakpoints(profile: Profile, segments: pd.DataFrame) -> Iterator[dict[str,
             "copies_before": before,
             "copies_after": after,
         }
+
+
+def _with_sharing(breaks: pd.DataFrame) -> pd.DataFrame:
+    if len(breaks):
+        breaks["shared_by"] = 0
+        for _, alike in breaks.groupby(["region", breaks["copies_after"] > breaks["copies_before"]]):
+            breaks.loc[alike.index, "shared_by"] = overlap_counts(
+                alike["start"].to_numpy(), alike["end"].to_numpy()
+            )
+    return breaks
 
 
 def _describe(profile: Profile, good: np.ndarray, bad: np.ndarray, distance: int) -> dict[str, Any]:

@@ -131,7 +131,7 @@ def _whole_programme(bench: Bench) -> Result:
 
 
 def _cross_validation(bench: Bench) -> Result:
-    clones, repeats = bench.sized((500, 2), (1500, 10))
+    clones, repeats = bench.sized((800, 1), (1500, 10))
     generator = np.random.default_rng(3)
     markers, weights = _markers(generator, clones, 3000), generator.uniform(0.5, 3, clones)
     values = markers @ generator.normal(size=3000) + generator.normal(size=clones) / np.sqrt(weights)

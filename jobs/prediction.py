@@ -13,7 +13,7 @@ from ceara.jobs.support.trials.partitions import random_partitions, real_partiti
 
 
 def run(context: Context) -> None:
-    settings = context.settings.prediction or PredictionSettings()
+    settings = context.settings.prediction or PredictionSettings.model_validate({})
     values = clone_values(context)
     if values.empty:
         raise Skip("The study has no clone values.")

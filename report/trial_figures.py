@@ -40,7 +40,7 @@ def legend_above(figure: Figure) -> None:
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    figure.legend(entries.values(), entries, loc="outside upper right", ncols=min(len(entries), 5))
+    figure.legend(entries.values(), entries, loc="outside upper right", ncols=min(len(entries), 5) or 1)
 
 
 def analysis_names(frame: pd.DataFrame) -> pd.Series:
@@ -150,7 +150,9 @@ def trait_pair(correlations: pd.DataFrame, pair: pd.DataFrame, marker: str | Non
         axes[0].scatter(own.iloc[:, 0], own.iloc[:, 1], 14, colour, label=shorten(genotype), **style)
     axes[0].set(xlabel=f"{shorten(pair.columns[0])} BLUP", ylabel=f"{shorten(pair.columns[1])} BLUP")
     if marker:
-        axes[0].legend(title=shorten(marker))
+        axes[0].legend(
+            title=shorten(marker), loc="lower left", bbox_to_anchor=(0, 1), ncols=4, alignment="left"
+        )
     if len(traits) > 2:
         matrix = np.full((len(traits), len(traits)), np.nan)
         first, second = (traits.get_indexer(correlations[column]) for column in ("trait_a", "trait_b"))
@@ -164,5 +166,7 @@ def trait_pair(correlations: pd.DataFrame, pair: pd.DataFrame, marker: str | Non
         for (row, column), value in np.ndenumerate(matrix):
             if len(traits) <= 9 and np.isfinite(value):
                 ink = "white" if abs(value) > 0.6 else BLACK
-                axes[1].text(column, row, f"{value:.2f}", ha="center", va="center", fontsize=7, color=ink)
+                axes[1].text(
+                    column, row, f"{round(value, 2) + 0:.2f}", ha="center", va="center", fontsize=7, color=ink
+                )
     return figure

@@ -68,9 +68,7 @@ def _trials(results: Results) -> Section | None:
                 "Each point is a trial: its heritability with independent clones or, where clones are not "
                 "replicated, with the kinship. The rules are those of Wolfe et al. (2019)."
             )
-            figure = trial_figures.trial_quality(
-                quality.dropna(subset="heritability").sort_values(["trait", "program"])
-            )
+            figure = trial_figures.trial_quality(quality.dropna(subset="heritability"))
             parts.append(Chart("trial_quality", figure, caption))
         if failed := int(curation["failed_rule"].notna().sum()):
             fate = "were kept" if curation["used"].all() else "were left out"
@@ -121,7 +119,10 @@ def _partition(results: Results) -> Section | None:
     if len(variances := variances[variances["model"].isin(fits["model"])]):
         table = table.merge(_side_by_side(variances, [*_KEY, "model"], "term", "variance"), how="left")
     parts += _listing(
-        "kinship_models", table, "Multi-trial models and their variances.", "variance_components"
+        "kinship_models",
+        table.sort_values([*_KEY, "aic"]),
+        "Multi-trial models and their variances.",
+        "variance_components",
     )
     correlations = results.table("kinship_correlations")
     caption = (
@@ -183,7 +184,7 @@ def _clone_values(results: Results) -> Section | None:
         parts.append(Chart("trait_correlations", figure, caption))
         parts += _listing("trait_correlations", correlations, "Correlations between the traits' BLUPs.")
     if len(fitted := summaries.dropna(subset="heritability")):
-        best = fitted.assign(name=analysis_names(fitted)).sort_values("heritability", ascending=False)
+        best = fitted.assign(name=analysis_names(fitted)).sort_values("heritability")
         ends = best.iloc[[0, -1]].drop_duplicates()
         levels = " to ".join(f"{row.heritability:.2f} for {row.name}" for row in ends.itertuples())
         findings.append(

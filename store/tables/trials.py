@@ -59,8 +59,12 @@ _ACCURACY = (
 )
 
 
-def _table(name: str, stage: str, description: str, *columns: Column, key: str = "") -> Table:
-    return Table(name, stage, description, columns=columns, key=tuple(key.split()))
+def _table(
+    name: str, stage: str, description: str, *columns: Column, key: str = "", order: str = ""
+) -> Table:
+    return Table(
+        name, stage, description, columns=columns, key=tuple(key.split()), sorted_by=tuple(order.split())
+    )
 
 
 _TRIALS = (
@@ -183,6 +187,7 @@ _TRIALS = (
         "Multi-trial fits: the kinship models from `trials`, and the model of `blups` from that stage.",
         *(_PROGRAM, _TRAIT, *_FIT),
         key="program trait model",
+        order="model",
     ),
     _table(
         "variance_components",
@@ -190,6 +195,7 @@ _TRIALS = (
         "The variance components of `model_fits`.",
         *(_PROGRAM, _TRAIT, *_VARIANCE),
         key="program trait model term",
+        order="model",
     ),
     _table(
         "comparison_fits",

@@ -105,7 +105,7 @@ def test_real_random_ldak_and_per_trial_fits_match_kinships_made_by_hand(paper):
             (fit.loglik, fit.share("donor")), abs=1e-4
         )
     fits = study.table("model_fits").set_index("model")
-    assert fits.index.tolist() == ["null", "all", "background", "partitioned", "iid"]
+    assert fits.index.tolist() == ["all", "background", "iid", "null", "partitioned"]
     gain = fits.at["partitioned", "loglik"] - fits.at["background", "loglik"]
     assert fits.at["partitioned", "partition_lrt"] == pytest.approx(2 * gain)
     pair = (

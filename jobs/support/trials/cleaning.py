@@ -100,7 +100,7 @@ def _summaries(values: pd.DataFrame) -> pd.DataFrame:
     kept = values.assign(
         dropped=dropped, value=values["value"].mask(dropped), clone=values["clone"].mask(dropped)
     )
-    return kept.groupby(["program", "trait", "trial"], as_index=False).agg(
+    return kept.groupby(["program", "trait", "trial"], sort=False, as_index=False).agg(
         plots=("value", "count"),
         clones=("clone", "nunique"),
         dropped=("dropped", "sum"),

@@ -60,7 +60,7 @@ class PcaSettings(Section):
     components: int = Field(10, ge=1, le=1000, description="Components to keep.")
     loadings: int = Field(2, ge=0, description="Leading components whose marker loadings are stored.")
     maf: float = Field(
-        0.01, ge=0, lt=0.5, description="Use markers with a minor allele frequency above this."
+        0.01, ge=0, lt=0.5, description="Use markers with at least this minor allele frequency."
     )
     hard_calls: bool = Field(False, description="Use GT even where there are dosages, as PLINK does.")
     colour_by: Names = Field(

@@ -101,7 +101,9 @@ def _windows(results: Results, overall: pd.DataFrame, fst: pd.DataFrame) -> Char
         tint = BLACK if grouping == "all" else tints[(i - 1) % len(tints)]
         if grouping == "all":
             _track(grid[0], genome, own, "markers_per_mb", color=tint)
-        _track(grid[1], genome, own, "pi_called", color=tint, label=shorten(name, 16))
+        _track(
+            grid[1], genome, own.assign(pi=1000 * own["pi_called"]), "pi", color=tint, label=shorten(name, 16)
+        )
         _track(grid[2], genome, own, "tajima_d", color=tint)
     figure.legend(loc="outside upper center", ncols=min(len(shown), 6))
     for pair in pairs.itertuples():
@@ -109,7 +111,7 @@ def _windows(results: Results, overall: pd.DataFrame, fst: pd.DataFrame) -> Char
         label = f"{shorten(pair.population_a, 14)} and {shorten(pair.population_b, 14)}"
         _track(grid[3], genome, results.table("window_fst", where=wanted), "weighted", label=label)
         grid[3].legend(ncols=3, loc="lower left", bbox_to_anchor=(0, 0.97))
-    for axes, label in zip(grid, ("Sites per Mb", "Pi per base", "Tajima's D", "Fst"), strict=False):
+    for axes, label in zip(grid, ("Sites per Mb", "Pi per kb", "Tajima's D", "Fst"), strict=False):
         axes.set_ylabel(label)
         genome.draw(axes, label=axes is grid[-1])
     caption = (

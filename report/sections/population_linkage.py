@@ -28,7 +28,9 @@ def linkage_section(results: Results) -> Section | None:
     largest = sort_chromosomes(whole.groupby("chrom")["column_start"].max().nlargest(_MOST_MAPS).index)
     if largest:
         parts.append(
-            _heat_maps("ld_chromosomes", {chrom: whole[whole["chrom"] == chrom] for chrom in largest})
+            _heat_maps(
+                "ld_chromosomes", {f"Chromosome {chrom}": whole[whole["chrom"] == chrom] for chrom in largest}
+            )
         )
     if named := {
         f"{name} ({own['population'].iloc[0]})": own for name, own in maps.groupby("map", sort=False)

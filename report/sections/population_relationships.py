@@ -11,7 +11,7 @@ from scipy.spatial.distance import squareform
 from ceara.genome.chromosomes import natural_order
 from ceara.models.population.tree import Tree
 from ceara.report.page import Chart, Download, Listing, Part, Results, Section
-from ceara.report.style import GREY, PALETTE, SYMBOLS, new_figure, shorten
+from ceara.report.style import GREY, PALE, PALETTE, SYMBOLS, new_figure, shorten
 
 _MOST_NAMED = 120
 _CLOSEST_PAIRS = 200
@@ -71,6 +71,11 @@ def _tree(results: Results, nodes: pd.DataFrame) -> list[Part]:
     if 0 < len(names) <= 25:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     named = len(leaves) <= _MOST_NAMED
+    if named:
+        leaders = points(np.column_stack([depth, np.full(len(depth), rim)]), angle[:, None])[leaves.index]
+        axes.add_collection(
+            LineCollection(list(leaders), colors=PALE, linewidths=0.5, linestyles=":", zorder=0)
+        )
     for node, clone in leaves.items() if named else ():
         degrees = np.degrees(angle[node])
         flipped = 90 < degrees < 270

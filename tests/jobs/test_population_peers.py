@@ -142,7 +142,7 @@ def test_distances_and_ibd_are_those_of_plink(case, plink):
 
 
 def test_components_are_those_of_plink(case, plink):
-    plink("--maf", 0.0100001, "--pca", 4)
+    plink("--maf", 0.01, "--pca", 4)
     assert_printed(case.table("pca_variance")["eigenvalue"], np.loadtxt(case.folder / "plink.eigenval"))
     theirs = printed(case.folder / "plink.eigenvec", header=None).iloc[:, 2:].to_numpy()
     ours = case.table("pca_scores").pivot(index="clone", columns="component", values="score")

@@ -18,6 +18,7 @@ from ceara.store.panel import Panel
 from ceara.store.snapshot import digest_of
 from ceara.transforms import imputation as kernels
 
+_MANY_VARIANTS = 500_000
 _NOTES = (kernels.UNCALLED, kernels.UNSHARED, kernels.ALONE, kernels.POORLY_IMPUTED, kernels.RARE)
 _WARNINGS = (kernels.UNREFERENCED, kernels.AMBIGUOUS, kernels.INCOMPATIBLE)
 
@@ -43,6 +44,10 @@ def run(context: Context) -> None:
 def _impute(
     context: Context, settings: ImputationSettings, name: str, target: Panel, reference: Panel | None
 ) -> None:
+    if settings.method != "mean" and target.variant_estimate > _MANY_VARIANTS:
+        context.announce(
+            f"Imputing {target.variant_estimate:,} variants by {settings.method} may take hours."
+        )
     readers = [
         (
             target.within(Region(chrom)).reader(),

@@ -26,13 +26,14 @@ _ABOUT_MARKER = re.compile(
 _SNP_POSITION = ("snp_chrompos", "chrompossnp")
 _TAG_POSITION = ("chrompos", "chrompostag")
 _ONE_ROW = {"0": 0, "1": 2, "2": 1}
+_PLUS, _MINUS = ("PLUS", "+", "1", "FORWARD"), ("MINUS", "-", "-1", "REVERSE")
 _MOST_UNPAIRED = 100_000
 
 
 def header_index(lines: list[bytes]) -> int | None:
     """Which line is the header of a DArT report, if any."""
     for index, line in enumerate(lines):
-        if re.match(rb'\s*"?(allele_?id|cloneid)"?\s*[,;\t]', line[:100], re.IGNORECASE):
+        if re.search(rb'(^|[,;\t]) *"?(allele_?id|cloneid)"? *[,;\t]', line[:1000], re.IGNORECASE):
             names = grid.split_fields(line[:4096].lower(), grid.separator_of(line[:4096]))
             if sum(bool(_ABOUT_MARKER.fullmatch(name)) for name in names) > 1:
                 return index
@@ -42,7 +43,7 @@ def header_index(lines: list[bytes]) -> int | None:
 def _one_row_call(cell: str) -> int:
     if cell.upper() in grid.MISSING:
         return -1
-    if cell not in _ONE_ROW:
+    if (cell := grid.whole_number(cell)) not in _ONE_ROW:
         raise ValueError("is not a call of a one-row report (0, 1, 2 or -). Give DArT's SNP report.")
     return _ONE_ROW[cell]
 
@@ -50,7 +51,7 @@ def _one_row_call(cell: str) -> int:
 def _presence(cell: str) -> int:
     if cell.upper() in grid.MISSING:
         return -1
-    if cell not in ("0", "1"):
+    if (cell := grid.whole_number(cell)) not in ("0", "1"):
         raise ValueError(
             "is not a score of a two-row report (0, 1 or -). "
             "If the file holds read counts, give the SNP report or the VCF that came with it."
@@ -190,16 +191,19 @@ class DartSource(grid.GridSource):
             chrom = row.fields[at.chrom]
             if not chromosome_key(chrom).isdigit():  # A FASTA description may follow the name.
                 chrom = chrom.partition(" ")[0]
-            if (pos := grid.place(chrom, row.fields[at.pos], row.line)) is None:
+            if (place := grid.place(chrom, row.fields[at.pos], row.line)) is None:
                 tally.warnings[grid.UNPLACED] += 1
                 continue
             offset, ref, alt = row.substitution
-            if at.strand is not None and row.fields[at.strand].lower() in ("minus", "-", "-1", "reverse"):
+            strand = "" if at.strand is None else row.fields[at.strand].upper()
+            if strand not in _MINUS and strand not in _PLUS and strand not in grid.MISSING:
+                raise RecordError(f"the strand is {grid.shown(strand)}. Write Plus or Minus.", row.line)
+            if strand in _MINUS:
                 tally.notes[grid.REVERSED] += 1
                 ref, alt = ref.translate(grid.COMPLEMENT), alt.translate(grid.COMPLEMENT)
             if at.at_tag:  # Two SNPs of one tag must not share a position.
-                pos = grid.place(chrom, str(pos + int(offset)), row.line)
-            variants.append((chrom, pos, ref, alt, row.allele_id or None, calls))
+                place = grid.place(chrom, str(place[1] + int(offset)), row.line) or place
+            variants.append((*place, ref, alt, row.allele_id or None, calls))
         if variants:
             *columns, names, matrix = map(list, zip(*variants, strict=True))
             yield make_records(*columns, calls=np.array(matrix), marker=names)
@@ -223,9 +227,10 @@ def _pairs(
             waiting[row.marker] = (row, score)
             continue
         other, other_score = waiting.pop(row.marker)
-        if other.is_reference == row.is_reference:
+        mine, theirs = (row.snp_is_blank, row.is_reference), (other.snp_is_blank, other.is_reference)
+        if mine == theirs:
             raise _unpaired(other)
-        named, ref, snp = (row, other_score, score) if other.is_reference else (other, score, other_score)
+        named, ref, snp = (row, other_score, score) if theirs > mine else (other, score, other_score)
         yield named, np.where((ref < 0) | (snp < 0) | (ref + snp == 0), -1, 1 + snp - ref)
 
 

@@ -60,6 +60,8 @@ def _text_source(path: str, lines: list[bytes]) -> GenotypeSource:
         raise InputError(f"{path} is empty, or starts with {grid.TOP_LINES} blank lines. Export it again.")
     if all(line.startswith(b"##") for line in filled):
         return _vcf(path)
+    if len(filled) == 1:
+        raise InputError(f"{path} has a single line, so it holds no genotypes. Export it again.")
     if table := dosage_table.find_table(path, lines):
         return dosage_table.TurnedDosageSource(path) if table[1] else dosage_table.DosageSource(path)
     raise InputError(f"{path} is in no known format of genotypes. {_KNOWN}")

@@ -120,6 +120,8 @@ def find_table(path: str, lines: list[bytes]) -> tuple[grid.Layout, bool] | None
         turned = across >= down
     if not turned and locate_marker(names[0]):
         raise InputError(f"{path}, line {index + 1}: the header is missing. Add a row of sample names.")
+    if turned and is_usual(names[0]):
+        raise InputError(f"{path}, line {index + 1}: the samples have no names. Add them as a first column.")
     return grid.Layout.of(path, lines[: index + 1], separator, names, leading), turned
 
 
@@ -175,9 +177,7 @@ class DosageSource(grid.GridSource):
             names = [fields[name_at] if named else None for fields in rows.leading]
             if "chrom" in at and "pos" in at:
                 places = [
-                    (fields[at["chrom"]], pos)
-                    if (pos := grid.place(fields[at["chrom"]], fields[at["pos"]], line))
-                    else None
+                    grid.place(fields[at["chrom"]], fields[at["pos"]], line)
                     for fields, line in zip(rows.leading, rows.lines, strict=True)
                 ]
             else:

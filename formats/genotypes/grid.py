@@ -33,7 +33,7 @@ _BLANK = b' \t,;"'
 _CELLS_AT_ONCE = 1 << 20
 _MOST_FIELDS = MAX_SAMPLES + 1000
 _DECIMAL = re.compile(r"(\d{1,15})(?:[.,](\d{1,15}))?(?:[eE][+.]?(\d{1,2}))?", re.ASCII)
-_GROUPED = re.compile(r"\d{1,3}(?:[, ]\d{3}){1,4}|\d{1,3}(?:\.\d{3}){2,4}", re.ASCII)
+_GROUPED = re.compile(r"\d{1,3}(?:[, \xa0\u202f]\d{3}){1,4}|\d{1,3}(?:\.\d{3}){2,4}", re.ASCII)
 
 
 def top_lines(path: str) -> list[bytes]:
@@ -92,6 +92,10 @@ def parse_position(text: str) -> int | None:
         whole, fraction, exponent = found.group(1), found.group(2) or "", found.group(3)
         value = Decimal(f"{whole}.{fraction}0e{exponent or 0}")
         position = int(value)
+        if len(whole) <= 3 and len(fraction) == 3 and not exponent:
+            raise ValueError(
+                f"the point in position {shown(text)} may mark thousands. Write it in plain digits."
+            )
         if value != position:
             raise ValueError(f"position {shown(text)} is not a whole number. Give positions in base pairs.")
         # R uses an exponent only where that is shorter, and exact. A spreadsheet drops the last digits.
@@ -105,14 +109,20 @@ def parse_position(text: str) -> int | None:
     return position or None
 
 
-def place(chrom: str, position: str, line: int) -> int | None:
-    """A row's position, or None for a marker that has no place on the genome."""
+def whole_number(text: str) -> str:
+    """pandas writes 1 as 1.0 in any column that has a gap."""
+    return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
+
+
+def place(chrom: str, position: str, line: int) -> tuple[str, int] | None:
+    """A row's chromosome and position, or None for a marker that has no place on the genome."""
     if chrom.upper() in MISSING:
         return None
     try:
-        return parse_position(position)
+        pos = parse_position(position)
     except ValueError as error:
         raise RecordError(str(error), line) from None
+    return None if pos is None else (whole_number(chrom), pos)
 
 
 @dataclass(frozen=True)

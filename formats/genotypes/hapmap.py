@@ -159,7 +159,7 @@ class HapMapSource(grid.GridSource):
         variants, calls = [], []
         for row, fields in enumerate(rows.leading):
             marker, listed, chrom, position = fields[:4]
-            if (pos := grid.place(chrom, position, rows.lines[row])) is None:
+            if (place := grid.place(chrom, position, rows.lines[row])) is None:
                 tally.warnings[grid.UNPLACED] += 1
                 continue
             site = _site(listed.upper(), seen[row])
@@ -174,7 +174,7 @@ class HapMapSource(grid.GridSource):
                 tally.notes[grid.REVERSED] += 1
                 alleles = alleles.translate(grid.COMPLEMENT)
             for alt, counts in zip(alleles[1:], site.counts, strict=True):
-                variants.append((chrom, pos, alleles[0], alt, None if marker in grid.MISSING else marker))
+                variants.append((*place, alleles[0], alt, None if marker in grid.MISSING else marker))
                 calls.append(counts.take(codes[row]))
         if not variants:
             return None

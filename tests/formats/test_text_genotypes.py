@@ -179,6 +179,10 @@ def test_dart_strands_gaps_and_sorted_pairs(read):
         (["AlleleID CloneID SNP RepAvg K1", "9|F|0-1:A>G 9 1:A>G 1 0"], "no positions"),
         (["CloneID AlleleSequence CallRate K1", "9 TGCAG 1 0"], "SilicoDArT"),
         (["clone trial yield", "K1 a 3"], "no known format"),
+        ([HAPMAP, hapmap_row("A/G", "A A G", pos="11.000")], "may mark thousands"),
+        ([DART, dart_row("9|F|0-1:A>G-1:A>G", "1:A>G", "1 0 1", "1 5 Bottom")], "Plus or Minus"),
+        (["S1_5 S1_9 S1_12", "0 1 2"], "samples have no names"),
+        (["Marker K1"], "single line"),
         ([], "is empty"),
     ],
 )
@@ -245,3 +249,8 @@ def test_a_row_of_unusual_spaces_is_refused(tmp_path):
     (tmp_path / "x").write_text("Marker K1\n\xa0\n", encoding="utf-8")
     with pytest.raises(InputError, match="line 2"):
         read_file(tmp_path / "x")
+
+
+def test_a_report_that_pandas_has_saved(read):
+    content = read("_ " + DART, "0 " + dart_row("9|F|0-1:A>G-1:A>G", "1:A>G", "1.0 _ 2.0", "1.0 5.0 Plus"))
+    assert (content.text, content.header.samples) == ("1:5:A:G=2,NA,1", ("K1", "007", "T3"))

@@ -79,6 +79,7 @@ def _speed(bench: Bench) -> Result:
         "at most 60 s",
         measure.seconds <= 60,
         agree(
-            wrong < bench.sized(0.01, 0.003), f"{wrong:.2%} of the genome differs from the simulated truth"
+            float(wrong) < bench.sized(0.01, 0.003),
+            f"{wrong:.2%} of the genome differs from the simulated truth",
         ),
     )

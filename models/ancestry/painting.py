@@ -82,7 +82,7 @@ class Painting:
     def frequency(self, chrom: str, start: int, end: int) -> float:
         """The mean donor frequency over a span."""
         edges, frequency = self.tracks[chrom]
-        return float(np.diff(np.clip(edges, start - 1, end)) @ frequency / (end - start + 1))
+        return float(np.average(frequency, weights=np.diff(np.clip(edges, start - 1, end)).astype(float)))
 
     def regions(self, named: pd.DataFrame, excess: float, window: int) -> pd.DataFrame:
         """The ``named`` regions (region, chrom, start, end) that touch a painted span, then those found."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ceara.models.ancestry.kernels import Floats
+from ceara.models.ancestry.kernels import MISSING, Floats
 from ceara.models.ancestry.marker_hmm import MarkerHmm
 
 SEGMENT_COLUMNS = (
@@ -35,14 +35,14 @@ def call_segments(model: MarkerHmm, codes: NDArray[np.uint8], extent: tuple[int,
         )
         found["clone"] += first
         # A clone without a single call has only the prior to go by.
-        called = (codes[:, first : first + posterior.shape[2]] <= 200).any(axis=0)
+        called = codes[:, first : first + posterior.shape[2]].min(axis=0) != MISSING
         pieces.append(found[called[found["clone"].to_numpy() - first]])
         first += posterior.shape[2]
     return pd.concat(pieces, ignore_index=True)
 
 
 def segments_from_posterior(
-    posterior: Floats, pos: NDArray[np.int64], cm: Floats, extent: tuple[int, int], markers: Floats
+    posterior: Floats, pos: NDArray[np.int64], cm: Floats, extent: tuple[int, int], markers: ArrayLike
 ) -> pd.DataFrame:
     """Runs of 1 or 2 copies in ``posterior`` (loci x copies x clones), 1-based and inclusive.
 
@@ -80,7 +80,7 @@ def segments_from_posterior(
     ends_open = np.roll(starts_open, -1)
     start = np.where(starts_open, np.maximum(pos[left] - reach, extent[0]), crossing + 1)
     end = np.where(ends_open, np.minimum(pos[right] + reach, extent[1]), np.roll(crossing, -1))
-    counted = np.r_[0, np.cumsum(markers)].astype(np.int64)
+    counted = np.r_[0, np.cumsum(np.asarray(markers))].astype(np.int64)
     runs = {
         "clone": clone,
         "start": start,

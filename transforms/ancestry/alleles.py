@@ -85,7 +85,7 @@ def allele_totals(panel: Panel, listed: pd.DataFrame, spans: pd.DataFrame) -> Da
 def add_totals(pieces: pd.DataFrame, spans: int, samples: int) -> dict[str, np.ndarray]:
     """The collected ``allele_totals`` as ``found`` (spans) and three matrices of spans x samples."""
     span = pieces["span"].to_numpy(np.int64)
-    totals = {"found": np.bincount(span, pieces["found"].to_numpy(np.int64), spans)}
+    totals: dict[str, np.ndarray] = {"found": np.bincount(span, pieces["found"].to_numpy(np.int64), spans)}
     for name in ("sites", "total", "homozygous"):
         totals[name] = np.zeros((spans, samples))
         for row, values in zip(span, pieces[name], strict=True):

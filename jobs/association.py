@@ -36,10 +36,8 @@ def run(context: Context) -> None:
     for found in fitted.values():
         cohorts.setdefault(found.summary["markers"], {})[found.cohort] = None
     table = declared("associations")
-    context.write(
-        table.name,
-        [inputs.source(markers).scan(scan_kernel(list(own)), table) for markers, own in cohorts.items()],
-    )
+    kernels = {markers: scan_kernel(context.workspace.share(list(own))) for markers, own in cohorts.items()}
+    context.write(table.name, [inputs.source(markers).scan(kernels[markers], table) for markers in kernels])
 
     digests = digest(context.batches(table.name, DIGESTED))
     thresholds = _write_summaries(inputs, scans, fitted, digests)
@@ -82,7 +80,7 @@ def _fit(inputs: ScanInputs, scans: Mapping[str, ScanSettings]) -> dict[Analysis
                 raise InputError(f"association.scans.{name}: {reason}") from None
             inputs.context.warn(f"The optional scan {name} is skipped: {reason}")
     if not fitted:
-        raise Skip("the study lacks what its scans need.")
+        raise Skip("no scan has what it needs; the warnings say why.")
     return fitted
 
 

@@ -161,7 +161,9 @@ class AssociationSettings(Section):
         "the SNPs and, where there are donor dosages, `windows`.",
     )
     traits: Names = Field([], description="The traits to scan. Default: every trait with clone values.")
-    response: Literal["blup", "deregressed"] = Field("blup", description="Which clone value is scanned.")
+    response: Literal["blup", "deregressed"] = Field(
+        "blup", description="Which clone value is scanned. Neither is weighted."
+    )
     threshold: Literal["bonferroni", "reciprocal", "fdr"] = Field(
         "bonferroni",
         description="What is significant among M tests: alpha / M, 1 / M, or a false discovery rate.",

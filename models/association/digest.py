@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 STRONGEST_KEPT = 200_000
-POINTS_KEPT = 12_000
+POINTS_KEPT = 30_000
 _BINS_PER_UNIT, _BINS = 10_000, 80_000
 _TIE = 1 - 2e-5
 _NULL_MEDIAN = float(special.chdtri(1, 0.5))

@@ -55,13 +55,13 @@ class Contrasts:
     def rotate(self, rows: np.ndarray) -> np.ndarray:
         """Rows of values for the clones, as rows of contrasts. Centre float32 rows first."""
         if self.vectors is not None:
-            return rows @ self.vectors
+            return (rows.astype(np.float32, copy=False) @ self.vectors).astype(rows.dtype, copy=False)
         fixed = self.fixed.astype(rows.dtype)
         return rows - (rows @ fixed) @ fixed.T
 
     def restore(self, columns: np.ndarray) -> np.ndarray:
         """Columns of contrasts, as columns of values for the clones."""
-        return columns if self.vectors is None else self.vectors @ columns
+        return columns if self.vectors is None else (self.vectors @ columns.astype(np.float32)).astype(float)
 
 
 @dataclass(frozen=True)

@@ -256,8 +256,8 @@ TABLES = (
             Column(
                 "effect",
                 "string",
-                "`intergenic`, `intron`, `noncoding_exon`, `3_prime_utr`, `5_prime_utr`, `synonymous`, `nonsynonymous`, "
-                "`in_frame`, `frameshift`, or `coding` where the change cannot be translated.",
+                "`intergenic`, `intron`, `noncoding_exon`, `3_prime_utr`, `5_prime_utr`, `synonymous`, "
+                "`nonsynonymous`, `in_frame`, `frameshift`, or `coding` where the change cannot be translated.",
             ),
             Column(
                 "detail", "string", "`missense`, `stop_gained`, `stop_lost`, `start_lost` or `splice_site`."
@@ -303,8 +303,8 @@ TABLES = (
             Column(
                 "adjacent",
                 "boolean",
-                "Zhang's rule: it holds the lead, is within `flank` of it, or is the nearest gene on one side of a lead "
-                "between genes.",
+                "Zhang's rule: it holds the lead, is within `flank` of it, or is the nearest gene "
+                "on one side of a lead between genes.",
             ),
             Column("in_span", "boolean", "Whether it overlaps the locus's span."),
             Column("description", "string", "What is known of it."),

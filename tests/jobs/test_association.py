@@ -8,7 +8,13 @@ from scipy import stats
 from ceara import InputError, Study
 from ceara.models.association.null import Contrasts, NullModel
 from ceara.models.association.scan import Markers, Method, associate
-from tests.association_support import vanraden, write_linked_panel
+from tests.association_support import (
+    linked_genotypes,
+    polygenic,
+    structured_genotypes,
+    vanraden,
+    write_linked_panel,
+)
 from tests.support import open_study, write_vcf
 
 FIRST, SECOND, THIRD = 119, 149, 300  # 1:24 Mb, 1:30 Mb and 2:20.2 Mb.
@@ -122,6 +128,37 @@ def test_shared_loci_are_flagged_and_tested_in_subgroups(scanned):
     assert (
         subgroup["significant"] and subgroup["clones"] == west.sum() and subgroup["p"] <= found["p"] * 1.001
     )
+
+
+def test_called_segments_are_scanned(inline, tmp_path):
+    rng = np.random.default_rng(0)
+    copies, pos = rng.binomial(2, 0.2, 80), 50_000 * np.arange(1, 201)
+    write_vcf(tmp_path / "panel.vcf", np.outer(pos > 5_000_000, copies), pos=pos)
+    pd.DataFrame({"chrom": 1, "pos": pos, "donor_allele": "G"}).to_csv(tmp_path / "donor.csv", index=False)
+    y = pd.Series(
+        rng.normal(-2 * copies), pd.Index([f"S{index:03}" for index in range(80)], name="clone"), name="y"
+    )
+    y.to_csv(tmp_path / "values.csv")
+    scans = {"segments": {"markers": "ancestry", "model": "simple"}}
+    study = run(
+        tmp_path,
+        inline,
+        {"scans": scans},
+        samples=None,
+        markers={"file": "donor.csv", "tag_threshold": "none"},
+    )
+
+    locus = study.table("loci").squeeze()
+    assert locus["effect"] == pytest.approx(stats.linregress(copies, y).slope, 0.02)
+    assert (locus["favourable_allele"], locus["favourable_is_donor"]) == ("recipient", False)
+    assert locus["start"] == pytest.approx(5_000_000, abs=250_000) and locus["end"] >= 9_750_000
+
+
+def test_too_few_clones_skip_the_stage_with_a_warning(inline, tmp_path):
+    planted(tmp_path)[1][:5].to_csv(tmp_path / "values.csv")
+    notes = run(tmp_path, inline, {}).table("notes").query("stage == 'association'")
+    assert "colour in all has 5 clones, and needs 9" in notes["text"].iloc[0]
+    assert notes["level"].iloc[-1] == "skipped"
 
 
 def test_dominance_is_found_only_where_it_was_planted(scanned):
@@ -283,3 +320,45 @@ def test_cassava_matches_gemma_from_its_files(shared, inline, tmp_path):
     print(np.abs(np.log10(found["p"].to_numpy() / reference["p"])).max())
     np.testing.assert_allclose(np.log10(found["p"]), np.log10(reference["p"]), atol=0.01)
     assert found["p"].idxmin() == study.table("loci")["marker"][0] == "S1_26700297"
+
+
+@pytest.mark.slow
+def test_inflation_and_close_causes_in_a_structured_population(inline, tmp_path):
+    rng = np.random.default_rng(7)
+    linked, rest = linked_genotypes(rng, 600, 200, 0.98), structured_genotypes(rng, 600, 5000)
+    chrom, pos = np.repeat(np.arange(1, 27).astype(str), 200), np.tile(200_000 * np.arange(1, 201), 26)
+    write_vcf(tmp_path / "panel.vcf", np.vstack([linked, rest]).astype(int), chrom=chrom, pos=pos)
+    values = {f"small{index}": polygenic(rng, rest) for index in range(50)}
+    causes = {f"two{index}": (first, first + 30) for index, first in enumerate(rng.integers(20, 150, 20))}
+    values.update(
+        {name: linked[list(rows)].sum(axis=0) + polygenic(rng, rest) for name, rows in causes.items()}
+    )
+    pd.DataFrame(values, pd.Index([f"S{index:03}" for index in range(600)], name="clone")).to_csv(
+        tmp_path / "values.csv"
+    )
+    study = run(
+        tmp_path, inline, {"scans": {"simple": {"model": "simple", "loci": False}, "mlm": {}}}, samples=None
+    )
+
+    scans, loci = study.table("association_scans"), rows(study, "loci", chrom="1")
+    inflation = scans[scans["trait"].str.startswith("small")].groupby("scan")["inflation"].mean()
+    leads = {name: np.sort(loci.loc[loci["trait"] == name, "pos"]) for name in causes}
+    errors = [abs(leads[name] - pos[list(causes[name])]).max() for name in causes if len(leads[name]) == 2]
+    print(inflation.to_dict(), len(errors), errors)
+    assert 0.95 < inflation["mlm"] < 1.05 and inflation["simple"] > 1.5
+    assert len(errors) >= 18 and np.median(errors) <= 1_000_000
+
+
+@pytest.mark.slow
+def test_spark_gives_the_same_loci_and_effects(scanned, spark, tmp_path):
+    planted(tmp_path)
+    (tmp_path / "genes.gff3").write_text("1\tx\tgene\t23999000\t24001000\t.\t+\t.\tID=psy\n")
+    settings = {
+        "markers": {"file": "donor.tsv", "tag_threshold": "none"},
+        "annotation": {"genes": "genes.gff3"},
+    }
+    study = run(tmp_path, spark, {"traits": ["colour", "dry"]}, spark={"partitions": 2}, **settings)
+    study.run("annotation")
+    found, expected = (rows(own, "loci", scan="mlm", trait="colour") for own in (study, scanned[0]))
+    pd.testing.assert_frame_equal(found, expected, rtol=2e-3, atol=1e-5, check_dtype=False)
+    assert rows(study, "variant_effects", gene="psy")["marker"].item() == "S1_24000000"

@@ -238,7 +238,7 @@ def test_digests_add_up_to_the_whole(count, strong, tolerance):
         quantiles["observed"], np.sort(heights)[::-1][quantiles["rank"] - 1], atol=1e-4
     )
     pd.testing.assert_frame_equal(summed.points, whole.points)
-    assert min(count, 2000) <= len(whole.points) <= 12_001
+    assert min(count, 2000) <= len(whole.points) <= 30_001
     assert whole.peaks()["pos"].item() == 100 * np.argmin(p)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
@@ -129,11 +129,11 @@ def result_columns(found: Associations) -> dict[str, np.ndarray]:
     }
 
 
-def scan_kernel(cohorts: Sequence[Cohort]) -> Kernel:
+def scan_kernel(shared: Shared[list[Cohort]]) -> Kernel:
     """The kernel that yields the rows of ``associations``."""
 
     def kernel(blocks: Iterator[Oriented]) -> Iterator[Rows]:
-        cache = NullCache()
+        cohorts, cache = shared.load(), NullCache()
         for block in blocks:
             for cohort in cohorts:
                 nulls = cache.get(cohort, block.chrom)

@@ -23,6 +23,8 @@ from ceara.store.panel import Panel
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+_READ = ("dosages", "marker")
+_DRIVER_CALLS = 5_000_000
 DonorAlleles = tuple[Sites, np.ndarray]  # The diagnostic markers, and whether each one's donor allele is ALT.
 
 
@@ -116,18 +118,24 @@ class PanelSource:
         known = diagnostic_markers.dropna(subset="donor_is_alt")
         return cls(panel, panel.workspace.share((Sites(known), known["donor_is_alt"].to_numpy(bool))))
 
-    def scan(self, kernel: Kernel, schema: Schema, regions: Sequence[Region] = ()) -> DataFrame:
+    def _oriented(self, kernel: Kernel) -> Callable[[Iterator[Block]], Iterable[Rows]]:
         handle = self.donors
 
         def oriented(blocks: Iterator[Block]) -> Iterable[Rows]:
             donors = None if handle is None else handle.load()
             return kernel(Oriented(block, donors) for block in blocks)
 
-        panel = self.panel.within(*regions) if regions else self.panel
-        return panel.scan(oriented, schema, read=("dosages", "marker"))
+        return oriented
 
-    def collect(self, kernel: Kernel, schema: Schema, regions: Sequence[Region] = ()) -> pd.DataFrame:
-        return collect(self.scan(kernel, schema, regions))
+    def scan(self, kernel: Kernel, schema: Schema) -> DataFrame:
+        return self.panel.scan(self._oriented(kernel), schema, read=_READ)
+
+    def collect(self, kernel: Kernel, schema: Schema, regions: Sequence[Region]) -> pd.DataFrame:
+        """The kernel's rows for some regions. The driver reads them itself if a Spark job would cost more."""
+        panel = self.panel.within(*regions)
+        if panel.variant_estimate * len(panel.samples) > _DRIVER_CALLS or panel.workspace.partitions:
+            return collect(panel.scan(self._oriented(kernel), schema, read=_READ))
+        return _as_frame(self._oriented(kernel)(panel.blocks(_READ)), schema)
 
     def extent(self, chrom: str, first: int, last: int) -> tuple[int, int]:
         """What the markers from one position to another cover."""
@@ -165,9 +173,7 @@ class WindowSource:
                 block.take(np.any([region.contains(block.chrom, block.pos) for region in regions], axis=0))
                 for block in blocks
             ]
-        columns = arrow_schema(schema)
-        found = kernel(Oriented(block, windows=True) for block in blocks if len(block))
-        return pa.Table.from_batches([record_batch(rows, columns) for rows in found], columns).to_pandas()
+        return _as_frame(kernel(Oriented(block, windows=True) for block in blocks if len(block)), schema)
 
     collect = scan
 
@@ -176,3 +182,8 @@ class WindowSource:
 
 
 Source = PanelSource | WindowSource
+
+
+def _as_frame(found: Iterable[Rows], schema: Schema) -> pd.DataFrame:
+    columns = arrow_schema(schema)
+    return pa.Table.from_batches([record_batch(rows, columns) for rows in found], columns).to_pandas()

@@ -64,9 +64,9 @@ def fit_scan(
             skipped.append(f"{analysis.trait} in {analysis.program} is the same in every clone")
         else:
             alike[used.tobytes()][analysis] = values[used]
-    if not alike:
+    if not alike and (scan.subset.restricts or lacking.any()):
         why = "; ".join(skipped) or "no trait is left"
-        raise Absent(f"there is nothing to scan: {why}. Check the subset, and that names join the genotypes.")
+        raise Absent(f"there is nothing to scan: {why}. Check the subset, and the names in the scan's files.")
     for reason in skipped:
         inputs.context.warn(f"Scan {name} skips a trait: {reason}.")
 
@@ -96,7 +96,8 @@ def _design(
     kept = independent_columns(columns)
     if dropped := [column for index, column in enumerate(names) if index not in kept]:
         inputs.context.note(
-            f"Scan {name} of {len(clones):,} clones leaves out covariates that the others determine: {some_of(dropped)}.",
+            f"Scan {name} of {len(clones):,} clones leaves out covariates that the others determine: "
+            f"{some_of(dropped)}.",
             len(dropped),
         )
     return np.column_stack([np.ones(len(clones)), columns[:, kept] - columns[:, kept].mean(axis=0)])

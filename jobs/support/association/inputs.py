@@ -67,7 +67,7 @@ class ScanInputs:
             self._sources[markers] = PanelSource.of(self.panel, diagnostic)
         else:
             dosages = self._require_table(
-                _WINDOW_TABLES[markers], "They need diagnostic markers: see markers."
+                _WINDOW_TABLES[markers], "They need diagnostic markers, and clones with donor alleles."
             )
             self._sources[markers] = WindowSource.of(dosages, self.panel.samples)
         return self._sources[markers]

@@ -140,7 +140,8 @@ def _subgroup_tests(
                 wanted[markers].append((lead, analysis))
     for markers, pairs in wanted.items():
         spans = [Region(lead.row["chrom"], lead.row["start"], lead.row["end"]) for lead, _ in pairs]
-        kernel = scan_kernel(list(dict.fromkeys(fitted[analysis].cohort for _, analysis in pairs)))
+        cohorts = list(dict.fromkeys(fitted[analysis].cohort for _, analysis in pairs))
+        kernel = scan_kernel(inputs.context.workspace.share(cohorts))
         tests = inputs.source(markers).collect(kernel, declared("associations"), spans).dropna(subset="p")
         by_analysis = dict(list(tests.groupby([*Analysis._fields, "chrom"])))
         for (lead, analysis), span in zip(pairs, spans, strict=True):

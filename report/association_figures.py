@@ -1,0 +1,314 @@
+"""Figures of the association section. They draw thinned points, so their size never depends on the markers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from ceara.genome.chromosomes import natural_order
+from ceara.report import style
+from ceara.report.style import GenomeAxis, new_figure, shorten
+
+KEY = ["scan", "program", "trait"]
+LOG_P = "-log10 p"
+_GREYS = ("#666666", "#AAAAAA")
+_FLANK = 1_000_000
+
+
+def rows_of(frame: pd.DataFrame, row: Any, columns: Sequence[str] = KEY) -> pd.DataFrame:
+    """The rows that agree with ``row`` in these columns."""
+    return frame[np.logical_and.reduce([frame[name].to_numpy() == getattr(row, name) for name in columns])]
+
+
+def label(row: Any) -> str:
+    return shorten(row.trait) + ("" if row.program == "all" else f", {shorten(row.program)}")
+
+
+def _grid(count: int, most_columns: int, height: float) -> tuple[Figure, list[Axes]]:
+    columns = min(count, most_columns)
+    rows = -(-count // columns)
+    figure, panels = new_figure(
+        rows, columns, height=height * rows + 0.4, width=min(style.WIDTH, 4.5 * columns)
+    )
+    for spare in panels[count:]:
+        spare.remove()
+    return figure, panels[:count]
+
+
+def _legend(figure: Figure, panels: Sequence[Axes]) -> None:
+    entries = {
+        name: mark for axes in panels for mark, name in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    if entries:
+        figure.legend(
+            entries.values(), entries, loc="outside upper right", ncols=min(len(entries), 6), markerscale=1.5
+        )
+
+
+def manhattan(scans: pd.DataFrame, windows: pd.DataFrame, points: pd.DataFrame, loci: pd.DataFrame) -> Figure:
+    """A panel for each row of ``scans``, with the same trait's row of ``windows`` laid over it."""
+    figure, panels = new_figure(len(scans), height=1.45 * len(scans) + 0.9, sharex=True)
+    genome = GenomeAxis.covering(points["chrom"], points["pos"])
+
+    def draw(axes: Axes, rows: pd.DataFrame, **look: Any) -> None:
+        if len(rows):
+            axes.scatter(genome.x(rows["chrom"], rows["pos"]), rows["minus_log10_p"], rasterized=True, **look)
+
+    for axes, scan in zip(panels, scans.itertuples(), strict=True):
+        for layer in (scan, *rows_of(windows, scan, KEY[1:]).itertuples()):
+            own, colour = rows_of(points, layer), style.BLACK if layer.markers == "snps" else style.BLUE
+            if layer.markers == "snps":
+                plain = own[~own["diagnostic"]]
+                draw(axes, plain, c=genome.alternate(plain["chrom"], _GREYS), s=5, linewidths=0)
+                draw(
+                    axes,
+                    own[own["diagnostic"]],
+                    color=style.DONOR,
+                    s=5,
+                    linewidths=0,
+                    label="diagnostic marker",
+                )
+            else:
+                draw(
+                    axes,
+                    own,
+                    facecolors="none",
+                    edgecolors=colour,
+                    marker="s",
+                    s=9,
+                    linewidths=0.6,
+                    label="donor window",
+                )
+            axes.axhline(-np.log10(layer.threshold), color=colour, linewidth=0.7, linestyle="--")
+        draw(
+            axes,
+            rows_of(loci, scan),
+            facecolors="none",
+            edgecolors=style.BLACK,
+            marker="D",
+            s=34,
+            label="lead",
+        )
+        axes.set(title=label(scan), ylabel=LOG_P, ylim=(0, axes.get_ylim()[1] * 1.05))
+        genome.draw(axes, label=axes is panels[-1])
+    _legend(figure, panels)
+    return figure
+
+
+def quantile_plots(scans: pd.DataFrame, quantiles: pd.DataFrame, colours: Mapping[str, str]) -> Figure:
+    traits = scans.drop_duplicates(KEY[1:])
+    figure, panels = _grid(len(traits), 3, 2.7)
+    for axes, trait in zip(panels, traits.itertuples(), strict=True):
+        lines, names = [], []
+        for scan in rows_of(scans, trait, KEY[1:]).itertuples():
+            own = rows_of(quantiles, scan)
+            lines += axes.plot(own["expected"], own["observed"], ".", markersize=3, color=colours[scan.scan])
+            names.append(f"{shorten(scan.scan, 16)} ({scan.inflation:.2f})")
+        axes.axline((0, 0), slope=1, color=style.GREY, linewidth=0.7)
+        axes.set(title=label(trait), xlabel=f"Expected {LOG_P}", ylabel="Observed")
+        axes.legend(lines, names, loc="upper left", markerscale=2.5, handletextpad=0)
+    return figure
+
+
+def regional_plots(
+    loci: pd.DataFrame, markers: pd.DataFrame, points: pd.DataFrame, genes: pd.DataFrame, named: pd.DataFrame
+) -> Figure:
+    """``loci`` also has each scan's threshold. ``named`` are the candidate genes to label."""
+    columns = min(len(loci), 2)
+    rows, tracks = -(-len(loci) // columns), 2 if len(genes) else 1
+    figure, panels = new_figure(
+        rows * tracks, columns, height=rows * (1.8 + 0.6 * tracks), height_ratios=[3, 1][:tracks] * rows
+    )
+    unused = set(panels)
+    for index, locus in enumerate(loci.itertuples()):
+        top = index // columns * columns * tracks + index % columns
+        own_panels = panels[top::columns][:tracks]
+        unused -= set(own_panels)
+        first, last = max(min(locus.start, locus.pos - _FLANK), 0), max(locus.end, locus.pos + _FLANK)
+        axes, near = own_panels[0], rows_of(markers, locus, [*KEY, "locus"]).sort_values("r2")
+        near = near[near["pos"].between(first, last)]
+        rest = rows_of(points, locus, [*KEY, "chrom"])
+        rest = rest[rest["pos"].between(first, last) & ~rest["pos"].isin(near["pos"])]
+        axes.scatter(rest["pos"] / 1e6, rest["minus_log10_p"], color=style.PALE, s=8, rasterized=True)
+        dots = axes.scatter(
+            near["pos"] / 1e6,
+            near["minus_log10_p"],
+            c=near["r2"],
+            vmin=0,
+            vmax=1,
+            s=16,
+            cmap="cividis_r",
+            edgecolors=style.GREY,
+            linewidths=0.2,
+            rasterized=True,
+        )
+        axes.plot(
+            locus.pos / 1e6, locus.minus_log10_p, "D", color=style.BLACK, fillstyle="none", markersize=8
+        )
+        axes.axhline(-np.log10(locus.threshold), color=style.BLACK, linewidth=0.7, linestyle="--")
+        axes.set(
+            title=f"{label(locus)}: {shorten(locus.marker)}",
+            ylabel=LOG_P,
+            ylim=(0, axes.get_ylim()[1] * 1.05),
+        )
+        if len(genes):
+            axes.tick_params(labelbottom=False)
+            inside = genes[
+                (genes["chrom"] == locus.chrom) & (genes["end"] >= first) & (genes["start"] <= last)
+            ]
+            _gene_track(own_panels[1], inside, rows_of(named, locus, [*KEY, "locus"]))
+        for panel in own_panels:
+            margin = (last - first) / 50
+            panel.set_xlim((first - margin) / 1e6, (last + margin) / 1e6)
+        own_panels[-1].set_xlabel(f"Position on {shorten(locus.chrom)} (Mb)")
+    for spare in unused:
+        spare.remove()
+    figure.colorbar(dots, ax=figure.axes, label="r2 with the lead", shrink=min(1, 1.2 / rows), aspect=30)
+    return figure
+
+
+def _gene_track(axes: Axes, genes: pd.DataFrame, named: pd.DataFrame) -> None:
+    for rows, colour in ((genes, style.GREY), (named, style.VERMILION)):
+        lanes = (rows["strand"] != "-").to_numpy(float)
+        axes.barh(
+            lanes,
+            (rows["end"] - rows["start"]) / 1e6,
+            0.7,
+            rows["start"] / 1e6,
+            color=colour,
+            edgecolor=colour,
+            linewidth=0.6,
+        )
+    if len(named):
+        axes.text(
+            0.01,
+            1,
+            ", ".join(map(shorten, named["gene"][:3])),
+            transform=axes.transAxes,
+            va="top",
+            fontsize=7,
+            color=style.VERMILION,
+        )
+    axes.set_ylim(-0.6, 2.9)
+    axes.set_yticks([0, 1], ["-", "+"])
+    axes.set_ylabel("Genes")
+
+
+def conditional_plots(
+    chromosomes: pd.DataFrame, points: pd.DataFrame, steps: pd.DataFrame, loci: pd.DataFrame
+) -> Figure:
+    figure, panels = _grid(len(chromosomes), 2, 2.3)
+    for axes, own in zip(panels, chromosomes.itertuples(), strict=True):
+        scans = [
+            (0, rows_of(points, own, [*KEY, "chrom"])),
+            *rows_of(steps, own, [*KEY, "chrom"]).groupby("step"),
+        ]
+        for step, rows in scans:
+            axes.scatter(
+                rows["pos"] / 1e6,
+                rows["minus_log10_p"],
+                s=7,
+                linewidths=0,
+                rasterized=True,
+                color=style.PALETTE[(step - 1) % len(style.PALETTE)] if step else style.GREY,
+                label=f"given {step} lead{'s' * (step > 1)}" if step else "scan",
+            )
+        for pos in rows_of(loci, own, [*KEY, "chrom"])["pos"]:
+            axes.axvline(pos / 1e6, color=style.BLACK, linewidth=0.5, linestyle=":")
+        axes.axhline(-np.log10(own.threshold), color=style.BLACK, linewidth=0.7, linestyle="--")
+        axes.set(title=label(own), xlabel=f"Position on {shorten(own.chrom)} (Mb)", ylabel=LOG_P)
+    _legend(figure, panels)
+    return figure
+
+
+def _boxes(axes: Axes, groups: Mapping[str, np.ndarray], colour: str) -> None:
+    axes.boxplot(
+        list(groups.values()),
+        widths=0.6,
+        patch_artist=True,
+        boxprops={"facecolor": colour},
+        medianprops={"color": style.BLACK},
+        flierprops={"markersize": 2},
+    )
+    names = [f"{name}\n({len(values):,})" for name, values in groups.items()]
+    axes.set_xticks(range(1, len(groups) + 1), names, fontsize=7 if len(groups) > 5 else 8)
+
+
+def _short_genotype(genotype: str) -> str:
+    return shorten(genotype.replace("recipient", "R").replace("donor", "D"), 9)
+
+
+def genotype_boxes(traits: pd.DataFrame, loci: pd.DataFrame, genotypes: pd.DataFrame) -> Figure:
+    """A row for each trait: its two strongest leads, and their combinations."""
+    wide = max(len(rows_of(loci, trait)) for trait in traits.itertuples()) > 1
+    figure, panels = (
+        new_figure(len(traits), 3, height=2.2 * len(traits) + 0.2, width_ratios=[1, 1, 2])
+        if wide
+        else _grid(len(traits), 3, 2.3)
+    )
+    for index, trait in enumerate(traits.itertuples()):
+        row = panels[3 * index : 3 * index + 3] if wide else [panels[index]]
+        leads = list(rows_of(loci, trait)[:2].itertuples())
+        calls = [rows_of(genotypes, lead, [*KEY, "locus"]).round({"dosage": 0}) for lead in leads]
+        calls = [
+            own.assign(genotype=own["genotype"].map(_short_genotype)).sort_values("dosage") for own in calls
+        ]
+        titles = [shorten(lead.marker) for lead in leads]
+        if len(leads) == 2:
+            both = calls[0].merge(calls[1], on=["clone", "value"]).sort_values(["dosage_x", "dosage_y"])
+            calls.append(both.assign(genotype=both["genotype_x"] + "\n" + both["genotype_y"]))
+            titles.append("Both, the first above")
+        for axes, own, title in zip(row, calls, titles, strict=False):
+            if len(own):
+                _boxes(
+                    axes,
+                    {name: rows.to_numpy() for name, rows in own.groupby("genotype", sort=False)["value"]},
+                    style.SKY,
+                )
+            axes.axhline(calls[0]["value"].mean(), color=style.GREY, linewidth=0.7, linestyle="--")
+            axes.set_title(title)
+        row[0].set_ylabel(label(trait))
+        for spare in row[len(calls) :]:
+            spare.remove()
+    return figure
+
+
+def donor_effect_boxes(effects: pd.DataFrame) -> Figure:
+    """``effects`` are the significant tests of donor alleles, with the kind of ``markers`` that each scan has."""
+    traits = effects.drop_duplicates(KEY[1:])
+    figure, panels = _grid(len(traits), 3, 2.4)
+    for axes, trait in zip(panels, traits.itertuples(), strict=True):
+        found = rows_of(effects, trait, KEY[1:]).groupby(["chrom", "markers"])["effect"]
+        groups = sorted(found, key=lambda group: natural_order(group[0][0]))[:8]
+        names = [f"{shorten(chrom, 12)}\n{kind.replace('snps', 'SNPs')}" for (chrom, kind), _ in groups]
+        _boxes(
+            axes, {name: rows.to_numpy() for name, (_, rows) in zip(names, groups, strict=True)}, style.ORANGE
+        )
+        axes.axhline(0, color=style.GREY, linewidth=0.7)
+        axes.set(title=label(trait), ylabel="Effect of a donor allele")
+    return figure
+
+
+def trait_scatters(pairs: Sequence[tuple[Any, pd.DataFrame]]) -> Figure:
+    """Each pair is a row of ``shared_loci`` and its clones, with genotype, dosage, value and other_value."""
+    figure, panels = _grid(len(pairs), 3, 2.9)
+    for axes, (pair, clones) in zip(panels, pairs, strict=True):
+        marks, names = [], []
+        for index, (genotype, rows) in enumerate(
+            clones.sort_values("dosage").groupby("genotype", sort=False)
+        ):
+            look: dict[str, Any] = {"color": style.PALETTE[index], "marker": style.SYMBOLS[index]}
+            axes.scatter(
+                rows["other_value"], rows["value"], s=9, linewidths=0, alpha=0.8, rasterized=True, **look
+            )
+            marks.append(Line2D([], [], linestyle="", markersize=4, **look))
+            names.append(_short_genotype(genotype))
+        axes.set(title=shorten(pair.marker), xlabel=shorten(pair.other_trait), ylabel=label(pair))
+        axes.legend(marks, names, handletextpad=0)
+    return figure

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from ceara.genome.chromosomes import chromosome_key
@@ -39,6 +39,7 @@ def advancement(rankings: pd.DataFrame) -> Figure:
 def crosses(table: pd.DataFrame) -> Figure:
     programs = list(table.groupby("program", sort=False))[:_PANELS]
     figure, panels = new_figure(len(programs), 2, height=3 * len(programs), sharey="row")
+    legend: dict[str, Artist] = {}
     for row, (program, rows) in enumerate(programs):
         left, right = panels[2 * row : 2 * row + 2]
         for label, chosen, colour, symbol, size in (
@@ -51,8 +52,9 @@ def crosses(table: pd.DataFrame) -> Figure:
                 axes.scatter(*points, s=size, c=colour, marker=symbol, label=label, rasterized=True)
         left.set(xlabel="Mean index of the progeny", ylabel="Usefulness")
         left.set_title(shorten(program) if len(programs) > 1 else "")
-        left.legend(loc="upper left")
+        legend |= dict(zip(*left.get_legend_handles_labels()[::-1], strict=True))
         right.set(xlabel="Expected inbreeding of the progeny")
+    figure.legend(legend.values(), legend.keys(), loc="outside upper right", ncols=len(legend))
     return figure
 
 
@@ -65,7 +67,7 @@ def recombinants(found: pd.DataFrame, breakpoints: pd.DataFrame, targets: pd.Dat
         len(shown), height=0.16 * sum(heights) + 0.7 * len(shown), height_ratios=heights
     )
     shades = [style.PALE, *(to_hex(style.DOSAGE_COLOURS(depth)) for depth in (0.5, 0.85))]
-    legend: dict[str, Patch | Line2D] = {
+    legend: dict[str, Artist] = {
         label: Patch(color=shade)
         for label, shade in zip(("No donor", "One copy", "Two copies"), shades, strict=True)
     }

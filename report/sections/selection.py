@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import pandas as pd
 
@@ -12,6 +13,7 @@ from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Tex
 Content = tuple[list[Part], list[str]]  # A section's parts and findings.
 _CROSS = ["program", "female", "male"]
 _RUNNERS_UP = 200
+_IN_VIEW = 100  # Rows of each of the three lists, so that they print whole.
 _BASES = {
     "breeding": "genomic breeding values",
     "total": "total genetic values, which include dominance",
@@ -54,14 +56,14 @@ def _beside(
     return frame.merge(wide.add_suffix(f" ({label})").reset_index(), on=on, how="left")
 
 
-def _listing(name: str, frame: pd.DataFrame, caption: str, source: str, *clone_columns: str) -> Listing:
+def _listing(name: str, frame: pd.DataFrame, caption: str, source: str, **options: Any) -> Listing:
     """A table without its empty columns, or a programme column that says nothing."""
     if "program" in frame and frame["program"].nunique() < 2:
         frame = frame.drop(columns="program")
     if len(frame):
         frame = frame.dropna(axis=1, how="all")
     headings = {column: column for column in frame if column.endswith(")")}
-    return Listing(name, frame, caption, source, headings, clone_columns or ("clone", "female", "male"))
+    return Listing(name, frame, caption, source, headings, **options)
 
 
 def _some(names: Iterable[str]) -> str:
@@ -83,12 +85,12 @@ def _advancement(results: Results) -> Content:
     rankings, traits = results.table("rankings"), results.table("ranking_traits")
     status = _optional(results, "clone_status")
     chosen = rankings[rankings["advance"]]
-    shown = rankings.sort_values(["advance", "rank"], ascending=[False, True], kind="stable")
+    shown = pd.concat([chosen, rankings[~rankings["advance"]].sort_values("rank", kind="stable")])
     columns = ["program", "rank", "clone", "advance", "index", "reliability", "above_checks", "culled_by"]
     shown = _beside(
         shown[[*columns, "phenotyped", "is_check"]], traits, ["program", "clone"], "trait", "value", "value"
     )
-    shown = _beside(shown, status, ["clone"], "target", "copies", "copies")
+    shown = _beside(shown, status, ["clone"], "target", "dosage", "copies")
     facts = {
         "Clones ranked": rankings["clone"].nunique(),
         "To advance": chosen["clone"].nunique(),
@@ -110,9 +112,10 @@ def _advancement(results: Results) -> Content:
         _listing(
             "advancement_list",
             shown,
-            "The clones to advance, then the rest. Copies are those of a region's donor haplotype, or of a "
-            "locus's favourable allele.",
+            "The clones to advance, then the rest. Copies are those of a locus's favourable allele, or of "
+            "the donor's haplotype averaged along a region: a fraction marks a partial carrier.",
             "rankings",
+            shown=max(min(len(chosen), _IN_VIEW), 10),
         ),
         Chart("advancement", figures.advancement(rankings), "Every clone's index, by its rank."),
     ]
@@ -155,6 +158,7 @@ def _crossing(results: Results) -> Content:
             "index of a "
             "family's best progeny; homozygous is the share of progeny with two copies of a donor region.",
             "crosses",
+            shown=_IN_VIEW,
         ),
         Chart(
             "crosses",
@@ -198,6 +202,7 @@ def _assays(results: Results) -> Content:
             "lead marker. "
             "Neither is the causal variant, so try each assay on the parents first.",
             "assays",
+            shown=_IN_VIEW,
         ),
     ]
     orderable = assays[assays["sequence"].notna()].drop_duplicates(["chrom", "pos", "ref", "alt"])
@@ -270,7 +275,7 @@ def _pedigree(results: Results) -> Content:
             "could as well "
             "be the clone's offspring.",
             "pedigree_checks",
-            *("clone", "parent", "proposed"),
+            clone_columns=("clone", "parent", "proposed"),
         ),
     ]
     tested = checks[checks["verdict"] != "untested"]

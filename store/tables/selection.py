@@ -24,7 +24,9 @@ TABLES = (
         "What each part of the selection stage could do, and what it lacked.",
         Column("part", "string", "`advancement`, `recombinants`, `crossing`, `pedigree` or `assays`."),
         Column("done", "boolean", "Whether the part gave results."),
-        Column("lacked", "string", "What was absent, and what that changes; null if nothing."),
+        Column(
+            "lacked", "string", "What was absent or calls for care, and what that changes; null if nothing."
+        ),
         key=("part",),
     ),
     _table(
@@ -84,6 +86,9 @@ TABLES = (
         _TARGET,
         Column(
             "copies", "long", "Copies of the region's donor haplotype, or of the locus's favourable allele."
+        ),
+        Column(
+            "dosage", "double", "The mean along a region, which shows partial carriers; `copies` at a locus."
         ),
         key=("clone", "target"),
     ),

@@ -101,6 +101,8 @@ def test_status_assays_and_crosses_follow_the_true_donor_copies(planted):
     status = planted["clone_status"].pivot(index="clone", columns="target", values="copies")
     assert (status[f"DM S1_{LOCUS}"] == copies.loc[LOCUS]).all()
     assert (status["wild"] == copies.loc[LOCUS])[PLANTED:].mean() > 0.99
+    dosage = planted["clone_status"].query("target == 'wild'").set_index("clone")["dosage"]
+    np.testing.assert_allclose(dosage, copies.loc[START:END].mean()[dosage.index], atol=0.1)
     donor_allele = dict(zip(copies.index, np.resize(["G", "A"], len(copies)), strict=True))
     assert (assays["favourable_allele"] == assays["pos"].map(donor_allele)).all()
     assert assays.loc[(f"DM S1_{LOCUS}", 1), ["is_lead", "error_rate"]].tolist() == [True, 0]

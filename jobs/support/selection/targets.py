@@ -67,7 +67,13 @@ def follow_targets(context: Context, settings: SelectionSettings) -> Targets:
                 copies[lead.target] = np.where((calls >= 0) & wants_ref, 2 - calls, calls)
     context.write("selection_targets", table[columns])
     status = copies.reset_index(drop=True).where(lambda frame: frame >= 0).melt(value_name="copies")
-    context.write("clone_status", status.assign(clone=np.tile(clones, len(table))))
+    status = status.assign(clone=np.tile(clones, len(table)), dosage=status["copies"])
+    if regions:
+        along = context.read("region_status").set_index(["clone", "region"])["dosage"]
+        status["dosage"] = (
+            status[["clone", "target"]].join(along, on=["clone", "target"])["dosage"].fillna(status["copies"])
+        )
+    context.write("clone_status", status)
     return Targets(table, copies, segments)
 
 

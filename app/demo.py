@@ -3,40 +3,53 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from ceara import simulated_files as files
 from ceara.genome.errors import InputError, some_of
-from ceara.models.simulation import DESIGNS, Design, Simulation
+from ceara.models.simulation import DESIGNS, Design, Simulation, Trait
 from ceara.models.simulation.design import SCORE
 from ceara.models.simulation.plots import HARVESTED
 
 _FIRST_LINE = "# A simulated study, written by `ceara demo`. Nothing in it is real; truth/ holds the answers."
 _OWN_NAMES = ("study.yaml", "data", "truth")
 
-_STUDY = """\
-{first_line}
-preset: wolfe2019
+_COLOUR = Trait("TCHART", "total carotenoid by chart 1-8|CO_334:0000161", 1.9, 1, 0.75, 0.4, limits=(1, 8))
 
+_COMMON = """\
+{first_line}
+preset: {preset}
+
+samples: data/samples.csv
+plots:
+  files: data/plots.csv
+  pool_programs: {pooled}
+traits:
+{traits}
+annotation:
+  genes: data/genes.gff3
+  genome: data/genome.fa.gz
+  expression: data/expression.csv
+association:
+  lower_is_better: [{lower}]
+report:
+  title: Ceara demo (simulated data)
+
+"""
+_BY_PRESET = {
+    "wolfe2019": """\
 genotypes:
   wgs: data/wgs.vcf.gz            # the wild relative and cultivated samples, sequenced and phased
   gbs: data/gbs/chr*.vcf.gz       # the breeding clones, imputed and phased
-samples: data/samples.csv
 pedigree: data/pedigree.tsv
+map: data/map.tsv
 
 markers:
   discover_in: wgs
   distance_window: {distance_window}
-  tag_threshold: auto
 regions:
 {regions}
-
-plots:
-  files: data/plots.csv
-traits:
-{traits}
-
-map: data/map.tsv
 ancestry:
   generations: [{generations}]
   load: data/deleterious.tsv
@@ -47,12 +60,6 @@ population:
   ld: {{}}
   sweeps:
     selection: {{selected: {latest}, reference: {earliest}, window: {sweep_window}}}
-association:
-  lower_is_better: [{lower}]
-annotation:
-  genes: data/genes.gff3
-  genome: data/genome.fa.gz
-  expression: data/expression.csv
 
 # The preset has the paper's 10 repeats and 15 random partitions. Fewer keep the demo short.
 prediction:
@@ -63,32 +70,59 @@ selection:
   standardize: true
   advance: {advance}
   crossing: {{crosses: {crosses}, candidates: {candidates}}}
+""",
+    "rabbi2017": """\
+genotypes:
+  gbs: data/gbs/chr*.vcf.gz
+# The simulated genome is smaller than cassava's, and has fewer markers.
+population:
+  relationships:
+    ibd_regions: {{chr1_block: "{first_region}"}}
+  sweeps:
+    yellow_roots: {{window: {sweep_window}}}
+  ld:
+    chromosome_sets: {{large_blocks: [{region_chromosomes}]}}
+""",
+    "zhang2018": """\
+genotypes:
+  gbs: data/gbs/chr*.vcf.gz
+# The preset has the paper's K from 1 to 12. Fewer keep the demo short.
+population:
+  admixture: {{k: [1, 2, 3, 4], max_markers: 2000}}
+""",
+}
 
-report:
-  title: Ceara demo (simulated data)
-"""
 
-
-def write_demo(directory: str | Path, scale: str | Design = "demo", *, threads: int = 1) -> Path:
+def write_demo(
+    directory: str | Path, scale: str | Design = "demo", *, preset: str = "wolfe2019", threads: int = 1
+) -> Path:
     """Write a simulated study and its truth into ``directory``, and return the study file's path.
 
-    ``scale`` is ``tiny``, ``demo``, ``paper`` or a design of your own. A folder that holds an earlier demo
-    is written over; one that holds another study is refused.
+    ``scale`` is ``tiny``, ``demo``, ``paper`` or a design of your own. Under ``wolfe2019`` every stage
+    runs; under another ``preset``, that paper's analyses. A folder that holds an earlier demo is written
+    over; one that holds another study is refused.
     """
     if isinstance(scale, str) and scale not in DESIGNS:
         raise InputError(f"There is no scale {scale!r}. Choose one of {', '.join(DESIGNS)}.")
-    simulation = Simulation(DESIGNS[scale] if isinstance(scale, str) else scale)
+    if preset not in _BY_PRESET:
+        raise InputError(f"There is no preset {preset!r}. Choose one of {', '.join(_BY_PRESET)}.")
+    design = DESIGNS[scale] if isinstance(scale, str) else scale
+    simulation = Simulation(
+        replace(design, traits=(*design.traits, _COLOUR)) if preset == "rabbi2017" else design
+    )
     folder = Path(directory)
     study, data = folder / "study.yaml", folder / "data"
     _claim(folder, study)
-    study.write_text(_study_text(simulation), encoding="utf-8")
+    study.write_text(_study_text(simulation, preset), encoding="utf-8")
     for earlier in data.glob("gbs/chr*.vcf.gz"):
         earlier.unlink()
-    files.write_panel(simulation.wgs, data / "wgs.vcf.gz", phased=True, threads=threads)
+    panels = ("wgs", "gbs") if preset == "wolfe2019" else ("gbs",)
+    if "wgs" in panels:
+        files.write_panel(simulation.wgs, data / "wgs.vcf.gz", phased=True, threads=threads)
     files.write_panel(
         simulation.gbs, data / "gbs/chr{chrom}.vcf.gz", fields="GT:DS", phased=True, threads=threads
     )
-    files.write_samples(simulation, data / "samples.csv")
+    files.write_samples(simulation, data / "samples.csv", panels)
     files.write_plots(simulation, data / "plots.csv")
     files.write_pedigree(simulation, data / "pedigree.tsv")
     files.write_map(simulation, data / "map.tsv")
@@ -110,9 +144,9 @@ def _claim(folder: Path, study: Path) -> None:
         raise InputError(f"{folder} cannot be made a folder: {error.strerror}. Name another.") from None
 
 
-def _study_text(simulation: Simulation) -> str:
+def _study_text(simulation: Simulation, preset: str) -> str:
     design = simulation.design
-    regions = [f'  {r.region}: "{r.chrom}:{r.start}-{r.end}"' for r in simulation.regions().itertuples()]
+    regions = {row.region: f"{row.chrom}:{row.start}-{row.end}" for row in simulation.regions().itertuples()}
     traits = [
         f"  {trait.name}: {{column: {json.dumps(trait.column)}"
         + (f", transform: log, covariates: [{json.dumps(HARVESTED)}]}}" if trait.logged else "}")
@@ -122,7 +156,9 @@ def _study_text(simulation: Simulation) -> str:
     generations = [*(cycle.parents for cycle in cycles[:1]), *(cycle.name for cycle in cycles)]
     generations = generations or [population.name for population in design.populations]
     clones = sum(population.clones for population in design.populations)
-    return _STUDY.format(
+    return (_COMMON + _BY_PRESET[preset]).format(
+        preset=preset,
+        pooled=json.dumps(preset != "wolfe2019"),
         generations=", ".join(map(str, generations)),
         earliest=generations[0],
         latest=generations[-1],
@@ -135,6 +171,8 @@ def _study_text(simulation: Simulation) -> str:
         candidates=min(200, clones // 6),
         first_line=_FIRST_LINE,
         distance_window=min(1000, max(20, design.wgs_sites // design.chromosomes // 100)),
-        regions="\n".join(regions) or "  {}",
+        regions="\n".join(f'  {name}: "{span}"' for name, span in regions.items()) or "  {}",
+        first_region=next(iter(regions.values()), "1"),
+        region_chromosomes=", ".join(simulation.regions().chrom.unique()),
         traits="\n".join(traits),
     )

@@ -85,6 +85,14 @@ def test_the_demo_study_turns_on_every_stage(demo):
     assert all(getattr(settings, stage) is not None for stage in OPTIONAL_STAGES)
 
 
+@pytest.mark.parametrize(("preset", "traits"), [("rabbi2017", 3), ("zhang2018", 2)])
+def test_the_demo_under_another_preset(tmp_path, preset, traits):
+    settings = load_settings(write_demo(tmp_path, "tiny", preset=preset))
+    plots = pd.read_csv(tmp_path / "data/plots.csv", skiprows=3)
+    assert (settings.preset, len(settings.traits)) == (preset, traits)
+    assert {trait.column for trait in settings.traits.values()} <= set(plots)
+
+
 def test_the_demo_does_not_write_over_a_study(tmp_path):
     (tmp_path / "study.yaml").write_text("genotypes: mine.vcf")
     with pytest.raises(InputError, match="would write over study.yaml"):

@@ -55,7 +55,7 @@ def read_kinship(path: str) -> pd.DataFrame:
         matrix = matrix[:, pd.Index(header[-size:]).get_indexer(names)]
     gaps = np.abs(matrix - matrix.T)
     if gaps.max() > 1e-4 * np.abs(matrix).max():
-        row, column = np.unravel_index(gaps.argmax(), gaps.shape)
+        row, column = divmod(int(gaps.argmax()), len(gaps))
         raise InputError(
             f"{path}, line {lines[row][0]}: the kinship of {names[row]!r} with {names[column]!r} differs from the "
             "reverse. Put the columns in the order of the rows."

@@ -112,7 +112,7 @@ def quantile_plots(scans: pd.DataFrame, quantiles: pd.DataFrame, colours: Mappin
             names.append(f"{shorten(scan.scan, 16)} ({scan.inflation:.2f})")
         axes.axline((0, 0), slope=1, color=style.GREY, linewidth=0.7)
         axes.set(title=label(trait), xlabel=f"Expected {LOG_P}", ylabel="Observed")
-        axes.legend(lines, names, loc="upper left", markerscale=2.5, handletextpad=0)
+        axes.legend(lines, names, loc="best", markerscale=2.5, handletextpad=0)
     return figure
 
 
@@ -169,7 +169,13 @@ def regional_plots(
         own_panels[-1].set_xlabel(f"Position on {shorten(locus.chrom)} (Mb)")
     for spare in unused:
         spare.remove()
-    figure.colorbar(dots, ax=figure.axes, label="r2 with the lead", shrink=min(1, 1.2 / rows), aspect=30)
+    figure.colorbar(
+        dots,
+        ax=figure.axes,
+        label="r2 with the lead (pale: distant and unlinked)",
+        shrink=min(1, 1.2 / rows),
+        aspect=30,
+    )
     return figure
 
 
@@ -245,16 +251,14 @@ def _short_genotype(genotype: str) -> str:
 
 
 def genotype_boxes(traits: pd.DataFrame, loci: pd.DataFrame, genotypes: pd.DataFrame) -> Figure:
-    """A row for each trait: its two strongest leads, and their combinations."""
-    wide = max(len(rows_of(loci, trait)) for trait in traits.itertuples()) > 1
-    figure, panels = (
-        new_figure(len(traits), 3, height=2.2 * len(traits) + 0.2, width_ratios=[1, 1, 2])
-        if wide
-        else _grid(len(traits), 3, 2.3)
-    )
-    for index, trait in enumerate(traits.itertuples()):
-        row = panels[3 * index : 3 * index + 3] if wide else [panels[index]]
-        leads = list(rows_of(loci, trait)[:2].itertuples())
+    """Each trait's two strongest leads and their combinations, in a row. Traits with one lead share rows."""
+    chosen = [list(rows_of(loci, trait)[:2].itertuples()) for trait in traits.itertuples()]
+    cells = sum(4 if len(leads) == 2 else 1 for leads in chosen)
+    rows, columns = -(-cells // 4), min(cells, 4)
+    figure, (whole,) = new_figure(height=2.2 * rows + 0.2, width=min(style.WIDTH, 3.0 * columns))
+    whole.remove()
+    grid, cell = figure.add_gridspec(rows, columns), 0
+    for leads in sorted(chosen, key=len, reverse=True):
         calls = [rows_of(genotypes, lead, [*KEY, "locus"]).round({"dosage": 0}) for lead in leads]
         calls = [
             own.assign(genotype=own["genotype"].map(_short_genotype)).sort_values("dosage") for own in calls
@@ -263,19 +267,15 @@ def genotype_boxes(traits: pd.DataFrame, loci: pd.DataFrame, genotypes: pd.DataF
         if len(leads) == 2:
             both = calls[0].merge(calls[1], on=["clone", "value"]).sort_values(["dosage_x", "dosage_y"])
             calls.append(both.assign(genotype=both["genotype_x"] + "\n" + both["genotype_y"]))
-            titles.append("Both, the first above")
-        for axes, own, title in zip(row, calls, titles, strict=False):
+            titles.append(" and ".join(titles))
+        for index, (own, title, width) in enumerate(zip(calls, titles, (1, 1, 2), strict=False)):
+            axes = figure.add_subplot(grid[cell // 4, cell % 4 : cell % 4 + width])
+            cell += width
             if len(own):
-                _boxes(
-                    axes,
-                    {name: rows.to_numpy() for name, rows in own.groupby("genotype", sort=False)["value"]},
-                    style.SKY,
-                )
+                groups = own.groupby("genotype", sort=False)["value"]
+                _boxes(axes, {name: values.to_numpy() for name, values in groups}, style.SKY)
             axes.axhline(calls[0]["value"].mean(), color=style.GREY, linewidth=0.7, linestyle="--")
-            axes.set_title(title)
-        row[0].set_ylabel(label(trait))
-        for spare in row[len(calls) :]:
-            spare.remove()
+            axes.set(title=title, ylabel="" if index else label(leads[0]))
     return figure
 
 

@@ -179,7 +179,7 @@ class AssociationSettings(Section):
     def _switch_scans(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             return value
-        kept = {
+        kept: dict[str, Any] = {
             name: {} if how is None or how is True else how for name, how in value.items() if how is not False
         }
         if value and not kept:

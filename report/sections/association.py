@@ -50,8 +50,8 @@ def _findings(scans: pd.DataFrame, loci: pd.DataFrame) -> list[str]:
     top = own.loc[own["minus_log10_p"].idxmax()]
     origin = {True: ", the donor's", False: ", not the donor's"}.get(top["favourable_is_donor"], "")
     return [
-        f"The scan {name} finds {len(own)} {'locus' if len(own) == 1 else 'loci'}, "
-        f"for {some_of(own['trait'].unique())}.",
+        f"{len(own)} {'place in the genome is' if len(own) == 1 else 'places in the genome are'} associated "
+        f"with {some_of(own['trait'].unique())}.",
         f"The strongest is for {label(top)}, on chromosome {top['chrom']} at {top['pos'] / 1e6:.1f} Mb; its favourable "
         f"allele is {top['favourable_allele']}{origin}.",
     ]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -158,7 +159,16 @@ def _thinned(parts: pd.DataFrame, limit: int, lead: int | None = None) -> pd.Dat
     return points.iloc[thin(pos, points["minus_log10_p"].to_numpy(), layers, limit)]
 
 
-class _Pass:
+class _Group(NamedTuple):
+    """One cohort's searches on the chromosome in hand, by their numbers."""
+
+    cohort: Cohort
+    searches: dict[int, Search]
+    nulls: list[NullModel]
+    conditioned: dict[int, NullModel]  # Fitted at first use.
+
+
+class _Pass(ABC):
     """A kernel that visits each block once for each cohort with a search on its chromosome."""
 
     def __init__(self, workspace: Workspace, searches: Sequence[Search], settings: LocusSettings) -> None:
@@ -173,28 +183,23 @@ class _Pass:
             for number, search in enumerate(searches):
                 if search.chrom == chrom:
                     cohorts[search.cohort][number] = search
-            conditioned: dict[int, NullModel] = {}
+            groups = [_Group(cohort, own, cache.get(cohort, chrom), {}) for cohort, own in cohorts.items()]
             found: dict[tuple[int, int], list[dict[str, Any]]] = defaultdict(list)
             for block in run:
-                for cohort, own in cohorts.items():
-                    for row in self.visit(block, cohort, own, cache.get(cohort, chrom), conditioned):
+                for group in groups:
+                    for row in self.visit(block, group):
                         found[row["search"], row.get("lead", 0)].append(row)
             for rows in found.values():
                 row = self.combine(pd.DataFrame(rows), searches[rows[0]["search"]])
                 yield {name: [value] for name, value in row.items()}
 
-    def visit(
-        self,
-        block: Oriented,
-        cohort: Cohort,
-        searches: dict[int, Search],
-        nulls: list[NullModel],
-        conditioned: dict[int, NullModel],
-    ) -> Iterator[dict[str, Any]]:
-        raise NotImplementedError
+    @abstractmethod
+    def visit(self, block: Oriented, group: _Group) -> Iterator[dict[str, Any]]:
+        """Rows about one block."""
 
+    @abstractmethod
     def combine(self, parts: pd.DataFrame, search: Search) -> dict[str, Any]:
-        raise NotImplementedError
+        """The rows of all blocks about one search or lead, as one."""
 
     def linkage(self, block: Oriented, cohort: Cohort, leads: Sequence[Lead]) -> np.ndarray:
         """r2, markers x leads, negated beyond a locus's reach."""
@@ -207,14 +212,8 @@ class _Pass:
 class _Steps(_Pass):
     """Each search's best marker that its leads do not account for."""
 
-    def visit(
-        self,
-        block: Oriented,
-        cohort: Cohort,
-        searches: dict[int, Search],
-        nulls: list[NullModel],
-        conditioned: dict[int, NullModel],
-    ) -> Iterator[dict[str, Any]]:
+    def visit(self, block: Oriented, group: _Group) -> Iterator[dict[str, Any]]:
+        cohort, searches, nulls, conditioned = group
         prepared = Prepared(block, cohort, nulls[0])
         for number, search in searches.items() if len(prepared.rows) else ():
             null = nulls[search.index]
@@ -262,14 +261,8 @@ class _Steps(_Pass):
 class _Spans(_Pass):
     """Each lead's markers. Only those in LD with a lead, or near a plotted one, are tested again."""
 
-    def visit(
-        self,
-        block: Oriented,
-        cohort: Cohort,
-        searches: dict[int, Search],
-        nulls: list[NullModel],
-        conditioned: dict[int, NullModel],
-    ) -> Iterator[dict[str, Any]]:
+    def visit(self, block: Oriented, group: _Group) -> Iterator[dict[str, Any]]:
+        cohort, searches, nulls, _ = group
         leads = [lead for search in searches.values() for lead in search.leads]
         if not leads:
             return

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import cast
-
 from ceara.conf.sections.population import PopulationSettings
 from ceara.jobs.context import Context, Skip
 from ceara.jobs.support.population import admixture, diversity, linkage, pca, relationships
@@ -13,7 +11,7 @@ from ceara.jobs.support.population.cohort import load_cohort
 def run(context: Context) -> None:
     if context.target is None:
         raise Skip("the study has no genotypes")
-    settings = cast(PopulationSettings, context.settings.population or PopulationSettings())
+    settings = context.settings.population or PopulationSettings.model_validate({})
     cohort = load_cohort(context, settings)
     if len(cohort.panel.samples) < 2 or not cohort.panel.chromosomes:
         raise Skip(f"the panel {cohort.panel.name} has no variants, or fewer than two clones")

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ceara.genome.chromosomes import natural_order
 from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text
 from ceara.report.sections.population_diversity import diversity_section, sweep_section
 from ceara.report.sections.population_linkage import linkage_section
-from ceara.report.sections.population_relationships import labels_of, relationship_section
+from ceara.report.sections.population_relationships import relationship_section
+from ceara.report.sections.population_sets import colours_of, labels_of
 from ceara.report.style import BLUE, PALE, PALETTE, SYMBOLS, VERMILION, GenomeAxis, new_figure, shorten
 
 _MOST_IN_LEGEND = 14
@@ -46,7 +48,7 @@ def _colourings(results: Results) -> dict[str, pd.Series]:
 
 def _scatter(axes: Axes, points: pd.DataFrame, colouring: pd.Series, name: str, legend: bool) -> None:
     values = colouring.reindex(points.index)
-    style = {"s": 14 if len(points) < 800 else 5, "linewidths": 0, "rasterized": True}
+    style: dict[str, Any] = {"s": 14 if len(points) < 800 else 5, "linewidths": 0, "rasterized": True}
     x, y = points[1], points[2] if 2 in points else points[1] * 0
     axes.scatter(x[values.isna()], y[values.isna()], color=PALE if len(colouring) else BLUE, **style)
     if pd.api.types.is_float_dtype(values):
@@ -54,12 +56,10 @@ def _scatter(axes: Axes, points: pd.DataFrame, colouring: pd.Series, name: str, 
         if legend:
             axes.figure.colorbar(drawn, ax=axes, label=shorten(name))
         return
-    labels = sorted(values.dropna().unique(), key=natural_order)
-    for i, label in enumerate(labels):
+    labels = colours_of(colouring)
+    for i, (label, tint) in enumerate(labels.items()):
         own, symbol = values == label, SYMBOLS[i % len(SYMBOLS)]
-        axes.scatter(
-            x[own], y[own], color=PALETTE[i % len(PALETTE)], marker=symbol, label=shorten(label, 16), **style
-        )
+        axes.scatter(x[own], y[own], color=tint, marker=symbol, label=shorten(label, 16), **style)
     if legend and 0 < len(labels) <= _MOST_IN_LEGEND:
         axes.legend(title=name, loc="upper left", bbox_to_anchor=(1, 1), markerscale=1.5, labelspacing=0.2)
 
@@ -153,7 +153,8 @@ def _admixture_section(results: Results) -> Section | None:
         Facts({"Ancestral populations (K)": k, "Markers": int(fits["markers"].iloc[0])}),
         Chart("admixture", figure, "The error of predicting masked genotypes, and each clone's ancestry."),
     ]
-    if len(tested) > 1 and tested["cv_error"].idxmin() == tested["k"].idxmax():
+    still_falling = len(tested) > 1 and tested["cv_error"].idxmin() == tested["k"].idxmax()
+    if still_falling:
         warning = (
             "The error is still falling at the largest K tried, as it does among families and duplicate "
             "clones. Read the groups as a description, and set population.admixture.chosen_k for fewer."
@@ -163,5 +164,8 @@ def _admixture_section(results: Results) -> Section | None:
     parts.append(
         Listing("groups", groups, "Each clone's group, and its share of that group.", source="groups")
     )
-    finding = f"The clones fall into {groups['group'].nunique()} ancestry groups."
+    count = groups["group"].nunique()
+    finding = f"The clones fall into {count} ancestry groups."
+    if still_falling:
+        finding = f"The clones were split into {count} ancestry groups; more may fit better."
     return Section("Admixture", parts, [finding] if k > 1 else [])

@@ -9,20 +9,24 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text
-from ceara.report.style import BLACK, BLUE, GREY, ORANGE, PALETTE, VERMILION, GenomeAxis, new_figure, shorten
+from ceara.report.sections.population_sets import line_styles
+from ceara.report.style import BLACK, BLUE, GREY, ORANGE, VERMILION, GenomeAxis, new_figure, shorten
 
 _MOST_TRACKS = 10
 _MOST_POINTS = 600
+_SITES_A_POINT = 100  # With fewer, overlaid lines are too noisy to read.
 _SPARSE_SITES_PER_MB = 2000  # Whole-genome calls of a diverse panel are several times denser.
 
 
-def _track(axes: Axes, genome: GenomeAxis, windows: pd.DataFrame, column: str, **style: Any) -> None:
-    """Window values as a line for each chromosome, averaged where windows outnumber the pixels."""
+def _track(
+    axes: Axes, genome: GenomeAxis, windows: pd.DataFrame, column: str, most: int = _MOST_POINTS, **style: Any
+) -> None:
+    """Window values as a line for each chromosome, averaged into about ``most`` points."""
     x = genome.x(windows["chrom"], (windows["start"] + windows["end"]) / 2)
     points = pd.DataFrame(
         {"chrom": windows["chrom"].to_numpy(), "x": x, "y": windows[column].to_numpy(float)}
     )
-    points = points.groupby(["chrom", x * _MOST_POINTS // genome.length], sort=False).mean().dropna()
+    points = points.groupby(["chrom", x * most // genome.length], sort=False).mean().dropna()
     breaks = np.flatnonzero(np.diff(points.index.get_level_values(0).factorize()[0])) + 1
     x, y = (np.insert(points[name].to_numpy(), breaks, np.nan) for name in "xy")
     axes.plot(x, y, linewidth=0.9, marker="." if len(points) < 40 else "", **style)
@@ -95,27 +99,26 @@ def _windows(results: Results, overall: pd.DataFrame, fst: pd.DataFrame) -> Char
     genome = GenomeAxis.covering(windows["chrom"], windows["end"])
     pairs = fst.nlargest(3, "weighted") if len(fst) and results.has("window_fst") else fst.iloc[:0]
     figure, grid = new_figure(3 + bool(len(pairs)), height=5.4 + 1.7 * bool(len(pairs)), sharex=True)
-    tints = [tint for tint in PALETTE if tint != BLACK]
-    for i, (grouping, name) in enumerate(zip(shown["grouping"], shown["population"], strict=True)):
+    points = int(np.clip(overall["sites"].iloc[0] // _SITES_A_POINT, 30, _MOST_POINTS))
+    sets = zip(shown["grouping"], shown["population"], line_styles(results, shown), strict=True)
+    for grouping, name, style in sets:
         own = windows[(windows["grouping"] == grouping) & (windows["population"] == name)]
-        tint = BLACK if grouping == "all" else tints[(i - 1) % len(tints)]
         if grouping == "all":
-            _track(grid[0], genome, own, "markers_per_mb", color=tint)
-        _track(
-            grid[1], genome, own.assign(pi=1000 * own["pi_called"]), "pi", color=tint, label=shorten(name, 16)
-        )
-        _track(grid[2], genome, own, "tajima_d", color=tint)
+            _track(grid[0], genome, own, "markers_per_mb", points, color=BLACK)
+        own = own.assign(pi=1000 * own["pi_called"])
+        _track(grid[1], genome, own, "pi", points, label=shorten(name, 16), **style)
+        _track(grid[2], genome, own, "tajima_d", points, **style)
     figure.legend(loc="outside upper center", ncols=min(len(shown), 6))
     for pair in pairs.itertuples():
         wanted = {name: getattr(pair, name) for name in ("grouping", "population_a", "population_b")}
         label = f"{shorten(pair.population_a, 14)} and {shorten(pair.population_b, 14)}"
-        _track(grid[3], genome, results.table("window_fst", where=wanted), "weighted", label=label)
+        _track(grid[3], genome, results.table("window_fst", where=wanted), "weighted", points, label=label)
         grid[3].legend(ncols=3, loc="lower left", bbox_to_anchor=(0, 0.97))
     for axes, label in zip(grid, ("Sites per Mb", "Pi per kb", "Tajima's D", "Fst"), strict=False):
         axes.set_ylabel(label)
         genome.draw(axes, label=axes is grid[-1])
     caption = (
-        "Windows along the genome, for the largest sets of clones; Fst is that of the most distinct pairs."
+        "Running means of windows, for the largest sets of clones; Fst is that of the most distinct pairs."
     )
     return Chart("diversity", figure, caption)
 

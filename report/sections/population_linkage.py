@@ -7,7 +7,8 @@ import pandas as pd
 
 from ceara.genome.chromosomes import sort_chromosomes
 from ceara.report.page import Chart, Listing, Part, Results, Section, Text
-from ceara.report.style import BLACK, GREY, PALETTE, log_axis, new_figure, shorten
+from ceara.report.sections.population_sets import line_styles
+from ceara.report.style import GREY, log_axis, new_figure, shorten
 
 _MOST_CURVES = 11
 _MOST_MAPS = 24
@@ -58,20 +59,20 @@ def _decay(results: Results, extent: pd.DataFrame) -> Chart:
     columns = min(len(panels), 3)
     rows = -(-len(panels) // columns)
     figure, grid = new_figure(rows, columns, height=3.4 * rows, sharey=True)
-    tints = [BLACK, *(tint for tint in PALETTE if tint != BLACK)]
+    styles = line_styles(results, shown)
     for axes, (chromosomes, bins) in zip(grid, panels, strict=False):
-        for tint, (grouping, name) in zip(tints, shown[sets].to_numpy(), strict=False):
+        for style, (grouping, name) in zip(styles, shown[sets].to_numpy(), strict=True):
             own = bins[(bins["grouping"] == grouping) & (bins["population"] == name)]
             own = own[own["pairs"] >= min(_FEWEST_PAIRS, own["pairs"].max())]
-            axes.plot(own["distance"].clip(lower=1) / 1000, own["r2"], color=tint, label=shorten(name, 16))
-        axes.axhline(extent["threshold"].iloc[0], color=GREY, linestyle=":")
+            axes.plot(own["distance"].clip(lower=1) / 1000, own["r2"], label=shorten(name, 16), **style)
+        axes.axhline(extent["threshold"].iloc[0], color=GREY, linewidth=0.8)
         log_axis(axes, "x")
         axes.set(xlabel="Distance (kb)", title=f"Chromosomes: {shorten(chromosomes)}")
     for axes in grid[len(panels) :]:
         axes.set_visible(False)
     grid[0].set(ylabel="Mean r2", ylim=(0, None))
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside right upper")
-    return Chart("ld_decay", figure, "The decay of LD with distance. The dotted line is the threshold.")
+    return Chart("ld_decay", figure, "The decay of LD with distance. The grey line is the threshold.")
 
 
 def _heat_maps(name: str, maps: dict[str, pd.DataFrame]) -> Chart:

@@ -11,16 +11,11 @@ from scipy.spatial.distance import squareform
 from ceara.genome.chromosomes import natural_order
 from ceara.models.population.tree import Tree
 from ceara.report.page import Chart, Download, Listing, Part, Results, Section
-from ceara.report.style import GREY, PALE, PALETTE, SYMBOLS, new_figure, shorten
+from ceara.report.sections.population_sets import colours_of, labels_of
+from ceara.report.style import GREY, PALE, SYMBOLS, new_figure, shorten
 
 _MOST_NAMED = 120
 _CLOSEST_PAIRS = 200
-
-
-def labels_of(results: Results, grouping: str) -> pd.Series:
-    """Each clone's population, group or (first) subset."""
-    members = results.table("population_members", where={"grouping": grouping})
-    return members.drop_duplicates("clone").set_index("clone")["population"].astype(object)
 
 
 def relationship_section(results: Results) -> Section | None:
@@ -62,11 +57,11 @@ def _tree(results: Results, nodes: pd.DataFrame) -> list[Part]:
         LineCollection(list(lines), colors=GREY, linewidths=0.6 if len(leaves) < 600 else 0.25)
     )
     labels = labels_of(results, "population")
-    labels = leaves.map(labels if labels.nunique() > 1 else labels_of(results, "group")).dropna()
-    names, rim = sorted(labels.unique(), key=natural_order), 1.03 * max(depth.max(), 1e-9)
-    for i, name in enumerate(names):
-        tips = points(np.array(rim), angle[labels.index[labels == name]]).T
-        symbol, tint = SYMBOLS[i % len(SYMBOLS)], PALETTE[i % len(PALETTE)]
+    labels = labels if labels.nunique() > 1 else labels_of(results, "group")
+    names, rim = colours_of(labels), 1.03 * max(depth.max(), 1e-9)
+    for i, (name, tint) in enumerate(names.items()):
+        tips = points(np.array(rim), angle[leaves.index[leaves.map(labels) == name]]).T
+        symbol = SYMBOLS[i % len(SYMBOLS)]
         axes.plot(*tips, symbol, color=tint, ms=4 if len(leaves) < 600 else 2, label=shorten(name, 16))
     if 0 < len(names) <= 25:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))

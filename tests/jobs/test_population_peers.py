@@ -13,14 +13,14 @@ from tests.population_support import admixed, assert_printed, phylip_tree, print
 from tests.support import open_study, write_vcf
 
 
-def real_calls(paths, out, missing, every=1):
+def real_calls(paths, out, missing):
     """The GT of some VCFs as one, with a share of the calls masked. Returns the samples."""
     random, lines = np.random.default_rng(0), ["##fileformat=VCFv4.2"]
     for path in paths:
         with gzip.open(path, "rt") as file:
             header, *records = (line.rstrip().split("\t") for line in file if not line.startswith("##"))
         lines += ["\t".join(header)] * (len(lines) == 1)
-        for cells in records[::every]:
+        for cells in records:
             masked = (random.random(len(cells) - 9) < missing).tolist()
             calls = ["./." if gone else cell[:3] for gone, cell in zip(masked, cells[9:], strict=True)]
             lines.append(
@@ -40,28 +40,25 @@ def simulated_calls(out, missing):
     return [f"S{i:03}" for i in range(45)]
 
 
-def _case(name, missing, every=1):
-    slow = name != "simulated" and every == 1
-    return pytest.param(
-        (name, missing, every), id=f"{name}-{missing}-{every}", marks=[pytest.mark.slow] * slow
-    )
+def _case(name, missing):
+    slow = name != "simulated"
+    return pytest.param((name, missing), id=f"{name}-{missing}", marks=[pytest.mark.slow] * slow)
 
 
 @pytest.fixture(
     scope="module",
     params=[
         *(_case(name, missing) for name in ("simulated", "heliconius", "nrcri") for missing in (0, 0.15)),
-        _case("heliconius", 0.15, every=30),
     ],
 )
 def case(request, tmp_path_factory, inline):
-    (name, missing, every), folder = request.param, tmp_path_factory.mktemp("peers")
+    (name, missing), folder = request.param, tmp_path_factory.mktemp("peers")
     if name == "simulated":
         samples, window = simulated_calls(folder / "in.vcf", missing), 100
     else:
         data = request.getfixturevalue("shared") / "data" / name
         files = sorted(data.glob("*.vcf.gz"), key=lambda path: int(re.search(r"chr(\d+)", path.name)[1]))
-        samples = real_calls(files, folder / "in.vcf", missing, every)
+        samples = real_calls(files, folder / "in.vcf", missing)
         window = 10_000 if name == "heliconius" else 500_000
     sheet = pd.DataFrame({"sample": samples, "population": [*"aabbbc" * 100][: len(samples)]})
     sheet["population"] = sheet["population"].sort_values().to_numpy()

@@ -36,7 +36,7 @@ class Programme:
     name: str
     populations: tuple[str, ...]
     trials: int
-    advanced_trials: int = 0  # How many of them, the last, hold only the clones that look best.
+    advanced_trials: int = 0  # How many of them, the last, test the best clones in more replicates.
 
 
 @dataclass(frozen=True)

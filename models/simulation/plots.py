@@ -26,11 +26,12 @@ def field_plots(design: Design, clones: pd.DataFrame, values: pd.DataFrame) -> p
         for number in range(programme.trials):
             # The least tested go first, give or take one trial, so that trials overlap.
             chosen = np.argsort(uses + rng.uniform(0, 1.5, len(uses)))[: design.trial_clones - len(checks)]
-            stage = number - (programme.trials - programme.advanced_trials) + 1
-            if stage > 0:
+            stage = max(0, number - (programme.trials - programme.advanced_trials) + 1)
+            if stage:
                 chosen = best[: max(design.trial_clones // 2**stage, _FEWEST_ENTRIES)]
             uses[chosen] += 1
-            trial = _layout(design, programme, number, np.concatenate([checks, entries[chosen]]), rng)
+            replicates = design.replicates * (1 + 2 * stage)
+            trial = _layout(programme, number, np.concatenate([checks, entries[chosen]]), replicates, rng)
             trial.insert(2, "studyDbId", len(trials) + 1)
             trial["entryType"] = np.where(trial.germplasmName.isin(checks), "check", "test")
             trial[HARVESTED] = np.maximum(rng.binomial(_PLANTS, 0.85, len(trial)), 1)
@@ -51,11 +52,11 @@ def _best_first(design: Design, values: pd.DataFrame, rng: np.random.Generator) 
 
 
 def _layout(
-    design: Design, programme: Programme, number: int, clones: np.ndarray, rng: np.random.Generator
+    programme: Programme, number: int, clones: np.ndarray, replicates: int, rng: np.random.Generator
 ) -> pd.DataFrame:
     year, location = 2015 + number // len(_LOCATIONS) % 8, f"{programme.name} {_LOCATIONS[number % 3]}"
     name = f"{year % 100}.{programme.name}.{number + 1:02}"
-    replicate, plot = np.divmod(np.arange(design.replicates * len(clones)), len(clones))
+    replicate, plot = np.divmod(np.arange(replicates * len(clones)), len(clones))
     numbers = np.arange(len(plot)) + 1
     return pd.DataFrame(
         {
@@ -64,7 +65,7 @@ def _layout(
             "studyName": name,
             "studyDesign": "Alpha",
             "locationName": location,
-            "germplasmName": np.concatenate([rng.permutation(clones) for _ in range(design.replicates)]),
+            "germplasmName": np.concatenate([rng.permutation(clones) for _ in range(replicates)]),
             "observationLevel": "plot",
             "observationUnitName": [f"{name}_{n}" for n in numbers],
             "replicate": replicate + 1,

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ceara.models.simulation import DESIGNS, Design, Simulation, panels
+from ceara.models.simulation import DESIGNS, Design, Programme, Simulation, panels
 from ceara.models.simulation.mosaics import Recombination
 from ceara.models.simulation.plots import HARVESTED
 from ceara.models.simulation.sites import RECIPIENT_BITS, Genealogies
@@ -158,6 +158,15 @@ def test_plots_scatter_round_the_true_values_as_the_heritability_says(simulation
     within = rest - rest.groupby([plots.studyName, plots.replicate]).transform("mean")
     assert within.var() == pytest.approx((1 - trait.heritability) * trait.sd**2, rel=0.15)
     assert np.log(plots[TINY.traits[1].column]).corr(plots[HARVESTED]) > 0.1
+
+
+def test_advanced_trials_give_the_better_clones_more_plots():
+    simulation = Simulation(replace(TINY, programmes=(Programme("West", ("Elite", "East"), 3, 2),)))
+    plots = simulation.plots().query("entryType == 'test'").germplasmName.value_counts()
+    index = pd.Series(
+        simulation.architecture.index(simulation.clones), [one.name for one in simulation.clones]
+    )
+    assert set(plots) == {2, 8, 18} and plots.corr(index) > 0.5
 
 
 def test_the_default_design_has_the_size_of_the_paper():

@@ -1,0 +1,94 @@
+"""The tiny demo, from its files to its report in Chromium, with one clone named like markup."""
+
+import base64
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from ceara import Study
+from ceara.demo import write_demo
+from ceara.report.build import AREAS
+
+ODD_NAME = "<script>"
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory, inline):
+    file = write_demo(tmp_path_factory.mktemp("demo"), "tiny")
+    segments = pd.read_csv(file.parent / "truth/segments.csv").query("clone.str.startswith('ELITE')")
+    carrier = (segments.end - segments.start).groupby(segments.clone).sum().idxmax()
+    for name in ("plots.csv", "pedigree.tsv"):
+        path = file.parent / "data" / name
+        path.write_text(path.read_text().replace(carrier, ODD_NAME))
+    samples = pd.read_csv(path := file.parent / "data/samples.csv")
+    samples.replace({"clone": {carrier: ODD_NAME}}).to_csv(path, index=False)
+    return Study.open(file, spark=inline)
+
+
+@pytest.fixture(scope="module")
+def report(study):
+    return Path(study.run().report)
+
+
+@pytest.fixture
+def page(browser, report):
+    browser.open(report)
+    return browser
+
+
+def test_every_area_has_whole_sections(study, report):
+    sections = study.table("report_sections")
+    assert list(sections.error.dropna()) == []
+    assert list(sections.area.unique()) == ["summary", *AREAS]
+    assert list(sections.title[2:5]) == ["Clones to advance", "Crosses to make", "Markers to assay"]
+    assert list(sections.title[1:][sections.tables.map(len) + sections.figures.map(len) == 0]) == []
+
+
+def test_every_figure_is_in_the_page_and_beside_it(study, report):
+    names = study.table("report_sections").figures.explode().dropna()
+    files = {path.name for path in report.with_name("figures").iterdir()}
+    assert files == {f"{name}.{kind}" for name in names for kind in ("png", "pdf")}
+    assert report.read_text(encoding="utf-8").count("data:image/png") == len(names)
+
+
+def test_the_methods_give_the_settings_that_were_used(study, report):
+    text, chosen = report.read_text(encoding="utf-8"), study.table("tag_sweep").query("chosen").iloc[0]
+    assert f"each window of {study.settings.markers.distance_window} SNPs" in text
+    assert f"{chosen.statistic} above {chosen.threshold:.4g}" in text
+    assert "Cross-validation used 5 folds and 2 repeat" in text
+
+
+def test_the_data_section_accounts_for_every_plot_value(study, page):
+    plots = pd.read_csv(study.folder / "data/plots.csv", skiprows=3)
+    cells = page.texts("#table-data_used td")
+    read = cells[cells.index("Plot values of DM") + 1]
+    assert int(read) == plots[study.settings.traits["DM"].column].count()
+
+
+def test_the_page_sorts_and_looks_up_a_clone_without_an_error(study, page):
+    proportions = study.table("introgression").query("region == 'genome'").set_index("clone").proportion
+    for _ in range(2):
+        page.click("#table-introgression th:nth-child(4) button")
+    assert page.texts("#table-introgression td:first-child")[0] == proportions.idxmax()
+
+    page.type("#lookup-name", ODD_NAME, enter=True)
+
+    assert page.texts("dialog[open] h2") == [ODD_NAME]
+    assert {"Clones to advance", "Introgression"} <= set(page.texts("dialog h3"))
+    assert f"{proportions[ODD_NAME]:.3g}" in page.texts("dialog td")
+    painted = page.texts(".karyotype .one, .karyotype .two")
+    assert len(painted) == (study.table("segments").clone == ODD_NAME).sum() > 0
+    page.click("dialog form button")
+    assert page.problems() == []
+
+
+def test_the_summary_prints_on_one_page(browser, report, tmp_path):
+    summary = report.read_text(encoding="utf-8").replace(
+        "</style>", "section + section { display: none }</style>"
+    )
+    (tmp_path / "summary.html").write_text(summary, encoding="utf-8")
+    browser.open(tmp_path / "summary.html")
+    pdf = base64.b64decode(browser.call("Page.printToPDF")["data"])
+    assert len(re.findall(rb"/Type /Page\b", pdf)) == 1

@@ -146,7 +146,7 @@ def _claim(folder: Path, study: Path) -> None:
 
 def _study_text(simulation: Simulation, preset: str) -> str:
     design = simulation.design
-    regions = {row.region: f"{row.chrom}:{row.start}-{row.end}" for row in simulation.regions().itertuples()}
+    regions = {name: f"{chrom}:{start}-{end}" for name, chrom, start, end in simulation.regions().to_numpy()}
     traits = [
         f"  {trait.name}: {{column: {json.dumps(trait.column)}"
         + (f", transform: log, covariates: [{json.dumps(HARVESTED)}]}}" if trait.logged else "}")

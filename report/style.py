@@ -123,7 +123,9 @@ class GenomeAxis:
         axes.set_xlim(0, max(self.length, 1))
         if len(self.lengths) == 1:
             axes.xaxis.set_major_formatter(lambda value, _: f"{value / 1e6:g}")
-            axes.set_xlabel(f"Position on {shorten(next(iter(self.lengths)))} (Mb)" if label else "")
+            (name,) = self.lengths
+            where = f"chromosome {name}" if name.isdigit() else shorten(name)
+            axes.set_xlabel(f"Position on {where} (Mb)" if label else "")
             return
         # Small scaffolds would bury the chromosomes under their names.
         named = [name for name, length in self.lengths.items() if length >= self.length / 80]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,8 @@ from ceara.report.style import BLACK, BLUE, DOSAGE_COLOURS, GenomeAxis, colours,
 
 _MOST_POPULATIONS, _MOST_REGIONS, _MOST_ROWS = 11, 4, 900
 _OTHERS = "(others)"
+_TOO_MANY_FALSE = 0.1
+_WINDOW_COLUMNS = ("clone", "start", "end", "dosage")
 
 
 @dataclass(frozen=True)
@@ -37,13 +40,16 @@ def sections(results: Results) -> list[Section]:
         return []
     axis = GenomeAxis.covering(markers.chrom, markers.pos)
     plotted = shares.assign(population=_largest_populations(shares))
+    rows, doubts = _rows(plotted[plotted.region == "genome"]), _doubts(results)
     parts: list[Part] = [
         Text(
             "A clone's donor proportion is its share of donor alleles at the diagnostic markers: 0 for a "
             "pure recipient and up to 0.5 for a first-generation hybrid. Do not read 1 or 2% as "
             "introgression: a few markers are always false, and a few calls wrong."
         ),
-        *_maps(results, _rows(plotted[plotted.region == "genome"]), axis),
+        *(Text(doubt, warning=True) for doubt in doubts),
+        *_maps(results, rows, axis),
+        *([_segment_map(results, rows, axis)] if results.has("ancestry_dosages") else []),
         _comparison(plotted),
     ]
     if results.has("marker_frequencies"):
@@ -64,7 +70,19 @@ def sections(results: Results) -> list[Section]:
             "introgression", _wide(shares), "Each clone's donor proportion and homozygosity.", "introgression"
         ),
     ]
-    return [Section("Introgression", parts, _findings(shares, means))]
+    return [Section("Introgression", parts, [*_findings(shares, means)[: 2 - len(doubts)], *doubts])]
+
+
+def _doubts(results: Results) -> list[str]:
+    if not results.has("ancestry_chromosomes"):
+        return []
+    counts = results.table("ancestry_chromosomes", ["markers", "reliable_markers"]).sum()
+    false = 1 - counts.reliable_markers / max(counts.markers, 1)
+    if false < _TOO_MANY_FALSE:
+        return []
+    return [
+        f"{false:.0%} of the markers are unreliable in this population, so trust the donor segments more."
+    ]
 
 
 def _largest_populations(shares: pd.DataFrame) -> pd.Series:
@@ -95,14 +113,13 @@ def _maps(results: Results, rows: _Rows, axis: GenomeAxis) -> list[Chart]:
     reach = axis.length / 400
     whole = DosageImage(rows.of_clone, axis.length, 1000, reach)
     close = {chrom: DosageImage(rows.of_clone, axis.lengths[chrom], 480, reach) for _, chrom, _ in regions}
-    columns = ["clone", "start", "end", "dosage"]
-    for chrom, windows in by_chromosome(results, "window_dosages", list(axis.lengths), columns):
+    for chrom, windows in by_chromosome(results, "window_dosages", list(axis.lengths), _WINDOW_COLUMNS):
         whole.add(windows, axis.offsets[chrom], axis.lengths[chrom])
         if chrom in close:
             close[chrom].add(windows, 0, axis.lengths[chrom])
 
     figure, (axes,) = new_figure(height=6)
-    _colour_key(figure, [axes], _draw_map(axes, whole, rows, axis))
+    _colour_key(figure, [axes], _draw_map(axes, whole.values(), rows, axis))
     caption = (
         "Donor dosage along the genome. Each row is a clone, or the mean of a few in a large study, with the "
         "most introgressed at the top of its population. Grey is far from any called diagnostic marker."
@@ -111,11 +128,17 @@ def _maps(results: Results, rows: _Rows, axis: GenomeAxis) -> list[Chart]:
     if close:
         figure, panels = new_figure(1, len(close), height=5, sharey=True)
         for panel, (chrom, image) in zip(panels, close.items(), strict=True):
-            drawn = _draw_map(panel, image, rows, GenomeAxis({chrom: axis.lengths[chrom]}, {chrom: 0}))
+            drawn = _draw_map(
+                panel, image.values(), rows, GenomeAxis({chrom: axis.lengths[chrom]}, {chrom: 0})
+            )
             panel.set_xlabel(f"Chromosome {shorten(chrom)} (Mb)")
             for name, _, region in (found for found in regions if found[1] == chrom):
                 span = np.clip([region.start, region.end], 0, axis.lengths[chrom])
-                above = {"transform": panel.get_xaxis_transform(), "color": BLUE, "clip_on": False}
+                above: dict[str, Any] = {
+                    "transform": panel.get_xaxis_transform(),
+                    "color": BLUE,
+                    "clip_on": False,
+                }
                 panel.plot(span, [1.012, 1.012], linewidth=3, solid_capstyle="butt", **above)
                 panel.text(span.mean(), 1.025, shorten(name), ha="center", va="bottom", **above)
         _colour_key(figure, panels, drawn)
@@ -124,8 +147,18 @@ def _maps(results: Results, rows: _Rows, axis: GenomeAxis) -> list[Chart]:
     return charts
 
 
-def _draw_map(axes: Axes, image: DosageImage, rows: _Rows, axis: GenomeAxis) -> AxesImage:
-    values = image.values()
+def _segment_map(results: Results, rows: _Rows, axis: GenomeAxis) -> Chart:
+    image = DosageImage(rows.of_clone, axis.length, 1000, reach=0)
+    for chrom, windows in by_chromosome(results, "ancestry_dosages", list(axis.lengths), _WINDOW_COLUMNS):
+        image.add(windows[windows.start <= axis.lengths[chrom]], axis.offsets[chrom], axis.lengths[chrom])
+    figure, (axes,) = new_figure(height=6)
+    # The table leaves out the windows where no clone has a segment.
+    _colour_key(figure, [axes], _draw_map(axes, np.nan_to_num(image.values()), rows, axis))
+    caption = "The same rows, from the called segments, which discount false markers and wrong calls."
+    return Chart("introgression_map_segments", figure, caption)
+
+
+def _draw_map(axes: Axes, values: np.ndarray, rows: _Rows, axis: GenomeAxis) -> AxesImage:
     extent = (0, axis.length, len(values), 0)
     drawn = axes.imshow(
         values, DOSAGE_COLOURS, vmin=0, vmax=2, aspect="auto", extent=extent, interpolation="hanning"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -55,16 +57,18 @@ def sections(results: Results) -> list[Section]:
 
 def _density(results: Results, axis: GenomeAxis) -> tuple[Chart, pd.DataFrame]:
     width = 10.0 ** np.ceil(np.log10(max(axis.length / 1000, 1)))
-    figure, panels = new_figure(len(_KINDS), height=4.4, sharex=True)
     counts = {}
     steps: dict[str, list[pd.Series]] = {kind: [] for kind in _KINDS}
     for chrom, rows in by_chromosome(results, "markers", list(axis.lengths), ["pos", "kind"]):
         counts[chrom] = rows.kind.value_counts()
         edges = np.append(np.arange(0, axis.lengths[chrom], width), axis.lengths[chrom])
         for kind in _KINDS:
-            heights = np.histogram(rows.pos[rows.kind == kind], edges + 0.5)[0]
-            steps[kind].append(pd.Series(heights, axis.x(chrom, edges[:-1])))
-    for panel, (kind, (label, colour)) in zip(panels, _KINDS.items(), strict=True):
+            in_bins = np.histogram(rows.pos[rows.kind == kind], edges + 0.5)[0]
+            steps[kind].append(pd.Series(in_bins, axis.x(chrom, edges[:-1])))
+    present = [kind for kind in _KINDS if any(kind in found for found in counts.values())]
+    figure, panels = new_figure(len(present), height=1 + 0.85 * len(present), sharex=True)
+    for panel, kind in zip(panels, present, strict=True):
+        label, colour = _KINDS[kind]
         heights = pd.concat(steps[kind]).sort_index()
         panel.stairs(heights.to_numpy(), [*heights.index, axis.length], fill=True, color=colour)
         panel.set_ylim(0, max(heights.max(), 1) * 1.05)
@@ -84,7 +88,11 @@ def _distances(windows: pd.DataFrame) -> Chart:
     axis = GenomeAxis.covering(windows.chrom, windows.end)
     x, dropped = axis.x(windows.chrom, (windows.start + windows.end) / 2), windows.dropped.to_numpy(bool)
     figure, (level, spread) = new_figure(2, height=4.4, sharex=True, height_ratios=[2, 1])
-    dots = {"linestyle": "", "markersize": 3 if len(windows) < 1000 else 1.2, "rasterized": True}
+    dots: dict[str, Any] = {
+        "linestyle": "",
+        "markersize": 3 if len(windows) < 1000 else 1.2,
+        "rasterized": True,
+    }
     series = (("max", "Largest", ORANGE), ("median", "Median", GREEN), ("mean", "Mean", BLUE))
     for (column, label, colour), symbol in zip(series, SYMBOLS[2::-1], strict=True):
         level.plot(x, windows[column], marker=symbol, color=colour, label=label, **dots)

@@ -59,6 +59,8 @@ def test_many_populations_and_a_clone_without_calls():
     windows = shares[["clone"]].assign(chrom="1", start=1, end=1000, dosage=2 * shares.proportion)
     markers = pd.DataFrame({"chrom": "1", "pos": [10, 900]})
     tables = {"introgression": shares, "window_dosages": windows, "diagnostic_markers": markers}
+    tables["ancestry_chromosomes"] = pd.DataFrame({"markers": [2], "reliable_markers": [1]})
+    tables["ancestry_dosages"] = windows.iloc[:0]
 
     with house_style():
         (section,) = introgression.sections(Results.of(tables, Settings(regions={"absent": "7"})))
@@ -68,5 +70,6 @@ def test_many_populations_and_a_clone_without_calls():
     labels = [label.get_text() for label in charts[0].figure.axes[0].get_yticklabels()]
     assert len(labels) == 11 and "(others) (20)" in labels
     assert section.findings[0].startswith("On average, 25.0% ")
+    assert section.findings[1].startswith("50% of the markers are unreliable")
     means, each = (part.frame for part in section.parts if isinstance(part, Listing))
     assert len(means) == 20 and list(each.clone.iloc[[0, -1]]) == ["$c39", "$c0"]

@@ -25,7 +25,7 @@ from ceara.formats.tables import column_key, read_table
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError, some_of
 from ceara.jobs.support.ingest.batches import require_one_assembly
-from ceara.jobs.support.ingest.catalogue import StoredFile, distinct_names
+from ceara.jobs.support.ingest.catalogue import SIDE_FILES, StoredFile, distinct_names
 from ceara.jobs.support.name_sources import join_findings, read_study_names
 from ceara.jobs.support.plot_input import open_plots
 from ceara.models.names.repeats import repeated_pairs, settle_samples

@@ -89,6 +89,9 @@ def demo(
     ),
     lake: LakeOption = None,
     scale: Annotated[str, typer.Option(help="tiny, demo, or paper (28M SNPs).")] = "demo",
+    preset: Annotated[
+        str, typer.Option(help="The paper to follow: wolfe2019, rabbi2017 or zhang2018.")
+    ] = "wolfe2019",
 ) -> None:
     """Simulate a study, run it, and write the report."""
     with _failures():
@@ -96,7 +99,9 @@ def demo(
         from ceara.store.machine import usable_cores
 
         terminal.say(f"Simulating a study in {directory}")
-        _run(_open(write_demo(directory, scale, threads=usable_cores()), lake), [], False, False)
+        _run(
+            _open(write_demo(directory, scale, threads=usable_cores(), preset=preset), lake), [], False, False
+        )
 
 
 @app.command()

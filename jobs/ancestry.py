@@ -8,6 +8,7 @@ import pandas as pd
 from ceara.formats.tables import read_table
 from ceara.genome.errors import some_of
 from ceara.jobs.context import Context, Skip
+from ceara.jobs.study import submit
 from ceara.jobs.support.ancestry.copying import write_copying
 from ceara.jobs.support.ancestry.load import write_load
 from ceara.jobs.support.ancestry.members import chosen_panel, population_order
@@ -196,3 +197,7 @@ def _write_map(
     context.write("region_recombination", by_source)
     if settings.lift:
         context.write("map_failures", failures)
+
+
+if __name__ == "__main__":
+    submit("ancestry")

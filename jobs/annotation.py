@@ -11,6 +11,7 @@ from ceara.formats.gff import GeneModels, read_gene_models
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError, some_of
 from ceara.jobs.context import Context, Skip
+from ceara.jobs.study import submit
 from ceara.jobs.support.association.locus_tables import stacked
 from ceara.models.annotation.candidates import candidate_genes, log10_folds
 from ceara.store.panel import Panel
@@ -134,3 +135,7 @@ def _by_gene(
             f"Rows of {path} are left out: their gene is not in the GFF3, or has an earlier row.", left
         )
     return rows.set_axis(genes)[genes.notna() & ~genes.duplicated()]
+
+
+if __name__ == "__main__":
+    submit("annotation")

@@ -10,6 +10,7 @@ import pandas as pd
 from ceara.conf.sections.association import AssociationSettings, ScanSettings
 from ceara.genome.errors import InputError, some_of
 from ceara.jobs.context import Context, Skip
+from ceara.jobs.study import submit
 from ceara.jobs.support.association.cohorts import Fitted, fit_scan
 from ceara.jobs.support.association.inputs import Absent, ScanInputs
 from ceara.jobs.support.association.kinships import ScanKinships
@@ -136,3 +137,7 @@ def _write_summaries(
         stacked(digests[key].quantiles().assign(**key._asdict()) for key in thresholds),
     )
     return thresholds
+
+
+if __name__ == "__main__":
+    submit("association")

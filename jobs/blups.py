@@ -11,6 +11,7 @@ import pandas as pd
 
 from ceara.conf.sections.trials import BlupSettings
 from ceara.jobs.context import Context, Skip
+from ceara.jobs.study import submit
 from ceara.jobs.support.trials.datasets import Dataset, datasets, fit_each
 from ceara.jobs.support.trials.fit_rows import FitRows, stacked, table_of, warn_of_failures
 from ceara.models.reml import FitError
@@ -111,3 +112,7 @@ def _correlations(blups: pd.DataFrame) -> pd.DataFrame:
             pair = {"program": program, "trait_a": first, "trait_b": second}
             rows.append(pair | {"clones": len(both), "correlation": correlation, "p": p})
     return table_of("trait_correlations", rows)
+
+
+if __name__ == "__main__":
+    submit("blups")

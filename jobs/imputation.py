@@ -11,6 +11,7 @@ from ceara.formats.beagle import DEBIAN_JAR, Beagle
 from ceara.genome.errors import InputError, some_of
 from ceara.genome.regions import Region
 from ceara.jobs.context import Context, Skip
+from ceara.jobs.study import submit
 from ceara.jobs.support.derived_panels import write_panel
 from ceara.jobs.support.exclusions import without_excluded
 from ceara.jobs.support.maps import load_map
@@ -113,3 +114,7 @@ def _report(
         for text in texts:
             if count := sum(found[text] for found in counts):
                 tell(f"{name}: {text}", count)
+
+
+if __name__ == "__main__":
+    submit("imputation")

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ceara.genome.errors import InputError
 from ceara.jobs.context import Context, Skip
+from ceara.jobs.study import submit
 from ceara.jobs.support.ingest.batches import is_withdrawn, require_one_assembly
 from ceara.jobs.support.ingest.catalogue import Catalogue, take_stock
 from ceara.jobs.support.ingest.panels import (
@@ -114,3 +115,7 @@ def _describe(context: Context, states: Sequence[PanelState], version: int) -> N
         for f in files
     ]
     context.write("genotype_files", pd.DataFrame(rows))
+
+
+if __name__ == "__main__":
+    submit("ingest")

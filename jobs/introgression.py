@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ceara.jobs.context import Context, Skip
+from ceara.jobs.study import submit
 from ceara.store.frames import collect, collect_arrow
 from ceara.store.panel import Panel
 from ceara.store.snapshot import digest_of
@@ -51,7 +52,7 @@ def run(context: Context) -> None:
 def _done_before(context: Context, panel: Panel, clones: pd.DataFrame) -> np.ndarray:
     """Which clones the last results cover: none, unless each of those clones and the markers are unchanged."""
     basis = context.digest_of("table:diagnostic_markers", "setting:introgression", "setting:regions")
-    batches = {batch.number: digest_of(batch.sources, batch.strand) for batch in panel.layout.batches}
+    batches = {batch.number: digest_of(batch.content, batch.strand) for batch in panel.layout.batches}
     identities = clones[["sample", "population"]].assign(
         batch=[batches[n] for n in panel.sample_batches.tolist()]
     )
@@ -134,3 +135,7 @@ def _write_frequencies(
         "homozygosity": pa.array(homozygous / known, from_pandas=True),
     }
     context.write("marker_frequencies", pa.table(columns))
+
+
+if __name__ == "__main__":
+    submit("introgression")

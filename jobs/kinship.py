@@ -7,6 +7,7 @@ import pandas as pd
 
 from ceara.genome.sites import Sites, keyed
 from ceara.jobs.context import Context, Skip
+from ceara.jobs.study import submit
 from ceara.jobs.support.kinships import kinship_rows
 from ceara.models import tag_sweep
 from ceara.models.kinship import KinshipSum
@@ -68,7 +69,7 @@ def _sweep(
     cuts = tag_sweep.thresholds(len(diagnostic))
     groups = {"diagnostic": InSites(Sites(diagnostic))}
     for statistic, values in cuts.items():
-        bands = np.searchsorted(values, others[statistic].fillna(0))
+        bands = np.searchsorted(values, others[statistic])
         groups.update(
             {f"{statistic} {i}": InSites(Sites(others[bands == i])) for i in range(len(values) + 1)}
         )
@@ -100,3 +101,7 @@ def _write(context: Context, panel: Panel, sums: dict[str, KinshipSum]) -> None:
         {"kinship": name, "markers": total.markers, "scale": total.scale} for name, total in sums.items()
     ]
     context.write("kinship_markers", pd.DataFrame(summary))
+
+
+if __name__ == "__main__":
+    submit("kinship")

@@ -12,6 +12,7 @@ from ceara.conf.sections.markers import MarkerSettings
 from ceara.formats.marker_list import read_marker_list
 from ceara.genome.columns import numbers_of
 from ceara.jobs.context import Context, Skip
+from ceara.jobs.study import submit
 from ceara.jobs.support.discovery import discover
 from ceara.jobs.support.lifting import failure_summary, lift_markers
 from ceara.models.marker_matching import match_discovered, match_listed
@@ -115,3 +116,7 @@ def _report_losses(context: Context, offered: int, placed: int, lost: Mapping[st
     for reason, count in lost.items():
         say = context.warn if count > 0.1 * placed else context.note
         say(f"{count:,} diagnostic markers were dropped: {reason}.", count)
+
+
+if __name__ == "__main__":
+    submit("markers")

@@ -6,6 +6,7 @@ import pandas as pd
 
 from ceara.genome.errors import InputError, some_of
 from ceara.jobs.context import Context, Skip
+from ceara.jobs.study import submit
 from ceara.jobs.support.fingerprints import Fingerprints, update_fingerprints
 from ceara.jobs.support.name_sources import join_findings, read_study_names
 from ceara.models.names.fingerprints import called_markers, compare_pairs, usual_difference
@@ -130,3 +131,7 @@ def _report_samples(
             "The best called one is used.",
             count=len(unsure),
         )
+
+
+if __name__ == "__main__":
+    submit("names")

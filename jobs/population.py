@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ceara.conf.sections.population import PopulationSettings
 from ceara.jobs.context import Context, Skip
+from ceara.jobs.study import submit
 from ceara.jobs.support.population import admixture, diversity, linkage, pca, relationships
 from ceara.jobs.support.population.cohort import load_cohort
 
@@ -29,3 +30,7 @@ def run(context: Context) -> None:
         diversity.run_sweeps(context, cohort, settings.sweeps)
     if settings.ld:
         linkage.run(context, cohort, settings.ld)
+
+
+if __name__ == "__main__":
+    submit("population")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ceara.conf.sections.trials import PredictionSettings
 from ceara.jobs.context import Context, Skip
+from ceara.jobs.study import submit
 from ceara.jobs.support.clone_values import clone_values
 from ceara.jobs.support.prediction.breeding_values import predict
 from ceara.jobs.support.prediction.fold_plans import plan_folds
@@ -30,3 +31,7 @@ def run(context: Context) -> None:
             f"Cross-validating {fits:,} fits. Fewer prediction.random_partitions would be faster."
         )
     validate(context, sets, plans, [real, *random])
+
+
+if __name__ == "__main__":
+    submit("prediction")

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from ceara.conf.sections.quality import QualitySettings
 from ceara.genome.errors import InputError, some_of
 from ceara.jobs.context import Context, Skip
+from ceara.jobs.study import submit
 from ceara.jobs.support.exclusions import without_excluded
 from ceara.store.frames import collect
 from ceara.store.panel import Panel
@@ -108,3 +109,7 @@ def _steps(context: Context, checked: _Checked, settings: QualitySettings) -> li
             counts = {"removed": removed[step], "left": left, "untested": untested}
             rows.append({"panel": name, "step": step, "threshold": threshold, "unit": unit, **counts})
     return rows
+
+
+if __name__ == "__main__":
+    submit("quality")

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from ceara.jobs.context import Context
+from ceara.jobs.study import submit
 from ceara.report.build import PageFigure, PageSection, build_sections
 from ceara.report.document import FIGURE_FOLDER, render_html
 from ceara.report.listings import PageTable
@@ -54,3 +55,7 @@ def _row(section: PageSection) -> dict[str, object]:
         "tables": [part.anchor for part in section.parts if isinstance(part, PageTable)],
         "error": "; ".join(section.errors) or None,
     }
+
+
+if __name__ == "__main__":
+    submit("report")

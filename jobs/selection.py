@@ -8,6 +8,7 @@ import pandas as pd
 
 from ceara.conf.sections.selection import SelectionSettings
 from ceara.jobs.context import Context, Skip
+from ceara.jobs.study import submit
 from ceara.jobs.support.selection.advancement import rank_clones
 from ceara.jobs.support.selection.assays import shortlist_assays
 from ceara.jobs.support.selection.crossing import plan_crosses
@@ -40,3 +41,7 @@ def run(context: Context) -> None:
     if not any(outcome["done"] for outcome in outcomes):
         raise Skip("no part of it has its inputs. Its notes say what each one needs.")
     context.write("selection_parts", pd.DataFrame(outcomes))
+
+
+if __name__ == "__main__":
+    submit("selection")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ceara.conf.sections.trials import plot_variables
 from ceara.jobs.context import Context, Skip
+from ceara.jobs.study import submit
 from ceara.jobs.support.plot_input import load_plots
 from ceara.jobs.support.trials.cleaning import clean_values
 from ceara.jobs.support.trials.datasets import datasets
@@ -38,3 +39,7 @@ def run(context: Context) -> None:
             )
     sets = datasets(values[values["used"]], covariates, settings.traits)
     fit_across_trials(context, sets, compared_partitions(context, real))
+
+
+if __name__ == "__main__":
+    submit("trials")

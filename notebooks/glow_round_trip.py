@@ -2,7 +2,8 @@
 # MAGIC %md
 # MAGIC # To Glow and back
 # MAGIC
-# MAGIC A panel leaves as a DataFrame in Glow's schema, and such a DataFrame comes in as a panel. Neither needs Glow's jar.
+# MAGIC A panel leaves as a DataFrame in Glow's schema, and such a DataFrame comes in as a panel.
+# MAGIC Neither needs Glow's jar.
 
 # COMMAND ----------
 

@@ -3,7 +3,8 @@
 # MAGIC # Rabbi et al. 2017: dry matter and root colour
 # MAGIC
 # MAGIC Clone values from a genotype-by-environment model, three association models compared, and the LD around the
-# MAGIC peaks. The study file needs `preset: rabbi2017`; with a trait `TCHART`, white and yellow roots are also scanned apart.
+# MAGIC peaks. The study file needs `preset: rabbi2017`.
+# MAGIC With a trait `TCHART`, white and yellow roots are also scanned apart.
 
 # COMMAND ----------
 

@@ -16,6 +16,7 @@ class Batch:
     sample_count: int
     sites_digest: str
     strand: str = "same"
+    content: str = ""  # A digest of its files and how they were read: equal in any lake.
 
 
 @dataclass(frozen=True)

@@ -50,8 +50,9 @@ def _property(spark: SparkSession | None, name: str) -> str | None:
 
 def _lasting_catalog(folder: Path) -> dict[str, str | bool]:
     """A local session would forget its catalog when it ends, so it keeps one beside the study file."""
+    metastore = f"jdbc:derby:;databaseName={folder / 'metastore_db'};create=true"
     return {
         "spark.sql.catalogImplementation": "hive",
         "spark.sql.warehouse.dir": str(folder / "spark-warehouse"),
-        "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:;databaseName={folder / 'metastore_db'};create=true",
+        "spark.hadoop.javax.jdo.option.ConnectionURL": metastore,
     }

@@ -65,8 +65,8 @@ def assert_same_tables(one, other, names=None, tolerance=1e-5):
     """Two studies have the same rows in any order: counts and text exactly, other numbers to the tolerance."""
     if names is None:
         assert one.tables() == other.tables()
-        names = [name for name in one.tables() if name not in _OF_THE_LAKE]
-    for name in names:
+        names = one.tables()
+    for name in set(names) - set(_OF_THE_LAKE):
         frames = [study.table(name) for study in (one, other)]
         assert frames[0].shape == frames[1].shape, name
         for frame in frames:

@@ -48,7 +48,7 @@ def ld_with_markers(panel: Panel, markers: Sites, maf: float = 0.0) -> DataFrame
 
     r2 is the squared correlation of dosages over all samples, a missing one taken as the mean. total_ld is
     its sum over all the markers and max_ld its largest. A variant that does not vary, or is rarer than
-    ``maf``, has neither, and as a marker adds nothing. Only a tile of r2 exists at any time.
+    ``maf``, has 0 for both, and as a marker adds nothing. Only a tile of r2 exists at any time.
     """
     samples = len(panel.samples)
     require_memory(
@@ -66,7 +66,7 @@ def ld_with_markers(panel: Panel, markers: Sites, maf: float = 0.0) -> DataFrame
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         diagnostic, tile = shared.load(), np.empty(_TILE_ROWS * _TILE_MARKERS, np.float32)
         for block in blocks:
-            rows, varies = _unit_rows(block, maf)
+            rows, _ = _unit_rows(block, maf)
             total, largest = np.zeros((2, len(rows)))
             for start in range(0, len(rows), _TILE_ROWS):
                 own = slice(start, start + _TILE_ROWS)
@@ -74,11 +74,12 @@ def ld_with_markers(panel: Panel, markers: Sites, maf: float = 0.0) -> DataFrame
                     left, right = rows[own], diagnostic[first : first + _TILE_MARKERS]
                     out = tile[: len(left) * len(right)].reshape(len(left), len(right))
                     _add_squares(np.matmul(left, right.T, out=out), total[own], largest[own])
-            found = {
-                "total_ld": np.where(varies, total, np.nan),
-                "max_ld": np.where(varies, np.minimum(largest, 1), np.nan),
+            yield {
+                "chrom": block.chrom,
+                "site": block.site,
+                "total_ld": total,
+                "max_ld": np.minimum(largest, 1),
             }
-            yield {"chrom": block.chrom, "site": block.site, **found}
 
     tasks = panel.workspace.task_count(float(panel.variant_estimate) * count * samples, _TASK_PRODUCTS)
     schema = "chrom string, site long, total_ld double, max_ld double"

@@ -152,7 +152,7 @@ def _require_samples(rows: pa.RecordBatch, found: pa.Array, samples: tuple[str, 
             .any(axis=1)
         )
     if wrong.any():
-        problem = "has other samples than the first row, or has them in another order. Give each set of samples a table."
+        problem = "has other samples than the first row, or has them in another order. Sort them alike."
         raise _fault(rows, int(wrong.argmax()), problem, tally)
 
 

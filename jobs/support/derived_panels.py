@@ -57,7 +57,7 @@ def write_panel(
     lengths = {
         c: max(total.last[c], origin.layout.chromosomes.get(c, 0)) for c in sort_chromosomes(total.last)
     }
-    batch = Batch(1, (source,), len(origin.samples), source)
+    batch = Batch(1, (source,), len(origin.samples), source, content=source)
     layout = Layout(
         name,
         IMPUTED_GENOTYPES.name,

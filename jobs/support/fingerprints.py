@@ -69,7 +69,7 @@ def _origins(panel: Panel, settings: NameSettings) -> np.ndarray:
     digest = digest_of(settings.markers, settings.min_markers, settings.max_duplicate_difference)
     for batch in sorted(panel.layout.batches, key=lambda batch: batch.number):
         own = panel.sample_batches == batch.number
-        origins[own] = digest = digest_of(digest, batch.sources, batch.strand, samples[own].tolist())
+        origins[own] = digest = digest_of(digest, batch.content, batch.strand, samples[own].tolist())
     return origins
 
 

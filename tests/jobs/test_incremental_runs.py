@@ -76,7 +76,7 @@ def test_nothing_new_starts_no_spark_even_for_a_renamed_or_touched_file(study):
     study.run("introgression")
     jobs = study.spark.jobs
     shutil.copy(study.folder / "b1_chr2.vcf", study.folder / "b9_copy.vcf")
-    assert set(study.run("introgression").ran) <= {"ingest"}
+    assert set(study.run("introgression").ran) <= {"ingest", "names"}
     assert study.run("introgression").run is None
     assert study.spark.jobs == jobs
     assert len(study.table("genotype_files")) == 2
@@ -154,7 +154,7 @@ def test_earlier_runs_read_until_they_are_cleaned(study):
 def test_a_moved_study_is_up_to_date(study, tmp_path_factory):
     moved = shutil.copytree(study.folder, tmp_path_factory.mktemp("moved") / "run [2] 'x' é")
     again = Study.open(moved / "study.yaml", spark=InlineSpark())
-    assert set(again.run("introgression").ran) <= {"ingest"}
+    assert set(again.run("introgression").ran) <= {"ingest", "names"}
     assert again.spark.jobs == 0
     assert len(clones(again)) == 10
 

@@ -46,7 +46,8 @@ def test_ld_is_the_sum_and_the_largest_of_r2(swept):
     r2 = np.corrcoef(filled[varies])[np.ix_(~diagnostic[varies], diagnostic[varies])] ** 2
     np.testing.assert_allclose(markers.loc[varies & ~diagnostic, "total_ld"], r2.sum(axis=1), rtol=1e-4)
     np.testing.assert_allclose(markers.loc[varies & ~diagnostic, "max_ld"], r2.max(axis=1), rtol=1e-4)
-    assert markers.loc[~varies | diagnostic, "total_ld"].isna().all()
+    assert markers.loc[diagnostic, "total_ld"].isna().all()
+    assert (markers.loc[~varies & ~diagnostic, "total_ld"] == 0).all()
 
 
 def test_the_three_kinships_are_a_mats(swept):

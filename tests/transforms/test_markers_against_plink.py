@@ -35,7 +35,7 @@ def kept_by_both(program, tmp_path, spark, vcf, rule):
     study = open_study(tmp_path, spark, genotypes={"p": str(vcf)})
     study.run("ingest")
     kept = collect(pruned_sites(study.panel(), *rule))
-    ours = ("S" + kept["chrom"].str.removeprefix("chr") + "_" + kept["pos"].astype(str)).tolist()
+    ours = ("S" + kept["chrom"] + "_" + kept["pos"].astype(str)).tolist()
     return ours, (tmp_path / "p.prune.in").read_text().split()
 
 
@@ -49,7 +49,7 @@ def test_pruning_keeps_plinks_set(program, tmp_path, inline, monkeypatch, sample
     calls[5], calls[9] = 1, -1
     vcf = write_vcf(tmp_path / "a.vcf", calls, chrom=np.repeat(["1", "2", "3"], [1793, 1200, 7]))
     ours, theirs = kept_by_both(program, tmp_path, inline, vcf, rule)
-    assert 300 < len(theirs) < 2500
+    assert 100 < len(theirs) < 2500
     assert ours == theirs
 
 

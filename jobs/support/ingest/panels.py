@@ -40,7 +40,7 @@ class PanelState:
 
     def layout(self, version: int) -> Layout:
         files, settings = self.used_files, self.catalogue.settings
-        content = [(file.batch, file.fingerprint, file.depth_bounds) for file in files]
+        content = [(batch.number, batch.content) for batch in self.used]
         return Layout(
             self.catalogue.name,
             "genotypes",
@@ -83,10 +83,10 @@ def apply_rules(context: Context, catalogue: Catalogue) -> PanelState:
         )
         state.states[number], state.lacks[number] = "waiting" if lacks else "used", lacks
         if not lacks:
-            sources = tuple(file.source for file in batches[number])
-            state.used.append(
-                Batch(number, sources, len(catalogue.samples[number]), _sites_digest(batches[number]))
-            )
+            files, samples = batches[number], catalogue.samples[number]
+            sources = tuple(file.source for file in files)
+            content = digest_of(samples, [(file.fingerprint, file.depth_bounds) for file in files])
+            state.used.append(Batch(number, sources, len(samples), _sites_digest(files), content=content))
             earlier += batches[number]
     return state
 

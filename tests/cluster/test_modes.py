@@ -1,0 +1,228 @@
+"""The demo study gives the same tables on a standalone cluster, through Spark Connect, and on S3."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from ceara import Study
+from ceara.conf.spark import DELTA_SETTINGS
+from ceara.store.jars import delta_jars
+from tests.cluster.conftest import SPARK_HOME, free_port, spark_environment
+from tests.support import assert_same_tables, open_study, write_vcf
+
+JOBS = Path(__file__).parents[2] / "jobs"
+SMALL_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
+
+def as_options(conf):
+    return [word for key, value in conf.items() for word in ("--conf", f"{key}={value}")]
+
+
+@pytest.mark.cluster
+def test_spark_submit_on_two_workers_survives_a_lost_executor(local_demo, serve, tmp_path):
+    port, spark_class = free_port(), SPARK_HOME / "bin/spark-class"
+    places = ["--host", "127.0.0.1", "--webui-port", 0]
+    quiet = {"SPARK_DAEMON_JAVA_OPTS": f"{SMALL_JVM} -Dspark.master.rest.enabled=false"}
+    serve([spark_class, "org.apache.spark.deploy.master.Master", *places, "--port", port], port, **quiet)
+    workers = []
+    for number in range(2):
+        own = free_port()
+        options = [
+            *places,
+            "--port",
+            own,
+            "--cores",
+            1,
+            "--memory",
+            "1g",
+            "--work-dir",
+            tmp_path / f"work{number}",
+        ]
+        workers.append(
+            serve(
+                [spark_class, "org.apache.spark.deploy.worker.Worker", *options, f"spark://127.0.0.1:{port}"],
+                own,
+                **quiet,
+            )
+        )
+    conf = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.cores.max": 2,
+        "spark.executor.extraJavaOptions": SMALL_JVM,
+    }
+
+    def submit(job):
+        command = [
+            SPARK_HOME / "bin/spark-submit",
+            "--master",
+            f"spark://127.0.0.1:{port}",
+            "--driver-java-options",
+            SMALL_JVM,
+        ]
+        command += [
+            *as_options(conf),
+            JOBS / job,
+            local_demo.folder / "study.yaml",
+            "--lake",
+            tmp_path / "lake",
+        ]
+        with (tmp_path / "submit.log").open("a") as log:
+            return subprocess.Popen(
+                command, env=spark_environment(), stdout=subprocess.PIPE, stderr=log, text=True
+            )
+
+    def result(process):
+        output = process.communicate(timeout=1200)[0]
+        assert process.returncode == 0, output
+        return json.loads(output.splitlines()[-1])
+
+    assert result(submit("markers.py"))["ran"][-1] == "markers"
+    running, deadline = submit("study.py"), time.monotonic() + 300
+    while not (tmp_path / "lake/window_dosages").exists() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    executors = [
+        p
+        for p in psutil.Process(workers[0].pid).children()
+        if "CoarseGrainedExecutorBackend" in " ".join(p.cmdline())
+    ]
+    executors[0].kill()
+    assert result(running)["ran"][-1] == "report"
+    assert "Lost executor" in (tmp_path / "submit.log").read_text()
+    assert_same_tables(local_demo, Study.open(local_demo.folder / "study.yaml", tmp_path / "lake"))
+
+
+@pytest.mark.cluster
+def test_spark_connect_with_a_catalog_lake(local_demo, serve, tmp_path):
+    port = free_port()
+    conf = {
+        **DELTA_SETTINGS,
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": port,
+        "spark.driver.host": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.sql.shuffle.partitions": 2,
+        "spark.sql.catalogImplementation": "in-memory",
+        "spark.python.daemon.module": "ceara.store.daemon",
+        "spark.driver.extraClassPath": ":".join(map(str, delta_jars())),
+    }
+    server = [
+        "--class",
+        "org.apache.spark.sql.connect.service.SparkConnectServer",
+        "--master",
+        "local[2]",
+        "--driver-memory",
+        "3g",
+    ]
+    serve(
+        [
+            SPARK_HOME / "bin/spark-submit",
+            *server,
+            "--driver-java-options",
+            SMALL_JVM,
+            *as_options(conf),
+            "spark-internal",
+        ],
+        port,
+    )
+    # A process of its own: one that has a classic session cannot also be a Connect client.
+    client = (
+        "import sys; from ceara import Study; from tests.support import assert_same_tables\n"
+        "remote = Study.open(sys.argv[1], 'spark_catalog.demo'); remote.run('selection', 'population', 'association', 'annotation',"
+        " listener=lambda name, record: record and print(name, record.seconds, flush=True))\n"
+        "assert '.connect.' in type(remote.spark).__module__ and remote.run('selection').run is None\n"
+        "local = Study.open(sys.argv[1]); assert {*local.tables()} - {*remote.tables()} == {'report_sections'}\n"
+        "assert_same_tables(local, remote, remote.tables())"
+    )
+    environment = spark_environment(SPARK_REMOTE=f"sc://127.0.0.1:{port}")
+    subprocess.run(
+        [sys.executable, "-c", client, local_demo.folder / "study.yaml"],
+        env=environment,
+        cwd=JOBS.parent,
+        check=True,
+    )
+
+
+@pytest.mark.cluster
+def test_inputs_and_lake_on_s3(local_demo, serve, program, tmp_path):
+    from pyarrow import fs
+
+    ports = {name: free_port() for name in ("master", "volume", "filer", "s3")}
+    keys = {"AWS_ACCESS_KEY_ID": "test-key", "AWS_SECRET_ACCESS_KEY": "test-secret"}
+    options = [f"-{name}.port={port}" for name, port in ports.items()]
+    options += [f"-{name}.port.grpc={free_port()}" for name in ports]
+    loopback = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.ip.bind=127.0.0.1"]
+    serve(
+        [
+            program("weed"),
+            "server",
+            f"-dir={tmp_path}",
+            *loopback,
+            "-s3",
+            "-master.volumeSizeLimitMB=64",
+            *options,
+        ],
+        ports["s3"],
+        **keys,
+    )
+    endpoint = f"http://127.0.0.1:{ports['s3']}"
+    store = fs.S3FileSystem(
+        access_key="test-key",
+        secret_key="test-secret",
+        region="us-east-1",
+        endpoint_override=endpoint,
+        allow_bucket_creation=True,
+    )
+    store.create_dir("breeding")
+    for path in (local_demo.folder / "data").rglob("*.*"):
+        with store.open_output_stream(
+            f"breeding/{path.relative_to(local_demo.folder)}", compression=None
+        ) as file:
+            file.write(path.read_bytes())
+    # The credentials are Spark's properties alone, so the tasks can have them only from the driver.
+    s3a = {
+        "access.key": "test-key",
+        "secret.key": "test-secret",
+        "endpoint": endpoint,
+        "endpoint.region": "us-east-1",
+    }
+    conf = json.dumps({f"spark.hadoop.fs.s3a.{key}": value for key, value in s3a.items()})
+    text = (local_demo.folder / "study.yaml").read_text().replace(" data/", " s3://breeding/data/")
+    (tmp_path / "study.yaml").write_text(f"{text}\nspark: {{conf: {conf}}}\n")
+    client = (
+        "import sys; from ceara import Study; from tests.support import assert_same_tables\n"
+        "local, remote = Study.open(sys.argv[1]), Study.open(sys.argv[2], 's3://breeding/lake')\n"
+        "assert remote.run().report and remote.run().run is None and not remote.clean().runs\n"
+        "assert_same_tables(local, remote)"
+    )
+    environment = {k: v for k, v in spark_environment().items() if not k.startswith("AWS_")}
+    studies = [local_demo.folder / "study.yaml", tmp_path / "study.yaml"]
+    subprocess.run(
+        [sys.executable, "-c", client, *studies],
+        env={**environment, "AWS_EC2_METADATA_DISABLED": "true"},
+        cwd=JOBS.parent,
+        check=True,
+    )
+
+
+@pytest.mark.both_sparks
+def test_a_catalog_lake_takes_a_second_batch(tmp_path, spark):
+    spark.sql(f"CREATE SCHEMA short LOCATION '{tmp_path}/schema'")
+    (tmp_path / "m.csv").write_text("chrom,pos,donor_allele\n1,100,G\n1,300,A\n")
+    write_vcf(tmp_path / "a.vcf", [[0, 1, 2], [2, 1, -1], [1, 1, 0]])
+    by_path = open_study(tmp_path, spark, genotypes={"p": "*.vcf"}, markers={"file": "m.csv"})
+    in_catalog = Study.open(tmp_path / "study.yaml", "spark_catalog.short", spark)
+    in_catalog.run("ingest")
+    write_vcf(tmp_path / "b.vcf", [[2], [0]], ["new"], "chr1", [100, 300], "G", "A")
+    for study in (by_path, in_catalog):
+        study.run("introgression")
+    assert_same_tables(
+        by_path, in_catalog, ["dosages", "markers", "window_dosages", "introgression", "batches"]
+    )
+    assert len(in_catalog.table("clones", run=1)) == 3
+    assert spark.table("short.introgression").count() == 4

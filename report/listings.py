@@ -17,7 +17,7 @@ def show(value: Any) -> str:
     """A cell as the reader sees it. ``show`` in assets/report.js is the same rule.
 
     >>> [show(value) for value in (2015, 24121306, 0.123456, 3.2e-9, 123.45, True, None)]
-    ['2015', '24,121,306', '0.123', '3.2e-9', '123', 'yes', '']
+    ['2,015', '24,121,306', '0.123', '3.2e-9', '123', 'yes', '']
     """
     value = plain(value)
     if value is None or isinstance(value, str):
@@ -25,7 +25,7 @@ def show(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if abs(value) >= 100 or value == int(value):
-        return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.0f}"
+        return f"{value:,.0f}"
     if abs(value) < 0.001:
         digits, exponent = f"{value:.1e}".split("e")
         return f"{digits}e{int(exponent)}"

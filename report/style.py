@@ -21,10 +21,10 @@ from matplotlib.rcsetup import cycler
 
 from ceara.genome.chromosomes import natural_order
 
-# Okabe and Ito's colours, then three of Paul Tol's for when eight are too few.
+# Okabe and Ito's colours, and three of Paul Tol's. Yellow, faint on white, comes last.
 BLUE, ORANGE, GREEN, PINK = "#0072B2", "#E69F00", "#009E73", "#CC79A7"
 SKY, VERMILION, YELLOW, BLACK = "#56B4E9", "#D55E00", "#F0E442", "#222222"
-PALETTE = (BLUE, ORANGE, GREEN, PINK, SKY, VERMILION, YELLOW, BLACK, "#332288", "#999933", "#882255")
+PALETTE = (BLUE, ORANGE, GREEN, PINK, SKY, VERMILION, "#332288", "#999933", "#882255", BLACK, YELLOW)
 GREY, PALE = "#8A8A8A", "#DDDDDD"
 DONOR, BACKGROUND = VERMILION, BLUE
 SYMBOLS = ("o", "s", "^", "D", "v", "P", "X")

@@ -12,7 +12,7 @@ class ReportSettings(Section):
 
     title: str = Field("Ceara report", min_length=1, description="The report's heading.")
     table_rows: int = Field(
-        30_000,
+        100_000,
         ge=10,
         description="The most rows that one table of the report holds. `ceara export` always gives them all.",
     )

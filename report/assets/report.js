@@ -1,7 +1,7 @@
 "use strict";
 // Sorting, searching, saving and the clone look-up. Data reach the page through textContent only.
 
-const FEW_ROWS = 3, LONG_TEXT = 40, MOST_SUGGESTIONS = 20, MOST_IN_VIEW = 1000, WIDE_COLUMNS = 12, MOST_CHROMOSOMES = 50;
+const FEW_ROWS = 3, LONG_TEXT = 40, MOST_SUGGESTIONS = 20, MOST_IN_VIEW = 1000, WIDE_COLUMNS = 9, MOST_CHROMOSOMES = 50;
 const collator = new Intl.Collator("en", { numeric: true });
 const grouped = (number) => number.toLocaleString("en-US");
 
@@ -18,7 +18,7 @@ function show(value) {
   if (value === null || typeof value === "string") return value ?? "";
   if (typeof value === "boolean") return value ? "yes" : "no";
   const size = Math.abs(value);
-  if (size >= 100 || Number.isInteger(value)) return size >= 10000 ? grouped(Math.round(value)) : value.toFixed(0);
+  if (size >= 100 || Number.isInteger(value)) return grouped(Math.round(value));
   return size < 0.001 ? value.toExponential(1) : String(Number(value.toPrecision(3)));
 }
 

@@ -64,7 +64,7 @@ def test_the_data_section_accounts_for_every_plot_value(study, page):
     plots = pd.read_csv(study.folder / "data/plots.csv", skiprows=3)
     cells = page.texts("#table-data_used td")
     read = cells[cells.index("Plot values of DM") + 1]
-    assert int(read) == plots[study.settings.traits["DM"].column].count()
+    assert int(read.replace(",", "")) == plots[study.settings.traits["DM"].column].count()
 
 
 def test_the_page_sorts_and_looks_up_a_clone_without_an_error(study, page):

@@ -166,6 +166,14 @@ def _merge_repeats(batch: BatchRows) -> None:
     batch.found.update(repeated=len(repeats), conflicting=int(conflict.sum()))
 
 
+def on_both_strands(records: pa.RecordBatch) -> int:
+    """How many SNPs one batch has twice, with complementary alleles. Only batches are aligned by strand."""
+    tells = _strand_tells(records)
+    other = (_BASES.take(3 - codes[tells]) for codes in _base_codes(records))
+    turned = site_keys(numbers_of(records, "pos")[tells], *other)
+    return int(np.isin(turned, numbers_of(records, "site")).sum()) // 2
+
+
 def _match_strand(batch: BatchRows, union: pa.RecordBatch) -> None:
     """Complement the SNPs that match the panel only that way, and the new ones of a flipped batch."""
     pos, (ref, alt) = numbers_of(batch.records, "pos"), _base_codes(batch.records)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-_NUMBERED = re.compile(r"(?:(?:chromosome|chrom|chr|ch)[\s_.-]?|s)?0*(\d+[a-z]?)")
+_NUMBERED = re.compile(r"(?:(?:chromosome|chrom|chr|ch)[\s_.-]?|s(?=\d\d?$))?0*(\d+[a-z]?)")
 _LETTERED = re.compile(r"(?:chromosome|chrom|chr)[\s_.-]?([a-z]{1,4})")
 _DIGITS = re.compile(r"(\d{1,18})")
 

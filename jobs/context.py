@@ -74,6 +74,7 @@ class Context(Snapshot):
         self.settings = cast(Settings, TracedSettings(environment.settings, self._trace))
         self.previous = Snapshot(self.lake, [previous.alone()] if previous else [])
         self.previous_memo: dict[str, Any] = dict(previous.memo) if previous else {}
+        self.afresh = False  # Set where `previous` is given although its work is to be redone.
         self.memo: dict[str, Any] = {}
         self.committed: set[str] = set()
         self._earlier = Snapshot(self.lake, earlier)

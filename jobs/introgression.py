@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ceara.genome.errors import some_of
 from ceara.jobs.context import Context, Skip
 from ceara.jobs.study import submit
 from ceara.store.frames import collect, collect_arrow
@@ -13,6 +14,7 @@ from ceara.store.panel import Panel
 from ceara.store.snapshot import digest_of
 from ceara.transforms.introgression import HOMOZYGOUS_FROM, marker_sums, region_sums, window_dosages
 
+_FEW_CALLED = 0.7
 _SUMS = ("called", "dosage", "homozygous")
 
 
@@ -39,6 +41,14 @@ def run(context: Context) -> None:
         store("window_dosages", window_dosages(new, markers, settings.window, settings.window_markers))
         _write_proportions(context, new, markers, populations, bool(done.any()))
         _write_frequencies(context, new, markers, populations, bool(done.any()))
+    called = context.read("introgression", ["clone", "markers"], {"region": "genome"})
+    if len(few := called.loc[called["markers"] < _FEW_CALLED * len(markers), "clone"]):
+        context.warn(
+            f"{len(few):,} clones are called at under {_FEW_CALLED:.0%} of the diagnostic markers: {some_of(few)}. "
+            "If their batch leaves out the sites at which it does not vary, their donor proportion is too high. "
+            "Export it with REF and ALT at every site, or impute it.",
+            len(few),
+        )
     for name, region in context.settings.regions.items():
         if not any(
             region.contains(str(chrom), pos.to_numpy()).any()

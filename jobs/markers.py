@@ -33,9 +33,10 @@ def run(context: Context) -> None:
         origin = context.written("discovered_markers").digest
     else:
         origin = context.environment.fingerprints.of_setting([settings.file, settings.lift])
+    named = [batch.content for batch in panel.distinct_batches()]  # The markers' names come from these.
     # New samples at the same variants change nothing here.
     context.unless_unchanged(
-        "placing", digest_of(origin, panel.sites_digest), lambda: _place(context, settings, panel)
+        "placing", digest_of(origin, panel.sites_digest, named), lambda: _place(context, settings, panel)
     )
 
 

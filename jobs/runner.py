@@ -148,7 +148,7 @@ class _Run:
             afresh = stage.name in forced or (previous and previous.version != stage.version)
             if afresh and stage.name != "ingest":  # Ingest may hold the genotypes of files that are gone.
                 previous = None
-            self.current.append(record or self._run_stage(stage, previous))
+            self.current.append(record or self._run_stage(stage, previous, bool(afresh)))
 
     def _is_stale(self, stage: Stage, record: StageRecord | None) -> bool:
         return stale_reason(self.environment, stage, record, self.current) is not None
@@ -158,8 +158,9 @@ class _Run:
             self.number = self.ledger.start_run(_provenance(self.environment))
         return self.number
 
-    def _run_stage(self, stage: Stage, previous: StageRecord | None) -> StageRecord:
+    def _run_stage(self, stage: Stage, previous: StageRecord | None, afresh: bool) -> StageRecord:
         context = Context(self.environment, self.current, self._start(), previous)
+        context.afresh = afresh
         self.listener(stage.name, None)
         started, skipped = time.perf_counter(), None
         try:

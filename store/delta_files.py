@@ -23,6 +23,7 @@ _ROW_GROUP = 1 << 18
 # An earlier run stays readable until `ceara clean`, so no writer may expire the log behind it.
 TABLE_PROPERTIES = {
     "delta.enableExpiredLogCleanup": "false",
+    "delta.logRetentionDuration": "interval 36500 days",
     "delta.deletedFileRetentionDuration": "interval 36500 days",
 }
 

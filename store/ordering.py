@@ -29,12 +29,14 @@ class RowSummary:
     rows: Counter[str] = field(default_factory=Counter)  # For each chromosome,
     last: dict[str, int] = field(default_factory=dict)  # with its last position
     sites: Counter[str] = field(default_factory=Counter)  # and a sum of hashes of its variants.
+    first: dict[str, int] = field(default_factory=dict)
     may_repeat: bool = False
 
     def add(self, other: RowSummary) -> None:
         self.rows.update(other.rows)
         self.sites.update(other.sites)
         self.last.update({chrom: max(pos, self.last.get(chrom, 0)) for chrom, pos in other.last.items()})
+        self.first.update({chrom: min(pos, self.first.get(chrom, pos)) for chrom, pos in other.first.items()})
         self.may_repeat |= other.may_repeat
 
 
@@ -76,7 +78,10 @@ def stored_rows(
                 )
             summary.add(
                 RowSummary(
-                    Counter({chrom: len(run)}), {chrom: int(pos[-1])}, Counter({chrom: _hash_sum(run)})
+                    Counter({chrom: len(run)}),
+                    {chrom: int(pos[-1])},
+                    Counter({chrom: _hash_sum(run)}),
+                    {chrom: int(pos[0])},
                 )
             )
             if len(summary.rows) > MAX_CHROMOSOMES:

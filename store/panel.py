@@ -82,14 +82,14 @@ class Panel:
         """The rows of the largest batch in the regions in view, before site filters. Nothing is read."""
         costs = (
             {piece.source: float(piece.source in b.sources) for piece in self.pieces}
-            for b in self._distinct()
+            for b in self.distinct_batches()
         )
         return round(max(sum(cost_curve(span, cost)[1][-1] for span in self.spans) for cost in costs))
 
     @property
     def sites_digest(self) -> str:
         """Equal for panels with the same variants in view, whatever their samples."""
-        batches = sorted(self._distinct(), key=lambda batch: batch.number)
+        batches = sorted(self.distinct_batches(), key=lambda batch: batch.number)
         filters = [(sites.load().digest(), inside) for sites, inside in self.filters]
         return digest_of(
             [(b.sites_digest, b.strand) for b in batches],
@@ -207,7 +207,7 @@ class Panel:
         )
         return lambda: assemble(slabs())
 
-    def _distinct(self) -> list[Batch]:
+    def distinct_batches(self) -> list[Batch]:
         """The first batch to have each set of variants."""
         return list({batch.sites_digest: batch for batch in reversed(self.layout.batches)}.values())
 
@@ -218,7 +218,7 @@ class Panel:
         sites = ["pos", "site", "ref", "alt", *["marker"] * ("marker" in read)]
         genotypes = [name for name in ("dosages", "phase") if name in read]
         genotypes += ["calls"] * bool(genotypes or "calls" in read) + [*MEASURES] * ("measures" in read)
-        columns = {batch.number: sites for batch in self._distinct()}
+        columns = {batch.number: sites for batch in self.distinct_batches()}
         if genotypes:
             columns.update(dict.fromkeys(np.unique(self.sample_batches).tolist(), sites + genotypes))
         return columns

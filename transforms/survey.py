@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from ceara.genome.alignment import BatchRows, align
+from ceara.genome.alignment import BatchRows, align, on_both_strands
 from ceara.store.frames import Rows
 from ceara.store.lake import Slab
 from ceara.store.panel import Panel
@@ -27,6 +27,8 @@ def survey(panel: Panel, with_calls: Collection[int]) -> DataFrame:
     def work(slabs: Iterator[Slab]) -> Iterator[Rows]:
         found: dict[int, Counter[str]] = {batch.number: Counter() for batch in batches}
         for _, records in slabs:
+            for number in records.keys() & set(with_calls):
+                found[number]["both_strands"] += on_both_strands(records[number])
             align(
                 [
                     BatchRows(records[b.number], b.sample_count, found=found[b.number])

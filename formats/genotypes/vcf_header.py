@@ -20,9 +20,10 @@ _BLANKS = ' \t\r\n"'
 def parse_header(lines: Iterable[bytes], path: str) -> Header:
     """Read up to the #CHROM line."""
     lengths: dict[str, int] = {}
-    assembly, size = None, 0
+    assembly, size, by_plink = None, 0, False
     for number, raw in enumerate(lines, 1):
         size += len(raw) + 1
+        by_plink |= raw.startswith(b"##source=PLINK")  # It makes lengths up from the last variant.
         if size > MAX_HEADER_BYTES or number > MAX_IDLE_LINES:
             raise InputError(
                 f"{path} has no #CHROM line within the limit of {MAX_HEADER_BYTES >> 20} MB or "
@@ -31,7 +32,9 @@ def parse_header(lines: Iterable[bytes], path: str) -> Header:
         if raw.strip(_BLANKS.encode()) and not raw.startswith(b"##"):
             line = decode_text(raw).strip(_BLANKS)
             if not line.startswith("##"):
-                return Header(header_samples(line, f"{path}, line {number:,}"), lengths, assembly)
+                return Header(
+                    header_samples(line, f"{path}, line {number:,}"), {} if by_plink else lengths, assembly
+                )
         if raw.startswith((b"##contig", b'"##contig', b"##reference")):
             line = decode_text(raw).strip(_BLANKS)
             if (contig := _CONTIG.match(line)) and (length := _LENGTH.search(line)):

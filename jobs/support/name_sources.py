@@ -58,7 +58,10 @@ def read_study_names(settings: Settings, samples: pd.DataFrame) -> StudyNames:
         aliases=[(alias, clone) for alias, clone in aliases.values],
         plot_synonyms=plots.synonyms() if plots else {},
         sample_synonyms={
-            name: others for path in paths for name, others in read_header_synonyms(path).items()
+            name: others
+            for path in paths
+            if not files.is_folder(path)
+            for name, others in read_header_synonyms(path).items()
         },
         patterns=settings.names.sample_patterns,
     )

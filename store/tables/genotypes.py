@@ -49,11 +49,15 @@ PANEL_SAMPLES = Table(
     key=("panel", "batch", "position"),
 )
 IMPUTED_GENOTYPES = replace(
-    GENOTYPES, name="imputed_genotypes", description="Imputed panels, in the form of `genotypes`."
+    GENOTYPES,
+    name="imputed_genotypes",
+    stage="imputation",
+    description="Imputed panels, in the form of `genotypes`.",
 )
 IMPUTED_SAMPLES = replace(
     PANEL_SAMPLES,
     name="imputed_samples",
+    stage="imputation",
     description="The samples of imputed panels, in the form of `panel_samples`.",
 )
 

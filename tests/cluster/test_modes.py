@@ -133,7 +133,8 @@ def test_spark_connect_with_a_catalog_lake(local_demo, serve, tmp_path):
     # A process of its own: one that has a classic session cannot also be a Connect client.
     client = (
         "import sys; from ceara import Study; from tests.support import assert_same_tables\n"
-        "remote = Study.open(sys.argv[1], 'spark_catalog.demo'); remote.run('selection', 'population', 'association', 'annotation',"
+        "remote = Study.open(sys.argv[1], 'spark_catalog.demo'); "
+        "remote.run('selection', 'population', 'association', 'annotation',"
         " listener=lambda name, record: record and print(name, record.seconds, flush=True))\n"
         "assert '.connect.' in type(remote.spark).__module__ and remote.run('selection').run is None\n"
         "local = Study.open(sys.argv[1]); assert {*local.tables()} - {*remote.tables()} == {'report_sections'}\n"

@@ -16,7 +16,10 @@ def test_chromosome_spellings_and_order():
     assert {chromosome_key(name) for name in ["1", "01", "chr1", "Chr01", "Chromosome01", "S1", "chr_1"]} == {
         "1"
     }
-    assert len({chromosome_key(name) for name in ["1", "10", "Scaffold1", "scaffold_1", "1A", "X"]}) == 6
+    assert (
+        len({chromosome_key(name) for name in ["1", "10", "Scaffold1", "scaffold_1", "1A", "X", "S000001"]})
+        == 7
+    )
     assert sort_chromosomes(["Scaffold10", "chr10", "X", "2", "Scaffold9"]) == [
         "2",
         "chr10",

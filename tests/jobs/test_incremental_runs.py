@@ -181,3 +181,32 @@ def test_a_study_too_large_for_the_driver_is_refused_before_any_work(tmp_path, m
     with pytest.raises(InputError, match="kinship matrices of 10 clones needs about"):
         study.run()
     assert study.spark.jobs == 0
+
+
+def test_a_gone_file_gives_way_only_to_a_later_one_of_its_stretch(tmp_path):
+    study = open_study(tmp_path, InlineSpark(), genotypes={"p": "*.vcf"})
+    write_vcf(tmp_path / "a.vcf", [[0, 1]] * 41, chrom=["1"] * 40 + ["scaffold"])
+    write_vcf(tmp_path / "b.vcf", [[1, 1]], pos=[9000])
+    study.run("ingest")
+    (tmp_path / "a.vcf").unlink()
+    study.run("ingest")
+    assert len(study.table("dosages")) == 42
+    write_vcf(tmp_path / "corrected.vcf", [[2, 1]] * 40)
+    study.run("ingest")
+    assert study.table("dosages")["S000"].tolist() == [2] * 40 + [1]
+
+
+def test_lengths_that_plink_made_up_are_no_assembly(tmp_path):
+    for name, count in (("a", 3), ("b", 2)):
+        text = write_vcf(tmp_path / f"{name}.vcf", [[1]] * count, [name]).read_text()
+        (tmp_path / f"{name}.vcf").write_text(text.replace("ID=1>", f"ID=1,length={100 * count + 1}>"))
+    study = open_study(tmp_path, InlineSpark(), genotypes={"p": "*.vcf"})
+    study.run("ingest")
+    assert study.table("dosages").shape == (3, 6)
+
+
+def test_one_batch_on_both_strands_is_reported(tmp_path, caplog):
+    write_vcf(tmp_path / "a.vcf", [[0, 1]] * 4)
+    write_vcf(tmp_path / "b.vcf", [[0, 1]] * 4, ref="T", alt="C")
+    open_study(tmp_path, InlineSpark(), genotypes={"p": "*.vcf"}).run("ingest")
+    assert "4 SNPs are in it twice" in caplog.text

@@ -59,16 +59,29 @@ def require_known_withdrawals(catalogue: Catalogue) -> None:
 
 
 def drop_superseded(catalogue: Catalogue) -> list[StoredFile]:
-    """A file that is gone stays in the lake, unless a file of the same samples now covers its chromosomes."""
-    superseded = [
-        file
-        for file in catalogue.files
-        if file.source in catalogue.gone
-        and chromosome_rows([file]).keys()
-        <= chromosome_rows(f for f in catalogue.batches[file.batch] if f.source not in catalogue.gone).keys()
-    ]
+    """A file that is gone stays in the lake, unless later files of the same samples cover its stretches."""
+    superseded = []
+    for index, file in enumerate(catalogue.files):
+        later = [
+            f
+            for f in catalogue.files[index + 1 :]
+            if f.batch == file.batch and f.source not in catalogue.gone
+        ]
+        if file.source in catalogue.gone and later:
+            least = _SCAFFOLD_SHARE * max(file.rows.values(), default=0)
+            if all(_covered(file, chrom, later) for chrom, rows in file.rows.items() if rows >= least):
+                superseded.append(file)
     catalogue.files = [file for file in catalogue.files if file not in superseded]
     return superseded
+
+
+def _covered(file: StoredFile, chrom: str, others: Sequence[StoredFile]) -> bool:
+    return any(
+        other.first[name] <= file.last[chrom] and file.first[chrom] <= other.last[name]
+        for other in others
+        for name in other.rows
+        if chromosome_key(name) == chromosome_key(chrom)
+    )
 
 
 def require_one_assembly(files: Sequence[StoredFile], what: str) -> None:

@@ -38,6 +38,7 @@ class StoredFile:
     batch: int = 0
     records: int = 0
     rows: dict[str, int] = field(default_factory=dict)
+    first: dict[str, int] = field(default_factory=dict)
     last: dict[str, int] = field(default_factory=dict)
     sites: dict[str, int] = field(default_factory=dict)
     may_repeat: bool = False
@@ -83,17 +84,21 @@ def take_stock(
     """Compare the files that the panel's patterns match now with those that the lake holds."""
     folder = str(context.environment.folder)
     stored = [StoredFile(**fields) for fields in remembered.get("files", ())]
-    present = _present(context, name, settings, [os.path.join(folder, file.path) for file in stored])
+    present = _present(context, name, settings, [_whole(file.path, folder) for file in stored])
     bounds = [settings.min_depth, settings.max_depth]
     catalogue = Catalogue(name, settings, [], _stored_samples(context, name), {}, set())
     paths = set(present.values())
     for file in stored:
-        where = file.path if files.is_uri(file.path) else os.path.normpath(os.path.join(folder, file.path))
+        where = _whole(file.path, folder)
         if file.fingerprint in present:
-            if file.depth_bounds == bounds:
+            if file.depth_bounds == bounds and not context.afresh:
                 file.path = _shown(present.pop(file.fingerprint), folder)
                 catalogue.files.append(file)
         elif where not in paths and any(files.matches(where, pattern) for pattern in settings.files):
+            if file.depth_bounds != bounds:
+                raise InputError(
+                    f"New depth bounds need {where}, which is gone. Put it back, or restore the bounds."
+                )
             catalogue.files.append(file)
             catalogue.gone.add(file.source)
     numbers = {file.sample_set: file.batch for file in stored}
@@ -139,7 +144,7 @@ def _present(context: Context, name: str, settings: PanelSettings, known: Sequen
     paths: list[str] = []
     for pattern in settings.files:
         found = files.expand(pattern)
-        if not found and not any(files.matches(os.path.normpath(path), pattern) for path in known):
+        if not found and not any(files.matches(path, pattern) for path in known):
             raise InputError(
                 f"genotypes.{name}: no file matches {pattern}. "
                 "Check the spelling; paths are relative to the study file."
@@ -167,6 +172,10 @@ def _stored_samples(context: Context, name: str) -> dict[int, list[str]]:
         return {}
     rows = context.previous.read("panel_samples", where={"panel": name}).sort_values("position")
     return {int(batch): group["name_in_file"].tolist() for batch, group in rows.groupby("batch")}
+
+
+def _whole(path: str, folder: str) -> str:
+    return path if files.is_uri(path) else os.path.normpath(os.path.join(folder, path))
 
 
 def _shown(path: str, folder: str) -> str:

@@ -67,6 +67,15 @@ def apply_rules(context: Context, catalogue: Catalogue) -> PanelState:
                     f"{file.path} holds no variant with an ALT allele. Export it again, or remove it."
                 )
             context.warn(f"{file.path} holds no variant with an ALT allele.")
+    for number in state.states:
+        names = some_of((file.path for file in batches[number]), 20)
+        context.note(
+            f"{catalogue.name}, batch {number} is withdrawn, with every file of its samples: {names}."
+        )
+        if any(file.source in catalogue.readers for file in batches[number]):
+            context.warn(
+                f"{catalogue.name}, batch {number} is withdrawn, so its new files are left out too: {names}."
+            )
     candidates = [number for number in batches if number not in state.states]
     if not candidates:
         raise InputError(
@@ -133,6 +142,10 @@ def align_batches(context: Context, state: PanelState, version: int, known: Mapp
             context.warn(
                 f"{label}: repeated variants merged: {repeated:,}; conflicting calls made missing: {conflicts:,}.",
                 repeated,
+            )
+        if count := found.get("both_strands"):
+            context.warn(
+                f"{label}: {count:,} SNPs are in it twice, once on each strand. Keep one of the files.", count
             )
         if (key := strand_keys.get(firsts[batch.sites_digest].number)) is not None:
             found = state.findings[key]

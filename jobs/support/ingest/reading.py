@@ -24,6 +24,7 @@ from ceara.store.layout import Piece
 from ceara.store.ordering import RowSummary, reordered, stored_rows
 from ceara.store.tables.genotypes import GENOTYPES
 
+_MADE_UP_LENGTH = 100
 _TASK_BYTES = 64 << 20
 _SLOW_GZIP_BYTES = 20 << 20
 
@@ -113,7 +114,13 @@ def _read(context: Context, pending: Sequence[_NewFile]) -> tuple[list[Piece], d
         file = one.file
         file.rows, file.last, file.sites = dict(summary.rows), summary.last, dict(summary.sites)
         file.may_repeat = summary.may_repeat
-        file.lengths = {chrom: length for chrom, length in file.lengths.items() if chrom in file.rows}
+        file.first = summary.first
+        # PLINK states a length that it does not know as just beyond the last variant.
+        file.lengths = {
+            chrom: length
+            for chrom, length in file.lengths.items()
+            if chrom in file.rows and not 0 <= length - file.last[chrom] <= _MADE_UP_LENGTH
+        }
         tallies[file.source] = tally
     return pieces, tallies
 

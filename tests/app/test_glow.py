@@ -6,6 +6,7 @@ import pytest
 
 from ceara import InputError
 from ceara.glow import genotype_frame, phenotype_frame
+from ceara.transforms.dosages import dosage_table
 from tests.support import linked_calls, open_study, write_vcf
 
 pytestmark = pytest.mark.both_sparks
@@ -19,19 +20,15 @@ def test_glows_tables_give_the_dosages_of_their_vcfs(shared, tmp_path, spark):
     for table, vcf in sources.items():
         ours, theirs = study.panel(table), study.panel(vcf)
         assert ours.samples == theirs.samples
-        for one, other in zip(ours.blocks(), theirs.blocks(), strict=True):
-            assert (one.chrom, [*one.pos], [*one.ref], [*one.alt]) == (
-                other.chrom,
-                [*other.pos],
-                [*other.ref],
-                [*other.alt],
+        one, other = (study.table("genotypes", where={"panel": name}) for name in (table, vcf))
+        pd.testing.assert_frame_equal(
+            dosage_table(ours), dosage_table(theirs), atol=1.01e-4 * (table == "bgen")
+        )
+        if table != "bgen":
+            same = ["marker", "calls", "phase", "mean_depth"]
+            pd.testing.assert_frame_equal(
+                *(rows.sort_values("site", ignore_index=True)[same] for rows in (one, other))
             )
-            np.testing.assert_allclose(
-                one.dosages(float), other.dosages(float), atol=1.01e-4 * (table == "bgen")
-            )
-            if table != "bgen":
-                assert np.array_equal(one.haplotypes(), other.haplotypes())
-                assert list(one.marker) == list(other.marker)
 
 
 def test_bgen_without_the_jar_says_how_to_add_it(shared, tmp_path, spark):

@@ -172,13 +172,18 @@ class Context(Snapshot):
 
     def note(self, text: str, count: int | None = None) -> None:
         """Record what was dropped or assumed, for `ceara status`, the `notes` table and the report."""
-        self._own_notes.append(Note("note", text, None if count is None else int(count)))
+        self._own_notes.append(Note("note", self._portable(text), None if count is None else int(count)))
         log.debug("%s", self._own_notes[-1])
 
     def warn(self, text: str, count: int | None = None) -> None:
         """The same, for what the user should look at. It is also shown as the stage runs."""
-        self._own_notes.append(Note("warning", text, None if count is None else int(count)))
+        self._own_notes.append(Note("warning", self._portable(text), None if count is None else int(count)))
         log.warning("%s", self._own_notes[-1])
+
+    def _portable(self, text: str) -> str:
+        """Notes go into the report, which is passed around, so paths are given from the study's folder."""
+        folder = self.environment.folder
+        return text if folder == folder.parent else text.replace(f"{folder}{os.sep}", "")
 
     def announce(self, text: str) -> None:
         """Tell the user now, such as how long a step will take. It is not recorded."""

@@ -112,7 +112,10 @@ class DeltaFolder:
 
     def read(self, version: int | None, schema: pa.Schema) -> Iterator[pa.Table]:
         """The columns in ``schema``, a row group at a time."""
-        for file in self.files(version):
+        return self.read_files(self.files(version), schema)
+
+    def read_files(self, files: Iterable[DataFile], schema: pa.Schema) -> Iterator[pa.Table]:
+        for file in files:
             with open_binary(f"{self.folder}/{file.path}") as raw:
                 stored = pq.ParquetFile(raw)
                 present = [name for name in schema.names if name in stored.schema_arrow.names]

@@ -126,8 +126,19 @@ class FileLake(Lake):
             yield from matching(rows, where).select(list(columns)).to_batches()
 
     def frame(self, table: Table, version: int) -> DataFrame:
-        reader = self.workspace.spark.read.format("delta").option("versionAsOf", version)
-        return reader.load(self._table(table.name).folder.replace("s3://", "s3a://", 1))
+        delta, schema = self._table(table.name), table.schema
+        with suppress(Exception):
+            reader = self.workspace.spark.read.format("delta").option("versionAsOf", version)
+            frame = reader.load(delta.folder.replace("s3://", "s3a://", 1))
+            if frame.columns == table.names:
+                return frame
+        # The session lacks Delta's jars or those of the storage, so tasks read the files.
+        files = [[file] for file in delta.files(version)]
+        return self.workspace.frame(
+            files,
+            lambda own: (b for rows in delta.read_files(own, schema) for b in rows.to_batches()),
+            schema,
+        )
 
     def stage_genotypes(
         self, table: Table, items: Sequence[T] | DataFrame, produce: Callable[[Any, RowSink], R]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ceara.genome.block import Block
+from ceara.genome.regions import Region
 from ceara.genome.sites import Sites
 from ceara.models.names.fingerprints import earlier_matches, marker_ranks
 from ceara.store.frames import Rows
@@ -19,6 +20,23 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 _PAIRS_A_TASK = 200_000_000
+_VARIANTS_TO_CHOOSE_FROM = 200_000
+_STRETCHES = 16
+
+
+def _some_stretches(panel: Panel) -> Panel:
+    """A whole-genome panel has markers to spare, so only some stretches across it are read."""
+    if (variants := panel.variant_estimate) <= 5 * _VARIANTS_TO_CHOOSE_FROM:
+        return panel
+    each = -(-_STRETCHES // len(panel.spans))
+    regions = []
+    for span in panel.spans:
+        step = (span.end - span.start + 1) / each
+        starts = (int(span.start + (index + 0.3) * step) for index in range(each))
+        regions += [
+            Region(span.chrom, at, at + int(step * _VARIANTS_TO_CHOOSE_FROM / variants)) for at in starts
+        ]
+    return panel.within(*regions)
 
 
 def best_markers(panel: Panel, count: int) -> DataFrame:
@@ -37,7 +55,7 @@ def best_markers(panel: Panel, count: int) -> DataFrame:
             chrom, site, rank = chrom[best], site[best], rank[best]
         yield {"chrom": chrom, "site": site, "rank": rank}
 
-    return panel.scan(kernel, "chrom string, site long, rank long", read=["calls"])
+    return _some_stretches(panel).scan(kernel, "chrom string, site long, rank long", read=["calls"])
 
 
 def calls_at(panel: Panel, markers: pd.DataFrame) -> DataFrame:

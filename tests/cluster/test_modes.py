@@ -158,6 +158,7 @@ def test_inputs_and_lake_on_s3(local_demo, serve, program, tmp_path):
     options = [f"-{name}.port={port}" for name, port in ports.items()]
     options += [f"-{name}.port.grpc={free_port()}" for name in ports]
     loopback = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.ip.bind=127.0.0.1"]
+    options += ["-master.telemetry=false", "-s3.port.iceberg=0"]
     serve(
         [
             program("weed"),

@@ -159,6 +159,10 @@ def test_a_moved_study_is_up_to_date(study, tmp_path_factory):
     assert len(clones(again)) == 10
 
 
+def test_a_frame_needs_no_delta_jar(study):
+    pd.testing.assert_frame_equal(study.frame("introgression").toPandas(), study.table("introgression"))
+
+
 def test_a_second_run_is_refused_while_one_is_writing(study):
     with study.lake.writing(), pytest.raises(CearaError, match="Another run"):
         study_in(study.folder).run()

@@ -36,14 +36,20 @@ def _run_area(area: str, bench: Bench) -> None:
 def _write_section(area: str, rows: list[str]) -> None:
     """Replace the table between the area's two marks, and leave the others as they are."""
     marks = re.compile(rf"(<!-- {area} -->\n).*?(<!-- end -->)", re.DOTALL)
-    _PAGE.write_text(marks.sub(lambda found: found[1] + _HEADER + "".join(rows) + found[2], _PAGE.read_text()))
+    _PAGE.write_text(
+        marks.sub(lambda found: found[1] + _HEADER + "".join(rows) + found[2], _PAGE.read_text())
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("areas", nargs="*", metavar="AREA", help=f"Default: all of {', '.join(AREAS)}.")
-    parser.add_argument("--size", choices=("quick", "full"), default="quick", help="Only full is written to the docs.")
-    parser.add_argument("--folder", type=Path, default=Path(__file__).parent / "work", help="Where the data is kept.")
+    parser.add_argument(
+        "--size", choices=("quick", "full"), default="quick", help="Only full is written to the docs."
+    )
+    parser.add_argument(
+        "--folder", type=Path, default=Path(__file__).parent / "work", help="Where the data is kept."
+    )
     parser.add_argument("--in-this-process", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := set(options.areas) - set(AREAS):

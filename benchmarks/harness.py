@@ -163,12 +163,20 @@ class Bench:
         return Measure(seconds, watch.stop(), value)
 
     def command(
-        self, arguments: Sequence[str | Path | int], cwd: Path | None = None, env: Mapping[str, str] | None = None
+        self,
+        arguments: Sequence[str | Path | int],
+        cwd: Path | None = None,
+        env: Mapping[str, str] | None = None,
     ) -> Measure:
         """Measure a whole process, with its children."""
         words, started = list(map(str, arguments)), time.perf_counter()
         process = subprocess.Popen(
-            words, cwd=cwd, env={**os.environ, **(env or {})}, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+            words,
+            cwd=cwd,
+            env={**os.environ, **(env or {})},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
         )
         watch = _MemoryWatch(process.pid)
         watch.start()

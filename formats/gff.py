@@ -13,22 +13,11 @@ import pandas as pd
 from ceara.formats.streams import decode_text, read_lines
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError, some_of
+from ceara.genome.transcripts import Span, Transcript
 
-Span = tuple[int, int]
 _PARTS = {"cds", "exon", "five_prime_utr", "three_prime_utr", "utr", "stop_codon"}
 _LANDMARKS = {"chromosome", "scaffold", "supercontig", "region", "biological_region"}
 _DESCRIPTIONS = ("description", "Note", "product", "defline")
-
-
-class Transcript(NamedTuple):
-    """Spans are 1-based, inclusive and in genomic order. ``phase`` bases come before the first codon."""
-
-    name: str
-    gene: str
-    strand: str
-    exons: tuple[Span, ...]
-    coding: tuple[Span, ...]
-    phase: int = 0
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ceara.formats.gff import Transcript
 from ceara.genome.columns import buffers_of
+from ceara.genome.transcripts import Transcript
 from ceara.models.annotation.transcripts import Bases, Effect, TranscriptModel
 
 _FETCHED_BASES = 1 << 22

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import product
 from os.path import commonprefix
 
-from ceara.formats.gff import Transcript
+from ceara.genome.transcripts import Transcript
 
 Bases = Callable[[int, int], str]  # The assembly from one position to another, cut at the chromosome's ends.
 _AMINO_ACIDS = "FFLLSSSSYY**CC*WLLLLPPPPHHQQRRRRIIIMTTTTNNKKSSRRVVVVAAAADDEEGGGG"

@@ -3,8 +3,9 @@ import gzip
 import pytest
 
 from ceara.formats.gene_tables import read_descriptions, read_expression
-from ceara.formats.gff import Transcript, read_gene_models
+from ceara.formats.gff import read_gene_models
 from ceara.genome.errors import InputError
+from ceara.genome.transcripts import Transcript
 
 PHYTOZOME = """##gff-version 3
 Chromosome01 p gene 100 900 . - . ID=Manes.01G1.v6.1;Name=Manes.01G1

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pytest
 
 from ceara.formats.fasta import Fasta
-from ceara.formats.gff import Transcript, read_gene_models
+from ceara.formats.gff import read_gene_models
 from ceara.genome.chromosomes import chromosome_key
+from ceara.genome.transcripts import Transcript
 from ceara.models.annotation.candidates import candidate_genes, log10_folds
 from ceara.models.annotation.effects import ChromosomeEffects
 

@@ -62,11 +62,11 @@ def compare_runs(lake: Lake, before: int | None, after: int | None) -> Changes:
     snapshots = [Snapshot(lake, ledger.published(number)) for number in (before, after)]
     old, new = (dict(_flat(complete[number].provenance["settings"])) for number in (before, after))
     settings = {key: [old.get(key), new.get(key)] for key in {**old, **new} if old.get(key) != new.get(key)}
-    old, new = (complete[number].inputs for number in (before, after))
+    had, has = (complete[number].inputs for number in (before, after))
     files = {
-        path: "added" if path not in old else "removed" if path not in new else "changed"
-        for path in {**old, **new}
-        if old.get(path) != new.get(path)
+        path: "added" if path not in had else "removed" if path not in has else "changed"
+        for path in {**had, **has}
+        if had.get(path) != has.get(path)
     }
     rows = {
         subject: _changed_rows(snapshots, *how)

@@ -62,7 +62,8 @@ def vcf_records(
     """
     variants, samples, _ = alleles.shape
     counts = counts or {}
-    shapes = [np.shape(values)[:2] for values in (dosages, phased, *counts.values()) if np.ndim(values)]
+    given: list[Any] = [dosages, phased, *counts.values()]
+    shapes = [np.shape(values)[:2] for values in given if np.ndim(values)]
     if alleles.shape[2] != 2 or len(pos) != variants or any(shape != (variants, samples) for shape in shapes):
         raise ValueError(
             f"alleles are {alleles.shape}, but there are {len(pos)} positions and fields {shapes}."

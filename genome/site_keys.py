@@ -8,6 +8,7 @@ AT>A are different variants.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from numba import njit
 from ceara.genome.columns import buffers_of
 
 ALLELE_BITS = 23
-Texts = Sequence[str] | np.ndarray | pa.Array
+Texts: TypeAlias = Sequence[str] | np.ndarray | pa.Array
 
 
 def text_column(texts: Texts) -> pa.Array:

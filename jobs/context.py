@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -26,7 +26,7 @@ from ceara.store.workspace import Workspace
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    Data = pd.DataFrame | pa.Table | DataFrame
+    Data: TypeAlias = pd.DataFrame | pa.Table | DataFrame
 
 log = logging.getLogger("ceara")
 WAITS = "waits for the chromosomes"  # A warning with these words is repeated by every run until it is mended.
@@ -151,7 +151,8 @@ class Context(Snapshot):
     def _store(self, name: str, data: Data | Sequence[Data], base: Written | None) -> None:
         table = declared(name)
         parts = []
-        for part in data if isinstance(data, list | tuple) else [data]:
+        given: Sequence[Data] = data if isinstance(data, list | tuple) else [cast("Data", data)]
+        for part in given:
             if isinstance(part, pd.DataFrame):
                 part = table.conform(part)
             table.require_columns(list(part.schema.names))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -171,7 +172,11 @@ def _mark_regions(axes: Axes, genome: GenomeAxis, regions: pd.DataFrame) -> None
     for source, height, colour in (("named", 0.985, BLACK), ("found", 0.955, DONOR)):
         if len(here := regions[regions["source"] == source]):
             ends = (genome.x(here["chrom"], here[end]) for end in ("start", "end"))
-            style = {"linewidth": 3, "clip_on": False, "transform": axes.get_xaxis_transform()}
+            style: dict[str, Any] = {
+                "linewidth": 3,
+                "clip_on": False,
+                "transform": axes.get_xaxis_transform(),
+            }
             axes.hlines(np.full(len(here), height), *ends, color=colour, label=f"Regions {source}", **style)
 
 
@@ -183,4 +188,6 @@ def _legend(figure: Figure, axes: Axes) -> None:
         if not str(artist.get_label()).startswith("_child")
     ]
     if drawn:
-        figure.legend(drawn, [artist.get_label() for artist in drawn], loc="outside lower center", ncols=5)
+        figure.legend(
+            drawn, [str(artist.get_label()) for artist in drawn], loc="outside lower center", ncols=5
+        )

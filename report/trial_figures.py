@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -36,7 +39,7 @@ def panels(count: int, columns: int, height: float) -> tuple[Figure, list[Axes]]
 
 def legend_above(figure: Figure) -> None:
     """One legend for the labelled artists of every panel."""
-    entries = {}
+    entries: dict[str, Artist] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
@@ -146,7 +149,12 @@ def trait_pair(correlations: pd.DataFrame, pair: pd.DataFrame, marker: str | Non
     figure, axes = new_figure(1, 2 if len(traits) > 2 else 1, height=4)
     for number, (genotype, own) in enumerate(pair.groupby("genotype")):
         colour = GREY if genotype == "unknown" and marker else PALETTE[number % len(PALETTE)]
-        style = {"marker": SYMBOLS[number % len(SYMBOLS)], "alpha": 0.6, "linewidths": 0, "rasterized": True}
+        style: dict[str, Any] = {
+            "marker": SYMBOLS[number % len(SYMBOLS)],
+            "alpha": 0.6,
+            "linewidths": 0,
+            "rasterized": True,
+        }
         axes[0].scatter(own.iloc[:, 0], own.iloc[:, 1], 14, colour, label=shorten(genotype), **style)
     axes[0].set(xlabel=f"{shorten(pair.columns[0])} BLUP", ylabel=f"{shorten(pair.columns[1])} BLUP")
     if marker:

@@ -152,6 +152,7 @@ class CatalogLake(Lake):
                 *columns, sql.lit(run << 16 | number).cast("long").alias("write_order"), "row_order"
             )
             whole = frame if whole is None else whole.unionAll(frame)
+        assert whole is not None  # With no parts, an empty one is written.
         base = None if onto is None else self.make_current(table, onto)
         commit = self._save(table.name, whole, onto is not None, run)
         if base is not None and commit["version"] != base + 1:

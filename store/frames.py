@@ -6,7 +6,7 @@ import base64
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,8 @@ from ceara.store.tables.declaration import Table, arrow_type
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-Schema = str | Table | pa.Schema
-Rows = Mapping[str, Any] | pd.DataFrame | pa.RecordBatch
+Schema: TypeAlias = str | Table | pa.Schema
+Rows: TypeAlias = Mapping[str, Any] | pd.DataFrame | pa.RecordBatch
 _CARRIED = re.compile(r"<<ceara (InputError|CearaError) ([A-Za-z0-9+/=]+)>>")
 
 

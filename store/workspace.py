@@ -105,11 +105,11 @@ class Workspace:
 
         access = s3_access()
 
-        def guarded(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        def guarded(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             from threadpoolctl import threadpool_limits
 
             with errors_to_driver(), threadpool_limits(1), lent_access(access):
-                yield from task(batches)
+                yield from task(iter(batches))
 
         return frame.mapInArrow(guarded, spark_schema(schema))
 

@@ -24,7 +24,8 @@ def pruned_sites(panel: Panel, window: int = 50, step: int = 10, r2: float = 0.3
     samples = len(panel.samples)
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
-        pruner, waiting = Pruner(samples, window, step, r2), []
+        pruner = Pruner(samples, window, step, r2)
+        waiting: list[pa.RecordBatch] = []
         for block in blocks:
             sites, keep = concatenate([*waiting, block.sites]), pruner.add(block.packed)
             waiting = [sites.slice(len(keep))]

@@ -61,7 +61,7 @@ def subfield(text: np.ndarray, start: int, stop: int, index: int) -> int:
 
 @small_kernel
 def is_digit(byte: int) -> bool:
-    return np.uint8(byte - ZERO) < 10
+    return np.uint8(byte - ZERO) < 10  # type: ignore[return-value]  # numba has one bool.
 
 
 @small_kernel

@@ -268,9 +268,9 @@ def _cells(
             start = field.subfield(text, at, end, gt)
             word = np.int64(load_32(text, start))
             first, mark, second, after = (
-                (word & 0xFF) - ZERO,
+                (word & 0xFF) - ZERO,  # type: ignore[assignment]  # numba's int is int64.
                 (word >> 8) & 0xFF,
-                ((word >> 16) & 0xFF) - ZERO,
+                ((word >> 16) & 0xFF) - ZERO,  # type: ignore[assignment]
                 word >> 24,
             )
             flags = IS_PHASED * (mark == BAR)

@@ -77,12 +77,14 @@ def _buffers(samples: int) -> tuple[vcf.Scratch, vcf.Rows]:
     """Memory that is never touched costs nothing, so each buffer has room for its worst case."""
     rows, groups = _ROW_BYTES // (2 * samples + 32) + MAX_ALLELES, (samples + 7) // 8
     work = vcf.Scratch(
-        *np.zeros((2, 9), np.int64),
+        np.zeros(9, np.int64),
+        np.zeros(9, np.int64),
         np.zeros(samples, np.int16),
         np.zeros(samples, np.int16),
         np.zeros(samples, np.uint8),
         np.zeros(8 * groups, np.uint8),
-        *np.zeros((2, samples), np.int64),
+        np.zeros(samples, np.int64),
+        np.zeros(samples, np.int64),
     )
     return work, vcf.Rows(
         state=np.zeros(vcf.STATE_SIZE, np.int64),

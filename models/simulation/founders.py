@@ -76,7 +76,7 @@ def _introgressed(design: Design, haplotype: Mosaic, scale: float, rng: np.rando
     for start in rng.integers(design.genome_length, size=rng.poisson(expected)):
         chromosome_end = (start // design.chromosome_length + 1) * design.chromosome_length
         stop = min(start + 1 + int(rng.gamma(3, design.segment_length / 3)), chromosome_end)
-        pieces.append((start, stop, rng.integers(DONOR_HAPLOTYPES)))
+        pieces.append((start, stop, int(rng.integers(DONOR_HAPLOTYPES))))
     for segment in design.common_segments:
         if rng.random() < scale * segment.frequency:
             start, stop = design.span(segment)

@@ -81,7 +81,8 @@ def _plan(catalogue: Catalogue, number: int) -> _NewFile | None:
     own, batch = distinct_names(reader.header().samples), distinct_names(catalogue.samples[file.batch])
     places = {name: place for place, name in enumerate(own)}
     order = None if own == batch else np.array([places[name] for name in batch])
-    return _NewFile(file, reader, ReadOptions(*file.depth_bounds), order, number)
+    min_depth, max_depth = file.depth_bounds
+    return _NewFile(file, reader, ReadOptions(min_depth, max_depth), order, number)
 
 
 def _read(context: Context, pending: Sequence[_NewFile]) -> tuple[list[Piece], dict[str, Tally]]:

@@ -48,11 +48,12 @@ def run(context: Context, cohort: Cohort, settings: PcaSettings) -> None:
         only_tags = pd.concat([tags, diagnostic[_SITE], diagnostic[_SITE]]).drop_duplicates(keep=False)
         members["diagnostic"] = InSites(Sites(diagnostic))
         members["background"] = InSites(Sites(pd.concat([diagnostic[_SITE], only_tags])), inside=False)
-        parts = {**members, "all": InSites(Sites(only_tags))}
+        parts: dict[str, Weights] = {**members, "all": InSites(Sites(only_tags))}
         disjoint = {name: part for name, part in parts.items() if name in wanted or "all" in wanted}
     method: Method = "gcta" if settings.scaling == "gcta" else "scaled"
     sums = kinship_sums(cohort.panel, disjoint, method, settings.maf, settings.hard_calls)
-    scores, variances, projections = [], [], {}
+    scores, variances = [], []
+    projections: dict[str, Projection] = {}
     for name in wanted:
         kinship = (reduce(add, sums.values()) if name == "all" else sums[name]).kinship(cohort.panel.samples)
         found = principal_components(kinship.matrix, settings.components)

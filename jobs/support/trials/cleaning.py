@@ -46,8 +46,8 @@ def clean_values(
         "plot_covariates",
         [plots[["plot"]].assign(covariate=c, value=source.valid(c)).dropna() for c in wanted],
     )
-    if context.settings.trials.outlier_limit is not None:
-        _mark_outliers(context, values, covariates)
+    if (limit := context.settings.trials.outlier_limit) is not None:
+        _mark_outliers(context, values, covariates, limit)
     helpers = [
         plots[_DESCRIPTORS].join(source.analysed(name, covariates=False), how="inner").assign(trait=name)
         for name in traits
@@ -68,11 +68,11 @@ def clean_values(
     return values[values["reason"] == ""], covariates
 
 
-def _mark_outliers(context: Context, values: pd.DataFrame, covariates: pd.DataFrame) -> None:
+def _mark_outliers(context: Context, values: pd.DataFrame, covariates: pd.DataFrame, limit: float) -> None:
     settings, traits = context.settings.trials, context.settings.traits
     sets = datasets(values[values["reason"] == ""], covariates, traits)
     sets = [one for one in sets if traits[one.trait].remove_outliers]
-    search = partial(_outliers, limit=settings.outlier_limit, rounds=settings.outlier_rounds)
+    search = partial(_outliers, limit=limit, rounds=settings.outlier_rounds)
     for one, scores in zip(sets, fit_each(context, search, [one.plots for one in sets]), strict=True):
         if isinstance(scores, str):
             context.warn(f"{one.trait} ({one.program}): outliers could not be looked for: {scores}.")

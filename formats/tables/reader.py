@@ -63,6 +63,10 @@ def read_table(
     if header is None:
         raise InputError(f"{path} is empty. Export it again.")
     last_line, names, kinds = tassel_header(head) or _column_names(header, head, headerless, separator, path)
+    if not any(names):
+        raise InputError(
+            f"{path}, line {last_line}: no column has a name. Give each column its name in the header."
+        )
     if len(names) > MAX_COLUMNS:
         raise InputError(f"{path} has {len(names):,} columns; the limit for a table is {MAX_COLUMNS:,}.")
     above = [line for line, _ in head if line < last_line]

@@ -179,3 +179,10 @@ def test_whatever_the_csv_module_writes_comes_back(read):
         assert (
             read(saved.getvalue().encode(rng.choice(["utf-8", "utf-16"])), "a").frame.values.tolist() == rows
         )
+
+
+def test_a_table_whose_columns_have_no_names_is_refused(tmp_path):
+    path = tmp_path / "traits.txt"
+    path.write_text("<Phenotype>\nfactor\tdata\n\t\ttrial\tyield\na\ta\t\n")
+    with pytest.raises(InputError, match="traits.txt, line 3: no column has a name"):
+        read_table(path)

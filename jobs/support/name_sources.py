@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -113,13 +113,26 @@ def join_findings(
         ),
         ("warning", unmatched["source"] == "samples", "sample(s) of the samples file have no genotypes"),
     )
+    recorded = set(roster.clones_in(*RECORDS))
+    lone = {
+        **dict.fromkeys(roster.matches, genotyped - recorded),
+        "genotypes": recorded - genotyped,
+        "samples": set(unmatched["name"][unmatched["source"] == "genotypes"]),
+    }
     for level, chosen, what in kinds:
         if chosen.any():
-            name, candidates = unmatched[chosen].iloc[0][["name", "candidates"]]
-            like = f" {name!r} resembles {candidates}." if candidates else f" One is {name!r}."
+            example = _example(unmatched[chosen], lone)
             mend = "The table unmatched_names lists them; an alias joins one."
-            yield level, f"{chosen.sum():,} {what}.{like} {mend}", int(chosen.sum())
+            yield level, f"{chosen.sum():,} {what}. {example} {mend}", int(chosen.sum())
     if alike := similar_names(roster.clones_in(*RECORDS, "pedigree")):
         examples = some_of((f"{clone!r} and {other!r}" for clone, other in alike), 3)
         text = f"{len(alike):,} name(s) differ from another only in punctuation or case: {examples}."
         yield "warning", f"{text} They count as different clones unless an alias joins them.", len(alike)
+
+
+def _example(rows: pd.DataFrame, lone: Mapping[str, set[str]]) -> str:
+    """A sentence on one unmatched name. ``lone`` has, for each source, the other side's unmatched names."""
+    for source, name, candidates in rows[["source", "name", "candidates"]].dropna().values:
+        if free := [other for other in candidates.split("; ") if other in lone[source]]:
+            return f"{name!r} resembles {'; '.join(free)}."
+    return f"One is {rows['name'].iloc[0]!r}."

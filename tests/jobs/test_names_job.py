@@ -117,6 +117,22 @@ def test_later_files_get_the_same_clones(tmp_path, inline):
     assert list(load_clone_table(context, str(tmp_path / "q.txt")).index) == ["T-1", "T-2", "T3", "stranger"]
 
 
+@pytest.mark.parametrize(
+    ("ungenotyped", "example"),
+    [([], "One is 'CYCLE2-0001'."), (["CYCLE2-0010"], "'CYCLE2-0001' resembles CYCLE2-0010.")],
+)
+def test_a_message_suggests_no_name_that_is_already_joined(tmp_path, inline, ungenotyped, example):
+    write_vcf(tmp_path / "g.vcf", genotypes(2), ["CYCLE1-0001", "CYCLE2-0001"])
+    plots = pd.DataFrame({"clone": ["CYCLE1-0001", *ungenotyped], "trial": "T"})
+    plots.to_csv(tmp_path / "plots.csv", index=False)
+    study = open_study(tmp_path, inline, genotypes="g.vcf", plots="plots.csv")
+    study.run("ingest")
+    (text,) = [text for text in study.table("notes")["text"] if "no plots or values" in text]
+    assert example in text
+    unmatched = study.table("unmatched_names").set_index("name")
+    assert [unmatched.loc["CYCLE2-0001", "candidates"]] == (ungenotyped or ["CYCLE1-0001"])
+
+
 def test_plots_need_no_genotypes(tmp_path, inline):
     (tmp_path / "plots.csv").write_text("clone,trial\nA-1,T\na 1,T\n")
     study = open_study(tmp_path, inline, plots="plots.csv")

@@ -24,9 +24,11 @@ def relationship_section(results: Results) -> Section | None:
         return None
     caption = "The share of alleles at which two clones differ (1 - IBS), within each set of clones."
     parts: list[Part] = [Listing("distance_summary", summary, caption, source="distance_summary")]
-    for table, build in (("group_origins", _origins), ("tree", _tree), ("ibd", _ibd)):
+    for table, build in (("group_origins", _origins), ("tree", _tree)):
         if results.has(table) and len(rows := results.table(table)):
             parts += build(results, rows)
+    if results.has("ibd") and (regions := list(results.table("ibd", ["region"])["region"].unique())):
+        parts += _ibd(results, regions)
     return Section("Relationships", parts)
 
 
@@ -85,30 +87,52 @@ def _tree(results: Results, nodes: pd.DataFrame) -> list[Part]:
     return [Chart("tree", figure, caption), Download("tree.nwk", newick, "The tree in Newick format.")]
 
 
-def _ibd(results: Results, pairs: pd.DataFrame) -> list[Part]:
-    regions = pairs.groupby("region", sort=False)
+def _sharing(results: Results, region: str) -> tuple[pd.Index, np.ndarray, pd.DataFrame]:
+    """A region's clones, their matrix of PI_HAT, and the whole rows of its closest pairs."""
+    names = ["clone_a", "clone_b"]
+    # There are millions of pairs, so the other columns are read for the closest alone.
+    pairs = results.table("ibd", [*names, "pi_hat"], {"region": region})
+    clones = pd.Index(np.concatenate([pairs[name].unique() for name in names])).unique()
+    first, second = (clones.get_indexer(pairs[name]) for name in names)
+    matrix = np.eye(len(clones))
+    matrix[first, second] = matrix[second, first] = pairs["pi_hat"]
+    closest = pairs.loc[pairs["pi_hat"].nlargest(_CLOSEST_PAIRS).index, names]
+    del pairs, first, second
+    rows = results.table(
+        "ibd", where={"region": region, **{name: list(closest[name].unique()) for name in names}}
+    )
+    return clones, matrix, closest.merge(rows, how="left", on=names)[rows.columns]
+
+
+def _ibd(results: Results, regions: list[str]) -> list[Part]:
     columns = min(len(regions), 2)
     rows = -(-len(regions) // columns)
     figure, grid = new_figure(rows, columns, height=rows * (6.5 if columns == 1 else 4))
-    for axes, (region, own) in zip(grid, regions, strict=False):
-        codes, clones = pd.concat([own["clone_a"], own["clone_b"]]).factorize()
-        first, second = codes.reshape(2, -1)
-        matrix = np.eye(len(clones))
-        matrix[first, second] = matrix[second, first] = own["pi_hat"]
+    closest = []
+    for axes, region in zip(grid, regions, strict=False):
+        clones, matrix, pairs = _sharing(results, region)
+        closest.append(pairs)
         order = leaves_list(linkage(squareform(1 - np.nan_to_num(matrix), checks=False), "average"))
-        image = axes.imshow(matrix[np.ix_(order, order)], vmin=0, vmax=1)
+        matrix = matrix[np.ix_(order, order)].astype(np.float32)
+        # Shrinking the values, not their colours, spares four more numbers for each pair.
+        image = axes.imshow(matrix, vmin=0, vmax=1, interpolation_stage="data")
         ticks = np.arange(len(clones) if len(clones) <= 60 // columns else 0)
         axes.set_yticks(ticks, [shorten(clone, 18) for clone in clones[order[ticks]]], size=6)
         axes.set(xticks=[], xlabel=f"{len(clones):,} clones, clustered", title=shorten(region, 40))
     for axes in grid[len(regions) :]:
         axes.set_visible(False)
     figure.colorbar(image, ax=grid, label="Share identical by descent (PI_HAT)", shrink=0.7)
-    closest = pd.concat([own.nlargest(_CLOSEST_PAIRS, "pi_hat") for _, own in regions])
     caption = (
         "IBD sharing, in the order of average-linkage clustering. The estimate assumes one randomly mating "
         "population: clones of the same subpopulation look more related than they are."
     )
     return [
         Chart("ibd", figure, caption),
-        Listing("ibd", closest, "The closest pairs.", source="ibd", clone_columns=("clone_a", "clone_b")),
+        Listing(
+            "ibd",
+            pd.concat(closest, ignore_index=True),
+            "The closest pairs.",
+            source="ibd",
+            clone_columns=("clone_a", "clone_b"),
+        ),
     ]

@@ -11,6 +11,7 @@ from ceara import InputError, Study
 from ceara.report.page import Chart, Download, Results, Text
 from ceara.report.pictures import picture
 from ceara.report.sections.population import sections
+from ceara.report.sections.population_relationships import relationship_section
 from ceara.report.style import house_style
 from ceara.store.tables.population import TABLES
 from tests.population_support import admixed, share_error
@@ -148,6 +149,14 @@ def test_the_planted_sweep_is_the_only_one(study):
 def test_ibd_in_the_swept_region_joins_the_yellow_clones(study):
     yellow = study.table("ibd").query("clone_a >= 'S060'").groupby("region")["pi_hat"].mean()
     assert yellow["swept"] > 0.95 and yellow["genome"] < 0.3
+
+
+def test_the_report_lists_each_regions_closest_pairs_whole(study):
+    lake = study.snapshot()
+    section = relationship_section(Results(study.settings, lake.has, lake.read))
+    regions = study.table("ibd").groupby("region", sort=False)
+    closest = pd.concat([own.nlargest(200, "pi_hat") for _, own in regions], ignore_index=True)
+    pd.testing.assert_frame_equal(section.parts[-1].frame, closest)
 
 
 def test_a_small_heat_map_holds_each_pair_in_its_subset(study, files):

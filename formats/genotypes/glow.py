@@ -104,7 +104,13 @@ def _as_vcf(rows: pa.RecordBatch, samples: tuple[str, ...], tally: Tally) -> Chu
         parts["DS"] = _text(fields["DS"])
     elif "posteriorProbabilities" in fields and ("ploidy" in fields or "calls" not in fields):
         parts["DS"] = _text(_bgen_dosages(rows, fields, len(samples), tally))
+    keys = ":".join(parts) or "."
     if "depth" in fields:
+        # A row whose record had no DP must not be masked for lack of depth, so its key is one that is not read.
+        measured = (
+            fields["depth"].is_valid().to_numpy(zero_copy_only=False).reshape(len(rows), -1).any(axis=1)
+        )
+        keys = pc.if_else(pa.array(measured), ":".join([*parts, "DP"]), ":".join([*parts, "XX"]))
         parts["DP"] = _text(fields["depth"])
     cells = pc.binary_join_element_wise(*parts.values(), ":") if parts else pa.repeat(".", len(genotypes))
     starts = pa.array(np.arange(len(rows) + 1, dtype=np.int32) * len(samples))
@@ -126,9 +132,7 @@ def _as_vcf(rows: pa.RecordBatch, samples: tuple[str, ...], tally: Tally) -> Chu
         text if isinstance(text, str) else pc.replace_substring_regex(text, r"[\t\r\n]", " ") for text in site
     ]
     calls = pc.binary_join(pa.ListArray.from_arrays(starts, cells), "\t")
-    lines = pc.binary_join_element_wise(
-        *site, ":".join(parts) or ".", pc.binary_join_element_wise(calls, "", "\n"), "\t"
-    )
+    lines = pc.binary_join_element_wise(*site, keys, pc.binary_join_element_wise(calls, "", "\n"), "\t")
     data, offsets = buffers_of(lines)
     return Chunk(
         bytearray(data[offsets[0] : offsets[-1]].tobytes() + bytes(PADDING)), int(offsets[-1] - offsets[0])

@@ -212,6 +212,7 @@ def test_inputs_and_lake_on_s3(local_demo, serve, program, tmp_path):
     )
 
 
+@pytest.mark.cluster
 @pytest.mark.both_sparks
 def test_a_catalog_lake_takes_a_second_batch(tmp_path, spark):
     spark.sql(f"CREATE SCHEMA short LOCATION '{tmp_path}/schema'")

@@ -22,7 +22,7 @@ from typing import Literal
 
 import numpy as np
 from numba import njit
-from scipy.linalg.blas import ssyrk
+from scipy.linalg.blas import get_blas_funcs
 
 Method = Literal["additive", "gcta", "scaled", "dominance"]
 _SINGLE_PRECISION_MARKERS = 16_384  # Sums move to double precision this often.
@@ -69,7 +69,7 @@ def is_common(frequency: np.ndarray, samples: int, maf: float) -> np.ndarray:
 
 
 def code_markers(dosages: np.ndarray, method: Method, maf: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-    """w (markers x samples, float32; ``dosages`` is overwritten) and each marker's scale: 0 if it is left out."""
+    """w (markers x samples; ``dosages`` is overwritten) and each marker's scale: 0 if it is left out."""
     samples = dosages.shape[1]
     if method == "dominance":
         dosages = np.rint(dosages)
@@ -87,8 +87,13 @@ def code_markers(dosages: np.ndarray, method: Method, maf: float = 0.0) -> tuple
     if method == "scaled":
         variance = squares / max(samples - 1, 1)
         used &= variance > 1e-10
-    dosages /= np.sqrt(np.where(used, variance, 1)).astype(np.float32)[:, None]
+    dosages /= np.sqrt(np.where(used, variance, 1)).astype(dosages.dtype)[:, None]
     return dosages, used.astype(float)
+
+
+def precision_of(method: Method) -> type:
+    """Single precision is twice as fast, and exact to about 1e-6. The eigenvectors of `gcta` need more."""
+    return np.float64 if method == "gcta" else np.float32
 
 
 class CrossProduct:
@@ -101,12 +106,14 @@ class CrossProduct:
         self._total = np.zeros(samples * (samples + 1) // 2)
 
     def add(self, codes: np.ndarray) -> None:
-        """``codes`` is markers x samples, float32, in C order."""
+        """``codes`` is markers x samples in C order, in single or double precision."""
         if not len(codes):
             return
         if self._recent is None:
-            self._recent = np.zeros((self._samples, self._samples), np.float32, order="F")
-        self._recent = ssyrk(1.0, codes.T, beta=1.0, c=self._recent, overwrite_c=True)
+            self._recent = np.zeros((self._samples, self._samples), codes.dtype, order="F")
+        self._recent = get_blas_funcs("syrk", [codes])(
+            1.0, codes.T, beta=1.0, c=self._recent, overwrite_c=True
+        )
         self._recent_markers += len(codes)
         if self._recent_markers >= _SINGLE_PRECISION_MARKERS:
             self.triangle()

@@ -9,7 +9,7 @@ import numpy as np
 
 from ceara.genome.block import Block
 from ceara.genome.sites import Sites
-from ceara.models.kinship import CrossProduct, Kinship, KinshipSum, Method, code_markers
+from ceara.models.kinship import CrossProduct, Kinship, KinshipSum, Method, code_markers, precision_of
 from ceara.store.frames import Rows, collect_arrow
 from ceara.store.machine import require_kinship_memory
 from ceara.store.panel import Panel
@@ -52,13 +52,13 @@ def kinship_pieces(
         weights = shared.load()
         sums = {name: _GroupSum(samples) for name in weights}
         for block in map(Block.one_row_per_site, blocks):
-            dosages = block.dosages()
+            dosages = block.dosages(precision_of(method))
             missing = np.isnan(dosages) if method == "gcta" else None
             codes, scales = code_markers(dosages, method, maf)
             for name, weight in weights.items():
                 sums[name].add(codes, scales, np.asarray(weight(block), float), missing)
         for name in weights:
-            yield from sums.pop(name).pieces(name)
+            yield from sums.pop(name).pieces(name, precision_of(method))
 
     read = ("calls",) if hard_calls else ("dosages",)
     return panel.scan(kernel, _SCHEMA, read=read, tasks=panel.workspace.parallelism)
@@ -75,7 +75,7 @@ class _GroupSum:
     ) -> None:
         rows = np.flatnonzero((scales > 0) & (weights > 0))
         weights, chosen = weights[rows], codes[rows]
-        roots = np.sqrt(weights).astype(np.float32)[:, None]
+        roots = np.sqrt(weights).astype(codes.dtype)[:, None]
         self.products.add(chosen if (weights == 1).all() else chosen * roots)
         self.markers += len(rows)
         self.scale += float(scales[rows] @ weights)
@@ -83,7 +83,7 @@ class _GroupSum:
             self.both_missing.add(missing[rows[gaps]] * roots[gaps])
             self.missing += weights[gaps] @ missing[rows[gaps]]
 
-    def pieces(self, name: str) -> Iterator[Rows]:
+    def pieces(self, name: str, precision: type) -> Iterator[Rows]:
         parts = {"products": self.products.triangle()} if self.markers else {}
         if self.missing.any():
             either = np.concatenate([own + self.missing[: i + 1] for i, own in enumerate(self.missing)])
@@ -98,7 +98,7 @@ class _GroupSum:
         }
         for part, values in parts.items():
             for start in range(0, len(values), _PIECE):
-                piece = values[start : start + _PIECE].astype(np.float32).tobytes()
+                piece = values[start : start + _PIECE].astype(precision).tobytes()
                 yield {
                     "group": name,
                     "part": part,
@@ -128,7 +128,7 @@ def kinship_sums(
         total.scale += row["scale"]
         if row["part"] == "unshared" and total.unshared is None:
             total.unshared = np.zeros(size)
-        numbers = np.frombuffer(values.as_buffer(), np.float32)
+        numbers: np.ndarray = np.frombuffer(values.as_buffer(), precision_of(method))
         target = (
             total.unshared if row["part"] == "unshared" and total.unshared is not None else total.triangle
         )

@@ -144,8 +144,7 @@ def test_components_are_those_of_plink(case, plink):
     theirs = printed(case.folder / "plink.eigenvec", header=None).iloc[:, 2:].to_numpy()
     ours = case.table("pca_scores").pivot(index="clone", columns="component", values="score")
     ours = ours.loc[case.samples].to_numpy()
-    # Kinships are summed in single precision: six decimals hold, but not six digits of an entry near zero.
-    np.testing.assert_allclose(ours * np.sign((ours * theirs).sum(axis=0)), theirs, rtol=0, atol=1e-6)
+    assert_printed((ours * np.sign((ours * theirs).sum(axis=0))).ravel(), theirs.ravel())
 
 
 def test_ld_decay_is_the_mean_of_plinks_r2(case, plink):

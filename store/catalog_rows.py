@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 _SPANS = arrow_schema("source string, chrom string, span_start long, span_end long, task int, span int")
-_FILTERED_SPANS = 64  # Up to this many are also given as a filter, by which Delta skips files.
+# Up to this many are also given as a filter, by which Delta skips files. Connect refuses a much deeper expression.
+_FILTERED_SPANS = 12
 Tasks = Sequence[Sequence[Span]]
 Columns = Mapping[int, Sequence[str]]
 

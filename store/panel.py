@@ -220,6 +220,8 @@ class Panel:
         genotypes += ["calls"] * bool(genotypes or "calls" in read) + [*MEASURES] * ("measures" in read)
         columns = {batch.number: sites for batch in self.distinct_batches()}
         if genotypes:
+            if len(columns) == 1 and self.samples and "marker" not in read:
+                columns = {}  # Every batch has the same variants, and only their names come from the first.
             columns.update(dict.fromkeys(np.unique(self.sample_batches).tolist(), sites + genotypes))
         return columns
 

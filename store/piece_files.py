@@ -69,11 +69,17 @@ def _read_piece(
     with open_binary(f"{folder}/{piece.path}") as raw:
         file = pq.ParquetFile(raw)
         position = file.schema_arrow.get_field_index("pos")
-        for group in range(file.num_row_groups):
-            bounds = file.metadata.row_group(group).column(position).statistics
-            if bounds is not None and (bounds.max < span.start or bounds.min > span.end):
-                continue
-            for batch in file.iter_batches(rows, [group], list(columns), use_threads=False):
+        bounds = (
+            file.metadata.row_group(group).column(position).statistics for group in range(file.num_row_groups)
+        )
+        groups = [
+            group
+            for group, own in enumerate(bounds)
+            if own is None or (own.max >= span.start and own.min <= span.end)
+        ]
+        # A batch of many samples has short row groups, so without its calls they are read together.
+        for together in [[group] for group in groups] if "calls" in columns or not groups else [groups]:
+            for batch in file.iter_batches(rows, together, list(columns), use_threads=False):
                 start, stop = np.searchsorted(numbers_of(batch, "pos"), [span.start, span.end + 1])
                 if stop > start:
                     yield batch.slice(start, stop - start)

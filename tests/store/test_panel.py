@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from deltalake import DeltaTable
 
 from ceara import InputError
 from ceara.genome.regions import Region
@@ -115,3 +116,20 @@ def test_spark_sql_reads_the_lake_and_a_task_error_stays_the_users(tmp_path, spa
     with pytest.raises(InputError) as raised:
         study.lake.workspace.map(refuse, [7])
     assert str(raised.value) == "Item 7 is 'wrong'.\nMend it."
+
+
+def test_a_table_reads_the_same_after_a_checkpoint(tmp_path, inline):
+    write_vcf(
+        tmp_path / "a.vcf",
+        [[0, 1], [2, 1]],
+        chrom=["1", "a scaffold with a name of more than thirty-two letters"],
+    )
+    study = open_study(tmp_path, inline, genotypes={"p": "*.vcf"})
+    study.run("ingest")
+    before = study.table("dosages")
+    for name in ("genotypes", "ledger"):
+        DeltaTable(tmp_path / "lake" / name).create_checkpoint()
+    write_vcf(tmp_path / "b.vcf", [[2]], ["new"])
+    study.run("ingest")
+    pd.testing.assert_frame_equal(study.table("dosages", run=1), before)
+    assert study.table("batches")["state"].tolist() == ["used", "waiting"]

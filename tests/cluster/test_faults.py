@@ -1,7 +1,7 @@
 """Kills, a full disk and racing runs: nothing is lost, doubled or half visible.
 
-Each run is a process of its own. The short forms run its tasks in that process, so that a kill also hits a
-task in the middle of a file; the long form has real Spark.
+Each run is a process of its own. Most run their tasks in that process, so that a kill also hits a task in
+the middle of a file; three have real Spark.
 """
 
 import os
@@ -74,7 +74,8 @@ def assert_whole_then_finished(seasons, lake):
     ("seed", "mode"),
     [
         *((seed, "inline") for seed in range(3)),
-        *(pytest.param(s, "spark", marks=pytest.mark.cluster) for s in range(3, 23)),
+        *(pytest.param(seed, "spark", marks=pytest.mark.cluster) for seed in range(3, 6)),
+        *(pytest.param(seed, "inline", marks=pytest.mark.cluster) for seed in range(6, 23)),
     ],
 )
 def test_a_killed_driver(seasons, tmp_path, seed, mode):

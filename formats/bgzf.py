@@ -13,13 +13,17 @@ from ceara.genome.errors import InputError
 END_BLOCK = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 MAX_BLOCK = 1 << 16
 _MAGIC = END_BLOCK[:4]
+_USUAL_FIELD = END_BLOCK[10:16]  # The size is the header's only extra field.
 _READ_SIZE = 2 << 20
 
 
 def block_size(data: bytes, at: int = 0) -> int | None:
     """The stored size of the block that starts here, or None if none does."""
-    if data[at : at + 4] != _MAGIC or len(data) < at + 18:
+    if not data.startswith(_MAGIC, at) or len(data) < at + 18:
         return None
+    if data.startswith(_USUAL_FIELD, at + 10):
+        size = data[at + 16] + (data[at + 17] << 8) + 1
+        return size if size >= 26 else None
     field, end = at + 12, at + 12 + struct.unpack_from("<H", data, at + 10)[0]
     while field + 6 <= min(end, len(data)):
         name, length, value = struct.unpack_from("<2sHH", data, field)

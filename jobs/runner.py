@@ -7,6 +7,7 @@ import logging
 import platform
 import time
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
@@ -14,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ceara.conf.settings import Settings
-from ceara.formats.files import exists
+from ceara.formats.files import exists, expand
 from ceara.genome.errors import CearaError
 from ceara.jobs.context import WAITS, Context, Environment, Skip
 from ceara.jobs.plan import STAGES, Stage, planned
@@ -27,6 +28,7 @@ from ceara.store.tables import declared
 
 log = logging.getLogger("ceara")
 _PACKAGES = ("ceara", "pyspark", "delta-spark", "deltalake", "pyarrow", "numpy", "scipy", "pandas", "numba")
+_LARGE_DELIVERY = 200 << 20
 # Told a stage's name when it starts (with None), and when it has ended (with its record).
 Listener = Callable[[str, StageRecord | None], None]
 
@@ -95,9 +97,21 @@ def run_study(
         environment = Environment(
             settings, lake, Fingerprints(ledger.fingerprints()), folder, frozenset(wanted)
         )
+        _start_spark_early(environment)
         return _Run(environment, ledger, listener).carry_out(
             (asked or wanted) if force else (), whole=not asked
         )
+
+
+def _start_spark_early(environment: Environment) -> None:
+    """Large new files will need Spark, so it starts while they are read for their fingerprints."""
+    patterns = (pattern for panel in environment.settings.genotypes.values() for pattern in panel.files)
+    paths = [path for pattern in patterns for path in expand(pattern)]
+    if environment.fingerprints.unseen_bytes(paths) > _LARGE_DELIVERY:
+        with ThreadPoolExecutor(1) as pool:
+            reading = pool.submit(environment.fingerprints.of_all, paths)
+            environment.lake.workspace.start()
+            reading.result()
 
 
 class _Run:

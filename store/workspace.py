@@ -58,6 +58,10 @@ class Workspace:
     def spark(self) -> SparkSession:
         return self._session()
 
+    def start(self) -> None:
+        """Start the session now, where that fits beside other work."""
+        self._session()
+
     @cached_property
     def parallelism(self) -> int:
         """How many tasks can run at once."""

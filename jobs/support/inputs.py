@@ -39,6 +39,12 @@ class Fingerprints:
         with ThreadPoolExecutor(4) as pool:
             return list(pool.map(self.of, paths))
 
+    def unseen_bytes(self, paths: list[str]) -> int:
+        """The size of the files that are surely new, since none seen before is as long."""
+        seen = {size for size, *_ in self._known.values()}
+        sizes = [files.stamp(path).size for path in paths if not files.is_folder(path)]
+        return sum(size for size in sizes if size not in seen)
+
     def _read(self, path: str) -> str:
         try:
             stamp = files.stamp(path)

@@ -12,6 +12,7 @@ from ceara import simulated_files as files
 from ceara.models.simulation import Design, Simulation
 
 PAPER = Design()
+_USUAL_LEVEL = 6  # Real files have deflate's default, which is slower to write than 1 and faster to read.
 
 
 def design(bench: Bench) -> Design:
@@ -29,7 +30,8 @@ def wgs(bench: Bench, sites: int, fields: str = "GT") -> Path:
 
     def make(folder: Path) -> None:
         simulation = Simulation(replace(design(bench), wgs_sites=sites))
-        files.write_panel(simulation.wgs, folder / "wgs.vcf.gz", fields=fields, threads=bench.cores)
+        vcf = folder / "wgs.vcf.gz"
+        files.write_panel(simulation.wgs, vcf, fields=fields, threads=bench.cores, level=_USUAL_LEVEL)
         files.write_samples(simulation, folder / "samples.csv", ["wgs"])
 
     return bench.made(f"wgs-{sites}-{fields.replace(':', '')}", make) / "wgs.vcf.gz"

@@ -81,7 +81,7 @@ def _rows_of(wanted: pa.RecordBatch, records: pa.RecordBatch) -> np.ndarray:
     return _find(numbers_of(wanted, "site"), numbers_of(records, "site"))
 
 
-def _base_codes(sites: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
+def base_codes(sites: pa.RecordBatch | pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """REF and ALT as 0 to 3, so that a complement is 3 minus the code; -1 for anything but one base."""
     ref, alt = (pc.index_in(sites[name], _BASES).fill_null(-1).to_numpy() for name in ("ref", "alt"))
     return ref, alt
@@ -89,7 +89,7 @@ def _base_codes(sites: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
 
 def _strand_tells(sites: pa.RecordBatch) -> np.ndarray:
     """The SNPs other than A/T and C/G."""
-    ref, alt = _base_codes(sites)
+    ref, alt = base_codes(sites)
     return (ref >= 0) & (alt >= 0) & (ref + alt != 3)
 
 
@@ -169,14 +169,14 @@ def _merge_repeats(batch: BatchRows) -> None:
 def on_both_strands(records: pa.RecordBatch) -> int:
     """How many SNPs one batch has twice, with complementary alleles. Only batches are aligned by strand."""
     tells = _strand_tells(records)
-    other = (_BASES.take(3 - codes[tells]) for codes in _base_codes(records))
+    other = (_BASES.take(3 - codes[tells]) for codes in base_codes(records))
     turned = site_keys(numbers_of(records, "pos")[tells], *other)
     return int(np.isin(turned, numbers_of(records, "site")).sum()) // 2
 
 
 def _match_strand(batch: BatchRows, union: pa.RecordBatch) -> None:
     """Complement the SNPs that match the panel only that way, and the new ones of a flipped batch."""
-    pos, (ref, alt) = numbers_of(batch.records, "pos"), _base_codes(batch.records)
+    pos, (ref, alt) = numbers_of(batch.records, "pos"), base_codes(batch.records)
     snp = (ref >= 0) & (alt >= 0)
     tells = snp & (ref + alt != 3)
     other_ref, other_alt = (_BASES.take(np.where(snp, 3 - codes, 0)) for codes in (ref, alt))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ceara.genome import packing
 from ceara.genome.columns import buffers_of, numbers_of
@@ -85,12 +86,17 @@ class Block:
 
     @cached_property
     def marker(self) -> np.ndarray:
+        return self.marker_column().to_numpy(zero_copy_only=False)
+
+    def marker_column(self) -> pa.Array:
         """The file's names, or ``S<chrom>_<pos>`` where it has none."""
-        names = self.sites.column("marker").to_numpy(zero_copy_only=False)
-        unnamed = np.flatnonzero(self.sites.column("marker").is_null().to_numpy(zero_copy_only=False))
+        names = self.sites.column("marker")
+        if not names.null_count:
+            return names
         prefix = f"S{self.chrom}" if self.chrom.isdigit() else self.chrom
-        names[unnamed] = [f"{prefix}_{pos}" for pos in self.pos[unnamed].tolist()]
-        return names
+        return pc.coalesce(
+            names, pc.binary_join_element_wise(prefix, self.sites["pos"].cast(pa.string()), "_")
+        )
 
     def site_columns(self) -> dict[str, Any]:
         """chrom, pos, ref and alt, for a kernel to yield beside its results."""
@@ -145,8 +151,7 @@ class Block:
         ):
             data, offsets = buffers_of(part.records.column("calls"))
             packed = data[offsets[0] : offsets[-1]].reshape(-1, packing.packed_width(part.stored))
-            if not np.array_equal(part.rows, np.arange(len(packed))):
-                packed = packed[part.rows]
+            packed = packed[part.rows[0] : part.rows[-1] + 1] if _is_stretch(part.rows) else packed[part.rows]
         else:
             packed = packing.pack_calls(self.calls())
         packed.flags.writeable = False
@@ -173,7 +178,8 @@ class Block:
         """Some variants, by mask, index or slice."""
         chosen = np.arange(len(self))[rows]
         parts = [replace(part, rows=part.rows[chosen]) for part in self.parts]
-        return Block(self.chrom, self.sites.take(chosen), parts, self.sample_count)
+        sites = self.sites.slice(chosen[0], len(chosen)) if _is_stretch(chosen) else self.sites.take(chosen)
+        return Block(self.chrom, sites, parts, self.sample_count)
 
     def arrays(self) -> dict[str, Any]:
         """The keyword arguments of ``make_records`` that rebuild this block, free to be changed."""
@@ -227,6 +233,11 @@ class Block:
         return Block.of_arrays(self.chrom, self.pos, self.sites["ref"], self.sites["alt"], **values).take(
             keep
         )
+
+
+def _is_stretch(rows: np.ndarray) -> bool:
+    """Consecutive rows need no copy."""
+    return len(rows) > 0 and bool((np.diff(rows) == 1).all())
 
 
 def site_columns(records: pa.RecordBatch) -> pa.RecordBatch:

@@ -21,6 +21,8 @@ def keyed(rows: pa.Table) -> pd.DataFrame:
 
 def _keys(rows: pd.DataFrame | pa.Table) -> np.ndarray:
     if isinstance(rows, pa.Table):
+        if "site" in rows.column_names:
+            return rows["site"].to_numpy()
         return site_keys(rows["pos"].to_numpy(), rows["ref"].combine_chunks(), rows["alt"].combine_chunks())
     if "site" in rows:
         return rows["site"].to_numpy(np.int64)

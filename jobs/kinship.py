@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from ceara.genome.site_keys import ALLELE_BITS
 from ceara.genome.sites import Sites, keyed
 from ceara.jobs.context import Context, Skip
 from ceara.jobs.study import submit
@@ -14,8 +16,9 @@ from ceara.models.kinship import KinshipSum
 from ceara.store.frames import collect
 from ceara.store.machine import require_kinship_memory
 from ceara.store.panel import Panel
+from ceara.store.site_table import SiteTable
 from ceara.transforms.kinship import InSites, every_marker, kinship_sums
-from ceara.transforms.marker_classes import marker_table
+from ceara.transforms.marker_classes import CLASS_COLUMNS, marker_table
 from ceara.transforms.tagging import ld_with_markers
 
 _SWEEP_CLONES = 1000  # Half a million pairs fix a correlation well enough to choose by.
@@ -50,7 +53,8 @@ def _tag(context: Context, panel: Panel, diagnostic: pd.DataFrame) -> pd.DataFra
         statistic, threshold = _sweep(context, panel, diagnostic, others)
     tags = others[statistic] > threshold if statistic != "none" else np.zeros(len(others), bool)
     known = pd.concat([diagnostic, others.assign(kind=np.where(tags, "tag", "other"))], ignore_index=True)
-    context.write("markers", marker_table(panel, known))
+    rows = known[["chrom", "site", *CLASS_COLUMNS]].assign(pos=known["site"].to_numpy() >> ALLELE_BITS)
+    context.write("markers", marker_table(panel, SiteTable.of_rows(context.workspace, pa.table(rows))))
     rule = "" if statistic == "none" else f", with {statistic} above {threshold:.4g}"
     context.note(
         f"{tags.sum():,} of {untagged.rows:,} variants tag the diagnostic markers{rule}.", tags.sum()

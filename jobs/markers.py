@@ -6,22 +6,24 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from ceara.conf.sections.markers import MarkerSettings
 from ceara.formats.marker_list import read_marker_list
-from ceara.genome.columns import numbers_of
 from ceara.jobs.context import Context, Skip
 from ceara.jobs.study import submit
 from ceara.jobs.support.discovery import discover
 from ceara.jobs.support.lifting import failure_summary, lift_markers
-from ceara.models.marker_matching import match_discovered, match_listed
+from ceara.models.marker_matching import match_listed
+from ceara.store.frames import collect_arrow
 from ceara.store.panel import Panel
+from ceara.store.site_table import SiteTable
 from ceara.store.snapshot import digest_of
 from ceara.store.tables import declared
 from ceara.transforms.marker_classes import marker_table
+from ceara.transforms.marker_placing import count_matches, placed_markers
 
 _SITE = ["chrom", "pos", "ref", "alt"]
+_SEEN_ROWS = 500_000
 
 
 def run(context: Context) -> None:
@@ -41,24 +43,23 @@ def run(context: Context) -> None:
 
 
 def _place(context: Context, settings: MarkerSettings, panel: Panel) -> None:
-    markers = pd.DataFrame(columns=declared("diagnostic_markers").names)
+    known = SiteTable.of_rows(context.workspace, declared("diagnostic_markers").schema.empty_table())
     if settings.file or settings.discover_in:
-        markers = _listed(context, settings, panel) if settings.file else _discovered(context, panel)
-        if len(markers):
-            strict = int((markers["kind"] == "strict").sum())
+        placed, strict = _listed(context, settings, panel) if settings.file else _discovered(context, panel)
+        if placed:
             context.note(
-                f"The target panel has {len(markers):,} diagnostic markers, {strict:,} of them Strict.",
-                len(markers),
+                f"The target panel has {placed:,} diagnostic markers, {strict:,} of them Strict.", placed
             )
-            context.write("diagnostic_markers", markers)
+            known = context.site_table("diagnostic_markers", [*_SITE, "kind", "donor_allele"])
         else:
             context.warn(
                 "No diagnostic marker is in the target panel. Check that both are on the same assembly."
             )
-    context.write("markers", marker_table(panel, markers))
+    context.write("markers", marker_table(panel, known))
 
 
-def _listed(context: Context, settings: MarkerSettings, panel: Panel) -> pd.DataFrame:
+def _listed(context: Context, settings: MarkerSettings, panel: Panel) -> tuple[int, int]:
+    """Write ``diagnostic_markers``, if there are any. Returns how many, and how many of them are Strict."""
     path = str(settings.file)
     listed, notes = read_marker_list(path)
     for note in notes:
@@ -71,33 +72,28 @@ def _listed(context: Context, settings: MarkerSettings, panel: Panel) -> pd.Data
     sites = _sites_at(panel, listed)
     markers, lost = match_listed(listed, sites)
     _report_losses(context, len(listed), len(markers), lost)
-    return markers
+    if len(markers):
+        context.write("diagnostic_markers", markers)
+    return len(markers), int((markers["kind"] == "strict").sum())
 
 
-def _discovered(context: Context, panel: Panel) -> pd.DataFrame:
-    """The discovered markers run to millions, so they are narrowed to the target's positions as they stream by."""
-    stretches: dict[str | None, list[np.ndarray]] = {}
-    for block in panel.blocks(read=()):
-        stretches.setdefault(block.chrom, []).append(block.pos)
-    positions = {chrom: np.concatenate(parts) for chrom, parts in stretches.items()}
-    parts = []
-    for rows in context.batches("discovered_markers"):
-        names, pos = rows["chrom"].dictionary_encode(), numbers_of(rows, "pos")
-        wanted = np.zeros(len(rows), bool)
-        for code, chrom in enumerate(names.dictionary.to_pylist()):
-            if (own := positions.get(panel.spelling(chrom))) is not None:
-                on = names.indices.to_numpy() == code
-                wanted[on] = own[np.minimum(np.searchsorted(own, pos[on]), len(own) - 1)] == pos[on]
-        parts.append(rows.filter(pa.array(wanted)))
-    found = pa.Table.from_batches(parts, declared("discovered_markers").schema).to_pandas()
-    found["chrom"] = found["chrom"].map(panel.spelling)
-    markers, lost, flipped = match_discovered(found, _sites_at(panel, found))
-    if flipped:
-        context.warn(
-            f"{flipped:,} markers are on the other strand in the target panel, and were aligned.", flipped
+def _discovered(context: Context, panel: Panel) -> tuple[int, int]:
+    """The same, from the markers of the discovery panel."""
+    found = context.site_table("discovered_markers")
+    counts = count_matches(panel, found, one_strand=True)
+    if not counts.one_strand:
+        counts = count_matches(panel, found, one_strand=False)
+    if counts.flipped:
+        text = f"{counts.flipped:,} markers are on the other strand in the target panel, and were aligned."
+        context.warn(text, counts.flipped)
+    _report_losses(context, context.written("discovered_markers").rows, counts.placed, counts.lost)
+    if counts.placed:
+        markers = placed_markers(panel, found, counts.one_strand)
+        # Rows that the driver sees keep their digest, so the same markers leave the later stages alone.
+        context.write(
+            "diagnostic_markers", collect_arrow(markers) if counts.placed <= _SEEN_ROWS else markers
         )
-    _report_losses(context, context.written("discovered_markers").rows, len(markers), lost)
-    return markers
+    return counts.placed, counts.strict
 
 
 def _sites_at(panel: Panel, markers: pd.DataFrame) -> pd.DataFrame:

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-_COMPLEMENT = {"A": "T", "C": "G", "G": "C", "T": "A"}
+from ceara.genome.alignment import base_codes
+from ceara.genome.block import Block
+
 _FLIPPED_SHARE = 0.01
 _PLACE = ["chrom", "pos"]
 _RESULT = ["chrom", "pos", "ref", "alt", "kind", "donor_allele", "donor_is_alt", "donor_frequency"]
@@ -36,35 +41,96 @@ def match_listed(listed: pd.DataFrame, sites: pd.DataFrame) -> tuple[pd.DataFram
     return markers[_RESULT], +Counter(lost)
 
 
-def match_discovered(found: pd.DataFrame, sites: pd.DataFrame) -> tuple[pd.DataFrame, Counter[str], int]:
-    """Markers of another panel, which have both alleles, on the target's ``sites``.
+@dataclass
+class MatchCounts:
+    """Discovered markers by their fate. The counts of separate blocks add up."""
 
-    The pair of alleles must agree, in either order or on the other strand. Once more than 1% of the SNPs
-    are on the other strand, A/T and C/G SNPs cannot be trusted and are dropped. Returns the markers, the
-    losses, and how many were flipped.
+    met: int = 0  # At a position that the target has.
+    placed: int = 0
+    strict: int = 0
+    flipped: int = 0
+    telling: int = 0  # Matches whose alleles show their strand.
+    distrusted: int = 0
+    crowded: int = 0
+
+    @property
+    def one_strand(self) -> bool:
+        """False once over 1% of the SNPs are on the other strand."""
+        return self.flipped <= _FLIPPED_SHARE * self.telling
+
+    @property
+    def lost(self) -> Counter[str]:
+        reasons = {
+            "they are A/T or C/G SNPs, and the panels differ in strand": self.distrusted,
+            "their donor allele is REF at a site with several ALT alleles": self.crowded,
+            "the target panel has other alleles there": self.met
+            - self.placed
+            - self.distrusted
+            - self.crowded,
+        }
+        return +Counter(reasons)
+
+
+def match_discovered(
+    found: pa.Table, block: Block, one_strand: bool
+) -> tuple[dict[str, pa.Array], MatchCounts]:
+    """Markers of another panel, in order of position and with both alleles, on a block of the target.
+
+    The pair of alleles must agree, in either order or on the other strand. Unless the panels are on
+    ``one_strand``, A/T and C/G SNPs cannot be trusted and are dropped. Sites without letters are matched by
+    position, and left unoriented.
     """
-    own = found.rename(columns={"ref": "one", "alt": "other"}).assign(entry=range(len(found)))
-    pairs = sites.merge(own, on=_PLACE)
-    ref, alt, one, other = (pairs[name] for name in ("ref", "alt", "one", "other"))
-    turned_one, turned_other = one.map(_COMPLEMENT), other.map(_COMPLEMENT)
-    swappable = one.str.len() == other.str.len()
-    direct = ((ref == one) & (alt == other)) | ((ref == other) & (alt == one) & swappable) | (ref == "")
-    turned = ((ref == turned_one) & (alt == turned_other)) | ((ref == turned_other) & (alt == turned_one))
-    ambiguous = direct & turned
-    flipped = turned & ~direct.groupby([pairs["chrom"], pairs["pos"]]).transform("any").astype(bool)
-    distrusted = ambiguous & (flipped.sum() > _FLIPPED_SHARE * ((direct | flipped) & ~ambiguous).sum())
-    pairs["donor_allele"] = pairs["donor_allele"].where(~flipped, pairs["donor_allele"].map(_COMPLEMENT))
-    pairs["donor_is_alt"] = (pairs["donor_allele"] == alt).astype("boolean").mask(ref == "")
+    rows, entries, place = _pairs_by_position(block.pos, found["pos"].to_numpy())
+    own = block.sites.select(["ref", "alt"]).take(rows)
+    theirs = found.select(["ref", "alt", "donor_allele"]).take(entries)
+    (ref, alt), (one, other, donor) = own.columns, (column.combine_chunks() for column in theirs.columns)
+    unlettered = _equal(ref, "")
+    swapped = _equal(ref, other) & _equal(alt, one) & _equal(pc.binary_length(one), pc.binary_length(other))
+    direct = (_equal(ref, one) & _equal(alt, other)) | swapped | unlettered
+    (ref_code, alt_code), (one_code, other_code) = base_codes(own), base_codes(theirs)
+    turned = (ref_code + one_code == 3) & (alt_code + other_code == 3)
+    turned |= (ref_code + other_code == 3) & (alt_code + one_code == 3)
+    flipped = turned & (np.bincount(place, direct)[place] == 0)
+    matched, ambiguous = direct | flipped, direct & turned
+    donor_code = np.where(_equal(donor, one), one_code, other_code)
+    is_alt = np.where(flipped, alt_code + donor_code == 3, _equal(donor, alt))
     # Two minus the dosage of one ALT counts REF only where the site has no other ALT.
-    crowded = (
-        pairs.duplicated(["entry", "ref"], keep=False) & (pairs["donor_allele"] == ref) & (direct | flipped)
-    )
-    markers = pairs[(direct | flipped) & ~distrusted & ~crowded].drop_duplicates([*_PLACE, "ref", "alt"])
-    lost = {
-        "they are A/T or C/G SNPs, and the panels differ in strand": int(distrusted.sum()),
-        "their donor allele is REF at a site with several ALT alleles": int((crowded & ~distrusted).sum()),
+    several = np.zeros(len(block), bool)
+    for group in block.site_groups():
+        several[group] = True
+    distrusted = ambiguous & (not one_strand)
+    crowded = matched & several[rows] & ~is_alt & ~distrusted
+    kept = np.flatnonzero(matched & ~distrusted & ~crowded)
+    kept = kept[np.diff(rows[kept], prepend=-1) > 0]
+    if flipped.any():
+        donor = pc.if_else(pa.array(flipped), pc.if_else(pa.array(is_alt), alt, ref), donor)
+    markers = {
+        "pos": block.sites["pos"].take(rows[kept]),
+        **{name: found[name].take(entries[kept]) for name in ("kind", "donor_frequency")},
+        **{name: column.take(kept) for name, column in (("ref", ref), ("alt", alt), ("donor_allele", donor))},
+        "donor_is_alt": pa.array(is_alt[kept], mask=unlettered[kept]),
     }
-    lost["the target panel has other alleles there"] = max(
-        pairs["entry"].nunique() - len(markers) - sum(lost.values()), 0
+    counts = MatchCounts(
+        met=int(np.count_nonzero(np.bincount(entries))),
+        placed=len(kept),
+        strict=int(_equal(markers["kind"], "strict").sum()),
+        flipped=int(flipped.sum()),
+        telling=int((matched & ~ambiguous).sum()),
+        distrusted=int(distrusted.sum()),
+        crowded=int(crowded.sum()),
     )
-    return markers[_RESULT], +Counter(lost), int(np.sum(flipped))
+    return markers, counts
+
+
+def _pairs_by_position(these: np.ndarray, those: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The indexes of every pair of equal values in two sorted arrays, and a number for each such value."""
+    first = np.searchsorted(these, those)
+    counts = np.searchsorted(these, those, "right") - first
+    entries = np.repeat(np.arange(len(those)), counts)
+    rows = np.arange(len(entries)) + (first + counts - np.cumsum(counts))[entries]
+    order = np.argsort(rows, kind="stable")
+    return rows[order], entries[order], first[entries[order]]
+
+
+def _equal(these: pa.Array, those: pa.Array | str) -> np.ndarray:
+    return pc.equal(these, those).to_numpy(zero_copy_only=False)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from deltalake import DeltaTable
 
 _ROW_GROUP = 1 << 18
+_NEVER_A_RANGE = ("ref", "alt", "marker", "kind", "donor_allele")
 # An earlier run stays readable until `ceara clean`, so no writer may expire the log behind it.
 TABLE_PROPERTIES = {
     "delta.enableExpiredLogCleanup": "false",
@@ -43,11 +45,16 @@ class DataFile:
 class ParquetFileWriter:
     """Writes one file of a table."""
 
-    def __init__(self, folder: str, path: str, schema: pa.Schema, **options: Any) -> None:
+    def __init__(
+        self, folder: str, path: str, schema: pa.Schema, uncompressed: Sequence[str] = (), **options: Any
+    ) -> None:
         self._sink = create_file(f"{folder}/{path}")
-        self._writer = pq.ParquetWriter(
-            self._sink, schema, compression="zstd", compression_level=1, **options
-        )
+        options.update(compression="zstd", compression_level=1)
+        if uncompressed:
+            others = [name for name in schema.names if name not in uncompressed]
+            options["compression"] = dict.fromkeys(others, "zstd") | dict.fromkeys(uncompressed, "none")
+            options["compression_level"] = dict.fromkeys(others, 1)
+        self._writer = pq.ParquetWriter(self._sink, schema, **options)
         self.path = path
         self.rows = 0
 
@@ -62,13 +69,24 @@ class ParquetFileWriter:
         return DataFile(self.path, size, self.rows)
 
 
+def _result_options(schema: pa.Schema) -> dict[str, Any]:
+    """A table of variants may have millions of rows, and their positions and names seldom repeat."""
+    if "pos" not in schema.names:
+        return {}
+    return {
+        "use_dictionary": [name for name in schema.names if name not in ("pos", "marker")],
+        "column_encoding": {"pos": "DELTA_BINARY_PACKED"},
+        "write_statistics": [name for name in schema.names if name not in _NEVER_A_RANGE],
+    }
+
+
 def write_file(
     folder: str, path: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
 ) -> DataFile | None:
     """Write the batches, in row groups of a useful size. No rows, no file."""
     writer, held, size = None, [], 0
     for batch in batches:
-        writer = writer or ParquetFileWriter(folder, path, schema)
+        writer = writer or ParquetFileWriter(folder, path, schema, **_result_options(schema))
         held.append(batch)
         size += batch.nbytes
         if size > 16 << 20:
@@ -130,6 +148,14 @@ class DeltaFolder:
                     ]
                     yield pa.Table.from_arrays(columns, schema=schema)
 
+    def row_groups(self, version: int) -> list[Callable[[Sequence[str]], pa.Table]]:
+        """For each row group, a function that reads the columns that it is given."""
+        groups: list[Callable[[Sequence[str]], pa.Table]] = []
+        for path in (f"{self.folder}/{file.path}" for file in self.files(version)):
+            with open_binary(path) as raw:
+                groups += [partial(_read_group, path, n) for n in range(pq.ParquetFile(raw).num_row_groups)]
+        return groups
+
     def restore(self, version: int) -> DeltaTable:
         """The table, with the content of ``version`` as its latest."""
         table = self.open()
@@ -187,6 +213,11 @@ class DeltaFolder:
                 f"Another writer changed {self.folder} meanwhile ({error}). Run the study again."
             ) from None
         return version + 1
+
+
+def _read_group(path: str, group: int, columns: Sequence[str]) -> pa.Table:
+    with open_binary(path) as raw:
+        return pq.ParquetFile(raw).read_row_group(group, list(columns), use_threads=False)
 
 
 def _add_action(file: DataFile, now: int) -> Any:

@@ -22,6 +22,7 @@ from ceara.store.lake import Lake, RowSink, Slab, Where
 from ceara.store.layout import Layout, Piece, Span
 from ceara.store.ledger import LEDGER_SCHEMA
 from ceara.store.piece_files import read_slabs, write_pieces
+from ceara.store.site_table import TablePart
 from ceara.store.tables.declaration import Table
 from ceara.store.workspace import Workspace
 
@@ -124,6 +125,9 @@ class FileLake(Lake):
         schema = pa.schema([table.schema.field(name) for name in dict.fromkeys([*columns, *(where or ())])])
         for rows in self._table(table.name).read(version, schema):
             yield from matching(rows, where).select(list(columns)).to_batches()
+
+    def parts(self, table: Table, version: int, columns: Sequence[str]) -> list[TablePart]:
+        return self._table(table.name).row_groups(version)
 
     def frame(self, table: Table, version: int) -> DataFrame:
         delta, schema = self._table(table.name), table.schema

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ceara.genome.errors import CearaError
 from ceara.store.layout import Layout, Piece, Span
+from ceara.store.site_table import TablePart, shared_part
 from ceara.store.tables.declaration import Table
 
 if TYPE_CHECKING:
@@ -73,6 +74,10 @@ class Lake(ABC):
         names = table.names if columns is None else columns
         schema = pa.schema([table.schema.field(name) for name in names])
         return pa.Table.from_batches(list(self.batches(table, version, names, where)), schema)
+
+    def parts(self, table: Table, version: int, columns: Sequence[str]) -> list[TablePart]:
+        """The same rows, for tasks to read. Where they may not open the lake's files, they get all at once."""
+        return [shared_part(self.workspace, self.read(table, version, columns))]
 
     @abstractmethod
     def frame(self, table: Table, version: int) -> DataFrame: ...

@@ -19,11 +19,14 @@ from ceara.store.layout import Layout, Piece, Span
 
 _OPEN_FILES = 64
 _SLAB_CALLS = 16 << 20
-_RISING = ("pos", "site", "block", "source_order")
+# Packed differences are as small as zstd makes these columns, and several times faster.
+_INTEGERS = ("pos", "site", "block", "source_order", "called", "alt_count", "het_count")
 _WRITING = {
     "use_dictionary": ["chrom", "ref", "alt", "source"],
-    "column_encoding": dict.fromkeys(_RISING, "DELTA_BINARY_PACKED"),
+    "column_encoding": dict.fromkeys(_INTEGERS, "DELTA_BINARY_PACKED"),
+    "uncompressed": _INTEGERS,
     "write_statistics": ["pos"],
+    "write_batch_size": 1 << 13,
 }
 
 

@@ -16,6 +16,7 @@ from ceara.store.frames import matching
 from ceara.store.lake import Lake, Where
 from ceara.store.layout import Layout
 from ceara.store.ledger import StageRecord, Written
+from ceara.store.site_table import SiteTable
 from ceara.store.tables import declared
 
 if TYPE_CHECKING:
@@ -117,6 +118,13 @@ class Snapshot:
         """A table too large to hold, a few megabytes at a time."""
         table = declared(name)
         return self.lake.batches(table, self.written(name).version, columns or table.names, where)
+
+    def site_table(self, name: str, columns: Sequence[str] | None = None) -> SiteTable:
+        """A table of variants in genomic order, for tasks to read beside their blocks."""
+        table = declared(name)
+        schema = pa.schema([table.schema.field(column) for column in columns or table.names])
+        parts = self.lake.parts(table, self.written(name).version, schema.names)
+        return SiteTable.of_parts(self.lake.workspace, schema, parts)
 
     def read(
         self, name: str, columns: Sequence[str] | None = None, where: Where | None = None

@@ -12,9 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ceara.genome.block import Block
+from ceara.genome.sites import Sites
 from ceara.models.diagnostic_markers import DonorDistance, donor_frequencies, masked_counts, sample_masks
 from ceara.store.frames import Rows
 from ceara.store.panel import Panel
+from ceara.store.site_table import SiteTable
 from ceara.store.tables import declared
 
 if TYPE_CHECKING:
@@ -27,16 +29,21 @@ def _columns(panel: Panel, samples: Sequence[str]) -> np.ndarray:
     return pd.Index(panel.samples).get_indexer(list(samples)).astype(np.int64)
 
 
-def window_distances(panel: Panel, donors: Sequence[str], cultivated: Sequence[str], size: int) -> DataFrame:
+def window_distances(
+    panel: Panel, donors: Sequence[str], cultivated: Sequence[str], size: int, only: SiteTable | None = None
+) -> DataFrame:
     """For each window of ``size`` variants, each cultivated sample's mean distance to the donors.
 
     See ``models.diagnostic_markers.DonorDistance``. A chromosome's last window holds what is left.
+    With ``only``, the other variants are passed over.
     """
     samples, donor_columns, wanted = len(panel.samples), _columns(panel, donors), _columns(panel, cultivated)
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         windows: list[dict] = []
         distance = DonorDistance(samples, donor_columns)
+        if only is not None:
+            blocks = (block.take(Sites(near).contains(block)) for block, near in only.beside(blocks))
         for block in blocks:
             calls, at = block.calls(), 0
             while at < len(block):
@@ -54,7 +61,8 @@ def window_distances(panel: Panel, donors: Sequence[str], cultivated: Sequence[s
                     distances=distance.mean()[wanted],
                 )
                 at = stop
-        yield pd.DataFrame(windows)
+        if windows:
+            yield pd.DataFrame(windows)
 
     return panel.scan(kernel, _DISTANCES, by_chromosome=True, read=("calls",))
 

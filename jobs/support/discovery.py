@@ -7,7 +7,6 @@ import pandas as pd
 
 from ceara.conf.sections.markers import MarkerSettings
 from ceara.genome.errors import InputError
-from ceara.genome.sites import Sites
 from ceara.jobs.context import Context
 from ceara.models.diagnostic_markers import RecipientPanels, choose_panels
 from ceara.store.frames import collect
@@ -75,11 +74,12 @@ def _window_panels(
 ) -> WindowPanels | None:
     pruning = settings.pruning
     context.write("pruned_sites", pruned_sites(panel, pruning.window, pruning.step, pruning.r2))
-    kept = Sites(context.read_arrow("pruned_sites"))
-    context.note(f"LD pruning kept {len(kept):,} variants of {panel.name}.", len(kept))
-    if not len(kept):
+    count = context.written("pruned_sites").rows
+    context.note(f"LD pruning kept {count:,} variants of {panel.name}.", count)
+    if not count:
         return None
-    windows = collect(window_distances(panel.only(kept), donors, recipients, settings.distance_window))
+    kept = context.site_table("pruned_sites")
+    windows = collect(window_distances(panel, donors, recipients, settings.distance_window, kept))
     distances = np.stack(windows.pop("distances"))
     least = settings.outlier_distance * settings.distance_window
     chosen = choose_panels(windows, distances, int(settings.panel_size), least)

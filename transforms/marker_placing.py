@@ -1,0 +1,41 @@
+"""Placing the markers of a discovery panel on the target panel. Either may have millions of variants."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ceara.genome.block import Block
+from ceara.models.marker_matching import MatchCounts, match_discovered
+from ceara.store.frames import Rows, collect
+from ceara.store.panel import Panel
+from ceara.store.site_table import SiteTable
+from ceara.store.tables import declared
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+def count_matches(panel: Panel, discovered: SiteTable, one_strand: bool) -> MatchCounts:
+    """What ``placed_markers`` would keep and lose."""
+
+    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
+        counts: Counter[str] = Counter()
+        for block, near in discovered.beside(blocks):
+            counts.update(vars(match_discovered(near, block, one_strand)[1]))
+        yield counts
+
+    schema = ", ".join(f"{name} long" for name in vars(MatchCounts()))
+    totals = collect(panel.scan(kernel, schema, read=())).sum()
+    return MatchCounts(**{name: int(total) for name, total in totals.items()})
+
+
+def placed_markers(panel: Panel, discovered: SiteTable, one_strand: bool) -> DataFrame:
+    """The ``diagnostic_markers`` table. ``models.marker_matching.match_discovered`` has the rules."""
+
+    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
+        for block, near in discovered.beside(blocks):
+            yield {"chrom": block.chrom, **match_discovered(near, block, one_strand)[0]}
+
+    return panel.scan(kernel, declared("diagnostic_markers"), read=())

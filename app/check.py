@@ -24,10 +24,12 @@ from ceara.formats.marker_list import read_marker_list
 from ceara.formats.tables import column_key, read_table
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError, some_of
+from ceara.jobs.plan import planned
 from ceara.jobs.support.ingest.batches import require_one_assembly
 from ceara.jobs.support.ingest.catalogue import SIDE_FILES, StoredFile, distinct_names
 from ceara.jobs.support.name_sources import join_findings, read_study_names
 from ceara.jobs.support.plot_input import open_plots
+from ceara.jobs.support.room import require_room_for_samples
 from ceara.models.names.repeats import repeated_pairs, settle_samples
 from ceara.models.names.unmatched import unmatched_names
 from ceara.store.glow_bridge import spark_format
@@ -86,6 +88,7 @@ def check_study(settings: Settings) -> list[Finding]:
             checker.attempt(f"traits.{trait}", partial(_trait, settings, trait))
     if checker.is_sound("genotypes", "plots", "clone_values", "samples", "aliases", "pedigree"):
         checker.attempt("names", partial(_names, checker))
+        checker.attempt("memory", partial(_memory, checker))
     return checker.findings
 
 
@@ -149,6 +152,16 @@ def _samples(headers: Mapping[str, Header]) -> list[str]:
     """The names that ingest gives: files with one set of samples are a batch, and repeats are numbered."""
     batches = {tuple(sorted(header.samples)): header.samples for header in headers.values()}
     return distinct_names([name for samples in batches.values() for name in samples])
+
+
+def _memory(checker: _Checker) -> Remarks:
+    settings = checker.settings
+    if (target := settings.target_panel) in checker.headers:
+        samples = set(_samples(checker.headers[target])) - set(settings.genotypes[target].withdrawn_samples)
+        try:
+            require_room_for_samples(settings, planned(settings), samples)
+        except InputError as error:  # The run may well be meant for another machine.
+            yield "warning", f"On this machine a whole run would be refused. {error}"
 
 
 def _regions(checker: _Checker) -> Remarks:

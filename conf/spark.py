@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+JVM_SHARE = 0.25  # Of the machine's memory, as the limit of a local session's heap.
 DELTA_SETTINGS = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
@@ -15,7 +16,7 @@ def local_settings(cores: int, memory: int) -> dict[str, str]:
         **DELTA_SETTINGS,
         "spark.master": f"local[{cores}]",
         "spark.app.name": "Ceara",
-        "spark.driver.memory": f"{max(1024, memory // 4 >> 20)}m",
+        "spark.driver.memory": f"{max(1024, int(memory * JVM_SHARE) >> 20)}m",
         "spark.driver.maxResultSize": "0",
         # Spark's default is the external interface.
         "spark.driver.host": "127.0.0.1",

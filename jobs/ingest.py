@@ -7,7 +7,6 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from ceara.genome.errors import InputError
 from ceara.jobs.context import Context, Skip
 from ceara.jobs.study import submit
 from ceara.jobs.support.ingest.batches import is_withdrawn, require_one_assembly
@@ -21,10 +20,9 @@ from ceara.jobs.support.ingest.panels import (
     sample_table,
 )
 from ceara.jobs.support.ingest.reading import read_new_files
-from ceara.jobs.support.name_lookup import sheet_rows
+from ceara.jobs.support.room import require_room_for_samples
 from ceara.store.layout import Piece
 from ceara.store.ledger import Written
-from ceara.store.machine import require_kinship_memory
 from ceara.store.snapshot import digest_of
 from ceara.store.tables.genotypes import GENOTYPES
 
@@ -35,8 +33,7 @@ def run(context: Context) -> None:
         raise Skip("The study has no genotypes.")
     memo = {name: context.previous_memo.get(name, {}) for name in settings.genotypes}
     catalogues = [take_stock(context, name, panel, memo[name]) for name, panel in settings.genotypes.items()]
-    if "kinship" in context.environment.planned:
-        _require_room_for_kinships(context, next(c for c in catalogues if c.name == settings.target_panel))
+    _require_room(context, next(c for c in catalogues if c.name == settings.target_panel))
     before = context.previous.written("genotypes").version if context.previous.has("genotypes") else None
     try:
         pieces = read_new_files(context, catalogues)
@@ -65,21 +62,14 @@ def run(context: Context) -> None:
     _describe(context, states, version)
 
 
-def _require_room_for_kinships(context: Context, target: Catalogue) -> None:
+def _require_room(context: Context, target: Catalogue) -> None:
     """The headers tell the number of clones, so a study that cannot fit is refused before any work."""
-    samples = [
-        name
-        for number in target.batches
-        if not is_withdrawn(target, number)
-        for name in target.samples[number]
-    ]
-    try:
-        require_kinship_memory(len(samples))
-    except InputError:
-        sheet = sheet_rows(context.settings, samples)
-        require_kinship_memory(
-            len(samples) - len(target.settings.withdrawn_samples) - (sheet["role"] == "exclude").sum()
-        )
+    used = (number for number in target.batches if not is_withdrawn(target, number))
+    samples = {name for number in used for name in target.samples[number]} - {
+        *target.settings.withdrawn_samples
+    }
+    # The untraced settings, or a change to any of them would make ingest stale.
+    require_room_for_samples(context.environment.settings, context.environment.planned, samples)
 
 
 def _commit(

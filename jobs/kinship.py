@@ -14,7 +14,6 @@ from ceara.jobs.support.kinships import kinship_rows
 from ceara.models import tag_sweep
 from ceara.models.kinship import KinshipSum
 from ceara.store.frames import collect
-from ceara.store.machine import require_kinship_memory
 from ceara.store.panel import Panel
 from ceara.store.site_table import SiteTable
 from ceara.transforms.kinship import InSites, every_marker, kinship_sums
@@ -30,7 +29,6 @@ def run(context: Context) -> None:
     panel, maf = context.panel(), context.settings.kinship.maf
     if len(panel.samples) < 2:
         raise Skip("A kinship needs two clones or more.")
-    require_kinship_memory(len(panel.samples))
     if context.has("diagnostic_markers"):
         donor = Sites(_tag(context, panel, keyed(context.read_arrow("diagnostic_markers"))))
         sums = kinship_sums(

@@ -20,6 +20,7 @@ from ceara.genome.errors import CearaError
 from ceara.jobs.context import WAITS, Context, Environment, Skip
 from ceara.jobs.plan import STAGES, Stage, planned
 from ceara.jobs.support.inputs import Fingerprints
+from ceara.jobs.support.room import require_room
 from ceara.store.frames import errors_from_tasks
 from ceara.store.lake import Lake
 from ceara.store.ledger import Ledger, StageRecord
@@ -172,7 +173,16 @@ class _Run:
             self.number = self.ledger.start_run(_provenance(self.environment))
         return self.number
 
+    def _require_room(self, stage: Stage) -> None:
+        """For this stage, and for those that are sure to follow. Ingest does the same from the headers."""
+        snapshot = Snapshot(self.environment.lake, self.current)
+        if snapshot.has("clones"):
+            later = {other.name for other in STAGES[STAGES.index(stage) :]} - self.published.keys()
+            ahead = {stage.name, *(later & self.environment.planned)}
+            require_room(self.environment.settings, ahead, snapshot.written("clones").rows)
+
     def _run_stage(self, stage: Stage, previous: StageRecord | None, afresh: bool) -> StageRecord:
+        self._require_room(stage)
         context = Context(self.environment, self.current, self._start(), previous)
         context.afresh = afresh
         self.listener(stage.name, None)

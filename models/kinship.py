@@ -137,7 +137,7 @@ def _move_triangle(square: np.ndarray, triangle: np.ndarray) -> None:
 @njit(cache=True, nogil=True)
 def from_triangle(triangle: np.ndarray, size: int) -> np.ndarray:
     """The symmetric matrix of a packed lower triangle."""
-    square = np.empty((size, size))
+    square = np.empty((size, size), triangle.dtype)
     for i in range(size):
         for j in range(i + 1):
             square[i, j] = square[j, i] = triangle[i * (i + 1) // 2 + j]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import resource
+import sys
 from pathlib import Path
 
 from ceara.genome.errors import InputError
@@ -24,8 +26,9 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> int:
-    """In bytes."""
-    return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *_limit("memory.max")])
+    """In bytes. The second limit is that of cgroups version 1."""
+    limits = [*_limit("memory.max"), *_limit("memory/memory.limit_in_bytes")]
+    return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *limits])
 
 
 def require_memory(needed: float, purpose: str, mend: str) -> None:
@@ -37,12 +40,10 @@ def require_memory(needed: float, purpose: str, mend: str) -> None:
         )
 
 
-def require_kinship_memory(clones: int, matrices: int = 3) -> None:
-    """Each matrix is held twice in double precision: as it arrives from the tasks, and as it is used."""
-    mend = "analyse fewer clones (role: exclude), or run only the stages up to introgression"
-    require_memory(
-        16 * matrices * clones**2, f"Holding {matrices} kinship matrices of {clones:,} clones", mend
-    )
+def spare_memory() -> int:
+    """What this process has never used of ``usable_memory``."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return max(usable_memory() - peak, 0)
 
 
 def cache_folder() -> Path:

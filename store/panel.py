@@ -160,7 +160,7 @@ class Panel:
         The kernel is called once a task, with the blocks of a consecutive stretch of the genome; or, with
         ``by_chromosome``, once for each whole chromosome. It is not called without a block. ``read`` names
         what it uses, of ``EVERYTHING``: reading less is faster. ``tasks`` overrides the number of tasks: a
-        kernel with a large result, such as a cross-product, wants ``workspace.parallelism``.
+        kernel with a large result, such as a cross-product, wants ``workspace.tasks_that_fit``.
         """
         assemble = self._assembler()
 

@@ -23,6 +23,7 @@ from ceara.store.frames import (
     record_batch,
     spark_schema,
 )
+from ceara.store.machine import spare_memory, usable_cores
 from ceara.store.operands import InlineOperand, Shared
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 _CLUSTER_PARALLELISM = 16  # Where the session does not say.
 _MAP_TASKS_PER_CORE = 4
+_RESULT_COPIES = 4  # In the JVM and in Python, as it arrives and as it is decoded.
+_TASKS_SHARE = 0.6  # Of the spare memory.
 
 
 @dataclass(frozen=True)
@@ -65,16 +68,27 @@ class Workspace:
     @cached_property
     def parallelism(self) -> int:
         """How many tasks can run at once."""
-        from ceara.store.machine import usable_cores
-
         conf = self.spark.conf
-        if local := re.fullmatch(r"local(?:\[(\d+|\*)(?:,\s*\d+)?\])?", conf.get("spark.master", "") or ""):
+        if local := self._local_master():
             return usable_cores() if local.group(1) == "*" else int(local.group(1) or 1)
         for key in ("spark.default.parallelism", "spark.cores.max"):
             if stated := conf.get(key, None):
                 return int(stated)
         executors, cores = (conf.get(f"spark.executor.{key}", None) for key in ("instances", "cores"))
         return int(executors) * int(cores or 1) if executors else _CLUSTER_PARALLELISM
+
+    def _local_master(self) -> re.Match[str] | None:
+        return re.fullmatch(
+            r"local(?:\[(\d+|\*)(?:,\s*\d+)?\])?", self.spark.conf.get("spark.master", "") or ""
+        )
+
+    def tasks_that_fit(self, task_bytes: float, result_bytes: float = 0) -> int:
+        """``parallelism``, or fewer if that many would crowd the driver's machine.
+
+        Every task's result comes to the driver. What a task holds while it works counts only in local mode.
+        """
+        each = _RESULT_COPIES * result_bytes + (task_bytes if self._local_master() else 0)
+        return max(1, min(self.parallelism, int(_TASKS_SHARE * spare_memory() / max(each, 1))))
 
     def task_count(self, work: float, work_per_task: float) -> int:
         """Whole rounds of tasks of at most ``work_per_task``, unless the study fixes the partitions."""
@@ -117,12 +131,17 @@ class Workspace:
 
         return frame.mapInArrow(guarded, spark_schema(schema))
 
-    def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """``[function(item) for item in items]`` as Spark tasks. Share what the items have in common."""
+    def map(self, function: Callable[[T], R], items: Iterable[T], task_bytes: float = 0) -> list[R]:
+        """``[function(item) for item in items]`` as Spark tasks. Share what the items have in common.
+
+        ``task_bytes`` is the most memory that one call takes.
+        """
         numbered = list(enumerate(items))
         if not numbered:
             return []
-        count = min(len(numbered), self.partitions or _MAP_TASKS_PER_CORE * self.parallelism)
+        fit = self.tasks_that_fit(task_bytes)
+        tasks = self.partitions or (fit if fit < self.parallelism else _MAP_TASKS_PER_CORE * fit)
+        count = min(len(numbered), tasks)
         return self._each(function, [numbered[start::count] for start in range(count)])
 
     def map_each(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:

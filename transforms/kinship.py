@@ -11,7 +11,7 @@ from ceara.genome.block import Block
 from ceara.genome.sites import Sites
 from ceara.models.kinship import CrossProduct, Kinship, KinshipSum, Method, code_markers, precision_of
 from ceara.store.frames import Rows, collect_arrow
-from ceara.store.machine import require_kinship_memory
+from ceara.store.machine import require_memory
 from ceara.store.panel import Panel
 
 if TYPE_CHECKING:
@@ -61,7 +61,14 @@ def kinship_pieces(
             yield from sums.pop(name).pieces(name, precision_of(method))
 
     read = ("calls",) if hard_calls else ("dosages",)
-    return panel.scan(kernel, _SCHEMA, read=read, tasks=panel.workspace.parallelism)
+    tasks = panel.workspace.tasks_that_fit(*_task_memory(samples, len(groups), method))
+    return panel.scan(kernel, _SCHEMA, read=read, tasks=tasks)
+
+
+def _task_memory(samples: int, groups: int, method: Method) -> tuple[int, int]:
+    """The bytes that a task holds, and those that it returns. `gcta` also counts each pair's missing markers."""
+    held, returned = (16 * groups + 12, 8 * groups) if method == "gcta" else (6 * groups, 2 * groups)
+    return held * samples**2, returned * samples**2
 
 
 class _GroupSum:
@@ -118,7 +125,9 @@ def kinship_sums(
 ) -> dict[str, KinshipSum]:
     """The pieces, added up on the driver. Add disjoint groups with ``+`` rather than scanning their union."""
     samples = len(panel.samples)
-    require_kinship_memory(samples, len(groups))
+    held, returned = _task_memory(samples, len(groups), method)
+    purpose = f"Summing {len(groups)} kinship matrices of {samples:,} clones"
+    require_memory(held + 2 * returned, purpose, "analyse fewer clones (role: exclude)")
     pieces = collect_arrow(kinship_pieces(panel, groups, method, maf, hard_calls))
     size = samples * (samples + 1) // 2
     sums = {name: KinshipSum(np.zeros(size)) for name in groups}

@@ -32,7 +32,7 @@ def kinship_names(results: Snapshot) -> list[str]:
     return results.read("kinship_markers")["kinship"].tolist() if results.has("kinship_markers") else []
 
 
-def load_kinship(results: Snapshot, name: str = "all") -> Kinship:
+def load_kinship(results: Snapshot, name: str = "all", dtype: type = np.float64) -> Kinship:
     """A kinship of every analysed clone, in the order of the panel."""
     summary = results.read("kinship_markers").set_index("kinship")
     if name not in summary.index:
@@ -42,7 +42,7 @@ def load_kinship(results: Snapshot, name: str = "all") -> Kinship:
     rows = results.read_arrow("kinships", ["position", "clone", "values"], {"kinship": name}).sort_by(
         "position"
     )
-    matrix = from_triangle(rows["values"].combine_chunks().flatten().to_numpy().astype(float), len(rows))
+    matrix = from_triangle(rows["values"].combine_chunks().flatten().to_numpy().astype(dtype), len(rows))
     return Kinship(
         rows["clone"].to_pylist(), matrix, int(summary.at[name, "markers"]), float(summary.at[name, "scale"])
     )

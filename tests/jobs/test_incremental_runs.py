@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from ceara import CearaError, InputError, Study
-from ceara.store import machine
 from ceara.store.ledger import FORMAT_VERSION, LEDGER_SCHEMA
 from tests.inline_spark import InlineSpark
 from tests.support import assert_same_tables, linked_calls, open_study, write_vcf
@@ -176,15 +175,6 @@ def test_a_lake_of_a_later_format_is_refused(study):
         study.lake.write_ledger(pa.Table.from_pylist([row], LEDGER_SCHEMA))
     with pytest.raises(InputError, match="Upgrade Ceara"):
         study.table("introgression")
-
-
-def test_a_study_too_large_for_the_driver_is_refused_before_any_work(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "usable_memory", lambda: 1000)
-    deliver(tmp_path, 1)
-    study = study_in(tmp_path)
-    with pytest.raises(InputError, match="kinship matrices of 10 clones needs about"):
-        study.run()
-    assert study.spark.jobs == 0
 
 
 def test_a_gone_file_gives_way_only_to_a_later_one_of_its_stretch(tmp_path):

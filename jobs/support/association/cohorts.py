@@ -14,6 +14,7 @@ from ceara.conf.sections.association import ScanSettings
 from ceara.genome.errors import some_of
 from ceara.jobs.support.association.inputs import Absent, ScanInputs
 from ceara.jobs.support.association.kinships import ScanKinships
+from ceara.jobs.support.room import fit_memory
 from ceara.models.association import compression
 from ceara.models.association.null import Contrasts, NullModel, independent_columns, structure_scores
 from ceara.models.association.scan import Method
@@ -171,6 +172,9 @@ def _group_counts(
         matrix, tree = shared.load()
         return compression.compressed_logliks(matrix, compression.groups_of(tree, count), design, traits)
 
-    found = workspace.map(logliks, counts) if len(kinship) >= _FAN_OUT_FROM else list(map(logliks, counts))
+    if len(kinship) >= _FAN_OUT_FROM:
+        found = workspace.map(logliks, counts, fit_memory([len(kinship)]))
+    else:
+        found = list(map(logliks, counts))
     # Where the kinship explains nothing every grouping ties, and the first, no compression, wins.
     return [counts[best] for best in np.argmax(np.array(found) >= np.max(found, axis=0) - 1e-3, axis=0)]

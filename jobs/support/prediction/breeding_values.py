@@ -12,6 +12,7 @@ import pandas as pd
 from ceara.conf.sections.trials import PredictionSettings
 from ceara.jobs.support.kinships import donor_sites
 from ceara.jobs.support.prediction.training import TrainingSet
+from ceara.jobs.support.room import fit_memory
 from ceara.jobs.support.trials.fit_rows import stacked, table_of, warn_of_failures
 from ceara.jobs.support.trials.partitions import Partition
 from ceara.models.prediction.gblup import Gblup, fit_gblup
@@ -39,7 +40,8 @@ def predict(
     fit = partial(_fit, model=model, additive=real.kinships, dominance=dominance)
     matrices = real.kinships.load()
     fits, predictions, solutions = [], [], []
-    for one, results in zip(sets, context.workspace.map(fit, sets), strict=True):
+    fitted = context.workspace.map(fit, sets, fit_memory(len(one.rows) for one in sets))
+    for one, results in zip(sets, fitted, strict=True):
         fits += [
             one.key | {"model": name, "clones": len(one.rows)} | _fit_row(r) for name, r in results.items()
         ]

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ceara.jobs.support.prediction.fold_plans import Fold
 from ceara.jobs.support.prediction.training import TrainingSet
+from ceara.jobs.support.room import fit_memory
 from ceara.jobs.support.trials.fit_rows import stacked, table_of
 from ceara.jobs.support.trials.partitions import Partition
 from ceara.models.prediction.cross_validation import (
@@ -57,7 +58,8 @@ def validate(
         for partition in partitions
         if partition.donor_fraction is not None
     ]
-    results = list(zip(tasks, context.workspace.map(_run, tasks), strict=True))
+    fitted = context.workspace.map(_run, tasks, fit_memory(len(one.rows) for one in sets))
+    results = list(zip(tasks, fitted, strict=True))
     real = [result for result in results if result[0].partition == "real"]
     random = [result for result in results if result[0].partition != "real"]
     context.write("folds", stacked("folds", [_fold_rows(one, folds) for one, folds in planned]))

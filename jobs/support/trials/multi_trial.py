@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ceara.jobs.support.room import fit_memory
 from ceara.jobs.support.trials.datasets import Dataset
 from ceara.jobs.support.trials.fit_rows import FitRows, warn_of_failures
 from ceara.jobs.support.trials.partitions import Partition
@@ -33,11 +34,8 @@ def fit_across_trials(context: Context, sets: Sequence[Dataset], partitions: Seq
                 count=lost,
             )
         work += [(one.key, partition, plots) for partition in partitions]
-    fits = (
-        context.workspace.map(_fit, [(plots, partition.kinships) for _, partition, plots in work])
-        if work
-        else []
-    )
+    items = [(plots, partition.kinships) for _, partition, plots in work]
+    fits = context.workspace.map(_fit, items, fit_memory(len(one.clones) for one in sets))
     main = FitRows("model_fits", "variance_components")
     others = FitRows("comparison_fits", "comparison_variances")
     for (key, partition, plots), fit in zip(work, fits, strict=True):

@@ -49,12 +49,14 @@ class Partition:
 
 def _shared(context: Context, matrices: Mapping[str, np.ndarray]) -> Shared[Mapping[str, np.ndarray]]:
     # They were summed in single precision, so nothing is lost.
-    return context.workspace.share({name: matrix.astype(np.float32) for name, matrix in matrices.items()})
+    return context.workspace.share(
+        {name: np.asarray(matrix, np.float32) for name, matrix in matrices.items()}
+    )
 
 
 def real_partition(context: Context) -> Partition | None:
     """The kinship stage's matrices, if there are any."""
-    kinships = {name: load_kinship(context, name) for name in kinship_names(context)}
+    kinships = {name: load_kinship(context, name, np.float32) for name in kinship_names(context)}
     if not kinships:
         return None
     shared = _shared(context, {name: kinship.matrix for name, kinship in kinships.items()})

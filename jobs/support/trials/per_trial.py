@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from ceara.jobs.support.room import fit_memory
 from ceara.jobs.support.trials.datasets import Dataset, fit_each
 from ceara.jobs.support.trials.fit_rows import FitRows, table_of
 from ceara.jobs.support.trials.partitions import Partition
@@ -46,9 +47,9 @@ def fit_trials(context: Context, sets: Sequence[Dataset], real: Partition | None
                 plain.append((key, rows, one.plots.take(inside)))
     fits = fit_each(context, _fit_trial, [plots for *_, plots in plain])
     if real is not None:
-        fits += context.workspace.map(
-            partial(_fit_trial, shared=real.kinships), [plots for *_, plots in genomic]
-        )
+        items = [plots for *_, plots in genomic]
+        memory = fit_memory(len(np.unique(plots.clone)) for plots in items)
+        fits += context.workspace.map(partial(_fit_trial, shared=real.kinships), items, memory)
 
     results, verdicts, dropped = FitRows("trial_fits", "trial_variances"), [], []
     for (key, rows, plots), fit in sorted(zip(plain + genomic, fits, strict=True), key=lambda p: p[0][1][0]):

@@ -1,0 +1,92 @@
+"""Studies that would not fit the machine, and tasks that would not fit it side by side."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ceara import InputError
+from ceara.check import check_study
+from ceara.store import machine, workspace
+from ceara.store.workspace import Workspace
+from ceara.transforms.kinship import every_marker, kinship_pieces, kinships
+from tests.inline_spark import InlineSpark
+from tests.support import linked_calls, open_study, write_vcf
+
+CLONES = [f"C{number}" for number in range(100)]
+
+
+@pytest.fixture
+def memory(monkeypatch):
+    return lambda size: monkeypatch.setattr(machine, "usable_memory", lambda: size)
+
+
+def study_of(folder, **settings):
+    write_vcf(folder / "a.vcf", linked_calls(np.random.default_rng(0), 60, len(CLONES)), CLONES)
+    return open_study(folder, InlineSpark(), genotypes="a.vcf", **settings)
+
+
+def with_plots(folder, clones):
+    plots = pd.DataFrame({"trial": "T", "clone": clones * 2, "DM": np.arange(2 * len(clones)) % 7})
+    plots.to_csv(folder / "plots.csv", index=False)
+    return study_of(folder, plots={"files": "plots.csv"}, traits=["DM"])
+
+
+def test_a_programme_too_large_is_refused_from_its_header_with_the_memory_it_needs(tmp_path, memory):
+    memory(16 << 30)
+    write_vcf(tmp_path / "a.vcf", np.zeros((1, 40_000), int))
+    study = open_study(tmp_path, InlineSpark(), genotypes="a.vcf")
+    with pytest.raises(InputError, match=r"kinship.* 40,000 clones, needs about 71.5 GB .* has 16.0 GB"):
+        study.run()
+    assert study.spark.jobs == 0
+
+
+def test_the_stages_without_kinships_still_run_and_the_rest_is_refused_before_any_of_it(tmp_path, memory):
+    memory(300_000)
+    study = study_of(tmp_path)
+    assert [f.level for f in check_study(study.settings) if f.subject == "memory"] == ["warning"]
+    study.run("ingest")
+    jobs = study.spark.jobs
+    with pytest.raises(InputError, match="kinship matrices of 100 clones"):
+        study.run()
+    assert study.spark.jobs == jobs
+    assert "markers" in study.run("markers").ran
+
+
+def test_excluded_samples_take_no_room(tmp_path, memory):
+    memory(300_000)
+    pd.DataFrame({"sample": CLONES[:40], "role": "exclude"}).to_csv(tmp_path / "s.csv", index=False)
+    study = study_of(tmp_path, samples="s.csv")
+    assert not [f for f in check_study(study.settings) if f.subject == "memory"]
+    study.run("kinship")
+    assert len(study.table("kinships")) == 60
+
+
+def test_a_model_takes_room_for_the_clones_that_have_plots(tmp_path, memory):
+    memory(600_000)
+    with pytest.raises(InputError, match="The stage trials"):
+        with_plots(tmp_path, CLONES).run("trials")
+    assert "trials" in with_plots(tmp_path, CLONES[:30]).run("trials").ran
+
+
+def test_fewer_tasks_run_where_more_would_not_fit(tmp_path, monkeypatch):
+    study = study_of(tmp_path)
+    study.run("ingest")
+    expected = kinships(study.panel())["all"].matrix
+
+    def tasks():
+        return (kinship_pieces(study.panel(), {"all": every_marker}).toPandas()["part"] == "totals").sum()
+
+    assert tasks() == 2
+    monkeypatch.setattr(workspace, "spare_memory", lambda: 300_000)
+    assert tasks() == 1
+    np.testing.assert_allclose(kinships(study.panel())["all"].matrix, expected, atol=1e-5)
+
+
+def test_only_results_count_against_the_driver_of_a_cluster(monkeypatch):
+    monkeypatch.setattr(workspace, "spare_memory", lambda: 10_000)
+    local, cluster = InlineSpark(cores=64), InlineSpark()
+    cluster.conf = {"spark.master": "yarn", "spark.default.parallelism": "64"}
+    assert Workspace(lambda: local).tasks_that_fit(2000) == 3
+    assert Workspace(lambda: local).map(abs, range(-20, 0), 2000) == list(range(20, 0, -1))
+    assert Workspace(lambda: cluster).tasks_that_fit(2000) == 64
+    assert Workspace(lambda: cluster).tasks_that_fit(2000, result_bytes=100) == 15

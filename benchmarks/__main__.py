@@ -8,37 +8,47 @@ import json
 import re
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.harness import Bench, Result
+from benchmarks.harness import Bench, Breakdown, Result
 
 AREAS = (
     "ingest", "markers", "kinship", "whole_study", "scaling", "incremental",
     "trials", "population", "association", "ancestry", "selection",
 )  # fmt: skip
 _PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
-_HEADER = "| Work | Ceara | Peer | Result | Target | Met | Answers |\n|---|---|---|---|---|---|---|\n"
+_HEADER = ("Work", "Ceara", "Peer", "Result", "Target", "Met", "Answers")
 
 
-def _row(result: Result) -> str:
-    cells = (result.work, result.ceara, result.peer, result.figure, result.target)
-    return "| " + " | ".join(map(str, (*cells, "yes" if result.met else "**no**", result.check))) + " |\n"
+def _line(cells: Sequence[object]) -> str:
+    return "| " + " | ".join(map(str, cells)) + " |\n"
+
+
+def _heading(header: Sequence[str]) -> str:
+    return _line(header) + "|---" * len(header) + "|\n"
+
+
+def _row(result: Result, size: str) -> str:
+    met = "set for the full size" if size == "quick" else "yes" if result.met else "**no**"
+    return _line((result.work, result.ceara, result.peer, result.figure, result.target, met, result.check))
 
 
 def _run_area(area: str, bench: Bench) -> None:
-    rows = []
-    for result in importlib.import_module(f"benchmarks.{area}").run(bench):
-        rows.append(_row(result))
-        print(rows[-1], end="", flush=True)
-    (bench.folder / f"{area}.json").write_text(json.dumps(rows))
+    tables = {area: _heading(_HEADER)}
+    for found in importlib.import_module(f"benchmarks.{area}").run(bench):
+        if isinstance(found, Breakdown):
+            text = tables[found.section] = _heading(found.header) + "".join(map(_line, found.rows))
+        else:
+            tables[area] += (text := _row(found, bench.size))
+        print(text, end="", flush=True)
+    (bench.folder / f"{area}.json").write_text(json.dumps(tables))
 
 
-def _write_section(area: str, rows: list[str]) -> None:
-    """Replace the table between the area's two marks, and leave the others as they are."""
-    marks = re.compile(rf"(<!-- {area} -->\n).*?(<!-- end -->)", re.DOTALL)
-    _PAGE.write_text(
-        marks.sub(lambda found: found[1] + _HEADER + "".join(rows) + found[2], _PAGE.read_text())
-    )
+def _write_section(section: str, table: str) -> None:
+    """Replace the table between the section's two marks, and leave the others as they are."""
+    marks = re.compile(rf"(<!-- {section} -->\n).*?(<!-- end -->)", re.DOTALL)
+    _PAGE.write_text(marks.sub(lambda found: found[1] + table + found[2], _PAGE.read_text()))
 
 
 def main() -> None:
@@ -66,7 +76,8 @@ def main() -> None:
         if subprocess.run([sys.executable, "-m", "benchmarks", *own]).returncode:
             failed.append(area)
         elif options.size == "full":
-            _write_section(area, json.loads((bench.folder / f"{area}.json").read_text()))
+            for section, table in json.loads((bench.folder / f"{area}.json").read_text()).items():
+                _write_section(section, table)
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 

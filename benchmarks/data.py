@@ -71,10 +71,13 @@ def introgression_settings(bench: Bench, *vcfs: Path) -> dict[str, Any]:
     }
 
 
-def real_data() -> Path | None:
-    """The folder of real studies, which is not part of the repository."""
-    folder = Path(os.environ.get("CEARA_TEST_DATA", Path(__file__).parents[2] / "shared"))
-    return folder if (folder / "studies").is_dir() else None
+def real_file(name: str) -> Path | None:
+    """A file of the real data, which is not part of the repository."""
+    path = Path(os.environ.get("CEARA_TEST_DATA", Path(__file__).parents[2] / "shared")) / name
+    if not path.exists():
+        print(f"There is no {path}, so its benchmark is left out or simulated. Set CEARA_TEST_DATA.")
+        return None
+    return path.absolute()
 
 
 def size_of(*paths: Path) -> int:

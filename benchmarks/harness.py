@@ -59,6 +59,15 @@ class Result:
     check: str = ""  # How the answers were compared.
 
 
+@dataclass(frozen=True)
+class Breakdown:
+    """A further table of docs/performance.md, between the marks that are named ``section``."""
+
+    section: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
 def against(work: str, ours: Measure, peer: str, theirs: Measure, at_most: float, check: str = "") -> Result:
     """The usual row: Ceara's time over the peer's, which should be ``at_most``."""
     ratio = ours.seconds / theirs.seconds

@@ -15,11 +15,12 @@ from ceara import Study
 
 
 def _discover(bench: Bench, sites: int) -> tuple[Measure, Path]:
-    """The target is a small GBS panel, whose ingest is timed too."""
+    """The panel is its own target, so every one of its variants is classed and written to ``markers`` too."""
     vcf = data.wgs(bench, sites)
     samples = str(vcf.parent / "samples.csv")
-    panels = {"wgs": str(vcf), "gbs": str(data.other_clones(bench, 250, "new"))}
-    path = bench.study_file("markers", genotypes=panels, samples=samples, markers={"discover_in": "wgs"})
+    path = bench.study_file(
+        "markers", genotypes={"wgs": str(vcf)}, samples=samples, markers={"discover_in": "wgs"}
+    )
     return bench.command([*CEARA, "run", path, "markers"]), path
 
 
@@ -27,7 +28,7 @@ def run(bench: Bench) -> Iterator[Result]:
     sites = data.design(bench).wgs_sites
     small, _ = _discover(bench, sites // 10)
     ours, path = _discover(bench, sites)
-    imported, prefix = plink_import(bench, data.wgs(bench, sites), "--make-bed", "--set-all-var-ids", "@_#")
+    imported, prefix = plink_import(bench, data.wgs(bench, sites), "--make-bed")
     pruning = ["--bfile", str(prefix), "--indep-pairwise", "50", "10", "0.3", "--out", str(prefix)]
     pruned = bench.command([bench.program("plink1.9"), *pruning, "--threads", bench.cores])
     theirs = Measure(imported.seconds + pruned.seconds, max(imported.peak_bytes, pruned.peak_bytes))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from benchmarks.data import real_file
 from benchmarks.harness import Bench, Measure, Result, against, agree
 from ceara.genome.packing import pack_calls
 from ceara.models.simulation import Design, Simulation
@@ -79,10 +79,7 @@ def _diversity(bench: Bench) -> Result:
 
 
 def _admixture(bench: Bench) -> Iterator[Result]:
-    shared = Path(os.environ.get("CEARA_TEST_DATA", Path(__file__).parents[2] / "shared"))
-    table = shared / "data" / "embrapa" / "dosage.tsv.gz"
-    if not table.exists():
-        print(f"Admixture is left out: there is no {table}. Set CEARA_TEST_DATA.")
+    if (table := real_file("data/embrapa/dosage.tsv.gz")) is None:
         return
     calls = pd.read_csv(table, sep="\t", index_col=0).to_numpy(np.int8)[:: bench.sized(40, 1)]
 

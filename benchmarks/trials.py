@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from benchmarks.data import real_file
 from benchmarks.harness import Bench, Measure, Result, against, agree
 from ceara.models.prediction.cross_validation import cross_validate
 from ceara.models.reml import Records, Term, fit_reml
@@ -89,11 +90,7 @@ def _partitioned(bench: Bench) -> Result:
 
 def _programme_plots(bench: Bench) -> tuple[pd.DataFrame, str]:
     """IITA's dry matter plots where the real data is at hand, or else plots of the same shape."""
-    data = (
-        Path(os.environ.get("CEARA_TEST_DATA", Path(__file__).parents[2] / "shared"))
-        / "data/iita/plots.csv.gz"
-    )
-    if data.exists():
+    if (data := real_file("data/iita/plots.csv.gz")) is not None:
         names = {"DM": "y", "germplasmName": "clone", "studyName": "trial", "replicate": "replicate"}
         plots, origin = (
             pd.read_csv(data, usecols=list(names)).rename(columns=names).dropna(subset="y"),

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ceara.genome.errors import duration
 from ceara.genome.site_keys import ALLELE_BITS
 from ceara.genome.sites import Sites, keyed
 from ceara.jobs.context import Context, Skip
@@ -18,7 +19,7 @@ from ceara.store.panel import Panel
 from ceara.store.site_table import SiteTable
 from ceara.transforms.kinship import InSites, every_marker, kinship_sums
 from ceara.transforms.marker_classes import CLASS_COLUMNS, marker_table
-from ceara.transforms.tagging import ld_with_markers
+from ceara.transforms.tagging import PRODUCTS_A_SECOND, ld_with_markers
 
 _SWEEP_CLONES = 1000  # Half a million pairs fix a correlation well enough to choose by.
 
@@ -45,6 +46,11 @@ def _tag(context: Context, panel: Panel, diagnostic: pd.DataFrame) -> pd.DataFra
     settings, untagged = context.settings.markers, context.written("markers")
     if settings.tag_threshold == "none":
         return diagnostic
+    products = (untagged.rows - len(diagnostic)) * len(diagnostic) * len(panel.samples)
+    if (seconds := products / PRODUCTS_A_SECOND / context.workspace.parallelism) > 60:
+        context.announce(
+            f"Tagging should take about {duration(seconds)}. markers.tag_threshold: none skips it."
+        )
     others = collect(ld_with_markers(panel, Sites(diagnostic), context.settings.kinship.maf))
     statistic, threshold = str(settings.tag_statistic), settings.tag_threshold
     if threshold == "auto":

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 _TILE_ROWS, _TILE_MARKERS = 2048, 2048
-_TASK_PRODUCTS = 5e11  # About ten seconds of one core.
+PRODUCTS_A_SECOND = 4e10  # Of one core with AVX2.
+_TASK_PRODUCTS = 10 * PRODUCTS_A_SECOND
 
 
 def _unit_rows(block: Block, maf: float) -> tuple[np.ndarray, np.ndarray]:

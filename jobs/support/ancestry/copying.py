@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ceara.conf.sections.ancestry import CopyingSettings
-from ceara.genome.errors import InputError, some_of
+from ceara.genome.errors import InputError, duration, some_of
 from ceara.genome.regions import Region
 from ceara.jobs.context import Context
 from ceara.jobs.support.ancestry.members import chosen_panel
@@ -58,7 +58,7 @@ def write_copying(
     sites, cores = sum(count for _, count in stretches), context.workspace.parallelism
     seconds = expected_seconds(sites, len(names), 2 * roles.references, not roles.phased) / cores
     work = f"Haplotype copying ({how.mode}) of {len(names):,} sample(s) at {sites:,} sites"
-    context.announce(f"{work} should take about {_duration(seconds)} on {cores} core(s).")
+    context.announce(f"{work} should take about {duration(seconds)} on {cores} core(s).")
     context.note(
         f"{work}, with {roles.donors} donor(s) and the recipient(s) "
         f"{some_of(panel.samples[roles.donors : roles.references], 10)} as references. It leaves out "
@@ -186,9 +186,3 @@ def _with_marker_means(windows: pd.DataFrame, panel: Panel, markers: pd.DataFram
             total, sites = (totals[name][span, windows["clone"]] for name in ("total", "sites"))
             np.divide(total, sites, out=means[column], where=sites > 0)
     return windows.assign(**means)
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} minutes" if seconds < 5400 else f"{seconds / 3600:.1f} hours"

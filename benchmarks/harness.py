@@ -85,6 +85,25 @@ def agree(holds: bool, what: str) -> str:
     return what
 
 
+def medians(rounds: int, *runs: Callable[[], Measure]) -> list[Measure]:
+    """Each run's middle time of some rounds. They take turns, so a slow spell of the machine falls on all."""
+    measures = zip(*([run() for run in runs] for _ in range(rounds)), strict=True)
+    return [sorted(own, key=lambda measure: measure.seconds)[rounds // 2] for own in measures]
+
+
+def _total(processes: Sequence[psutil.Process], size: Callable[[psutil.Process], int]) -> int:
+    total = 0
+    for process in processes:
+        with suppress(psutil.Error):
+            total += size(process)
+    return total
+
+
+def _proportional_size(process: psutil.Process) -> int:
+    memory = process.memory_full_info()
+    return getattr(memory, "pss", memory.rss)
+
+
 class _MemoryWatch(threading.Thread):
     """Samples the proportional set size, so that pages which workers share count once."""
 
@@ -95,15 +114,14 @@ class _MemoryWatch(threading.Thread):
         self.done = threading.Event()
 
     def run(self) -> None:
-        wait = 0.02
+        wait, highest = 0.02, 0
         while not self.done.wait(wait):
-            wait, total = min(2 * wait, _SAMPLE_SECONDS), 0
+            wait = min(2 * wait, _SAMPLE_SECONDS)
             with suppress(psutil.Error):
-                for process in (self.root, *self.root.children(recursive=True)):
-                    with suppress(psutil.Error):
-                        memory = process.memory_full_info()
-                        total += getattr(memory, "pss", memory.rss)
-            self.peak = max(self.peak, total)
+                tree = (self.root, *self.root.children(recursive=True))
+                # The proportional size is slow to read, so it is read only when the resident size has grown.
+                if (resident := _total(tree, lambda process: process.memory_info().rss)) > 1.01 * highest:
+                    highest, self.peak = resident, max(self.peak, _total(tree, _proportional_size))
 
     def stop(self) -> int:
         self.done.set()

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import data
-from benchmarks.harness import CEARA, Bench, Measure, Result, against, agree
+from benchmarks.harness import CEARA, Bench, Measure, Result, against, agree, medians
 from ceara import Study
 
 
-def plink_import(bench: Bench, vcf: Path, *flags: str) -> tuple[Measure, Path]:
-    """``plink2 --vcf`` with no other command, which only converts. Returns its files' prefix too."""
+def plink_import(bench: Bench, vcf: Path, *flags: str) -> Measure:
+    """``plink2 --vcf`` with no other command, which only converts."""
+    plink = [bench.program("plink2"), "--vcf", vcf, *flags]
+    return bench.command([*plink, "--threads", bench.cores, "--out", bench.folder / "plink"])
+
+
+def _same_counts(bench: Bench, study: Study) -> str:
     prefix = bench.folder / "plink"
-    return bench.command(
-        [bench.program("plink2"), "--vcf", vcf, *flags, "--threads", bench.cores, "--out", prefix]
-    ), prefix
-
-
-def _same_counts(bench: Bench, study: Study, prefix: Path) -> str:
     counts = ["--freq", "counts", "cols=altfreq,nobs", "--out", str(prefix)]
     bench.command([bench.program("plink2"), "--pfile", prefix, *counts])
     theirs = pd.read_csv(
@@ -38,25 +38,29 @@ def _same_counts(bench: Bench, study: Study, prefix: Path) -> str:
 
 def _warm(bench: Bench, sites: int, fields: str) -> Result:
     vcf = data.wgs(bench, sites, fields)
-    bench.study("ingest", genotypes=str(vcf)).run("ingest")
-    study = bench.study("ingest", genotypes=str(vcf))
-    ours = bench.call(lambda: study.run("ingest"))
-    theirs, prefix = plink_import(bench, vcf)
+
+    def ingest() -> Measure:
+        study = bench.study("ingest", genotypes=str(vcf))
+        return replace(bench.call(lambda: study.run("ingest")), value=study)
+
+    ingest()
+    ours, theirs = medians(bench.sized(1, 3), ingest, lambda: plink_import(bench, vcf))
     work = f"Ingest, {sites:,} x 238, {fields}, Spark warm"
-    return against(work, ours, "`plink2 --vcf`", theirs, 1.0, _same_counts(bench, study, prefix))
+    return against(work, ours, "`plink2 --vcf`", theirs, 1.0, _same_counts(bench, ours.value))
 
 
 def run(bench: Bench) -> Iterator[Result]:
     sites = data.design(bench).wgs_sites
     vcf = data.wgs(bench, sites)
-    path = bench.study_file("ingest", genotypes=str(vcf))
-    ours = bench.command([*CEARA, "run", path, "ingest"])
-    theirs, prefix = plink_import(bench, vcf)
-    stored, peer = (
-        data.size_of(path.parent / "lake/genotypes"),
-        data.size_of(*map(prefix.with_suffix, (".pgen", ".pvar"))),
-    )
-    check = _same_counts(bench, Study.open(path), prefix)
+
+    def ingest() -> Measure:
+        path = bench.study_file("ingest", genotypes=str(vcf))
+        return replace(bench.command([*CEARA, "run", path, "ingest"]), value=path)
+
+    ours, theirs = medians(bench.sized(1, 3), ingest, lambda: plink_import(bench, vcf))
+    stored = data.size_of(ours.value.parent / "lake/genotypes")
+    peer = data.size_of(bench.folder / "plink.pgen", bench.folder / "plink.pvar")
+    check = _same_counts(bench, Study.open(ours.value))
     yield against(f"Ingest, {sites:,} x 238, GT, whole process", ours, "`plink2 --vcf`", theirs, 0.9, check)
     figure = f"{stored / peer:.2f} x its size"
     yield Result(

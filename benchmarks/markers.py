@@ -28,7 +28,7 @@ def run(bench: Bench) -> Iterator[Result]:
     sites = data.design(bench).wgs_sites
     small, _ = _discover(bench, sites // 10)
     ours, path = _discover(bench, sites)
-    imported, prefix = plink_import(bench, data.wgs(bench, sites), "--make-bed")
+    imported, prefix = plink_import(bench, data.wgs(bench, sites), "--make-bed"), bench.folder / "plink"
     pruning = ["--bfile", str(prefix), "--indep-pairwise", "50", "10", "0.3", "--out", str(prefix)]
     pruned = bench.command([bench.program("plink1.9"), *pruning, "--threads", bench.cores])
     theirs = Measure(imported.seconds + pruned.seconds, max(imported.peak_bytes, pruned.peak_bytes))

@@ -32,5 +32,9 @@ def local_settings(cores: int, memory: int) -> dict[str, str]:
     }
 
 
-# The optimising compiler and a parallel collector would take cores from the Python tasks that do the work.
-LOCAL_JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms256m -XX:-UsePerfData"
+LOCAL_JAVA_OPTIONS = (
+    # The optimising compiler and a parallel collector would take cores from the Python tasks that do the work.
+    "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms256m -XX:-UsePerfData "
+    # Loading Spark's classes would set off several full collections.
+    "-XX:MetaspaceSize=256m"
+)

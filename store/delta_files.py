@@ -43,17 +43,21 @@ class DataFile:
 
 
 class ParquetFileWriter:
-    """Writes one file of a table."""
+    """Writes one file of a table, with zstd for each column that ``codecs`` does not name."""
 
     def __init__(
-        self, folder: str, path: str, schema: pa.Schema, uncompressed: Sequence[str] = (), **options: Any
+        self,
+        folder: str,
+        path: str,
+        schema: pa.Schema,
+        codecs: Mapping[str, str] | None = None,
+        **options: Any,
     ) -> None:
         self._sink = create_file(f"{folder}/{path}")
         options.update(compression="zstd", compression_level=1)
-        if uncompressed:
-            others = [name for name in schema.names if name not in uncompressed]
-            options["compression"] = dict.fromkeys(others, "zstd") | dict.fromkeys(uncompressed, "none")
-            options["compression_level"] = dict.fromkeys(others, 1)
+        if codecs:
+            options["compression"] = {name: codecs.get(name, "zstd") for name in schema.names}
+            options["compression_level"] = {name: 1 for name in schema.names if name not in codecs}
         self._writer = pq.ParquetWriter(self._sink, schema, **options)
         self.path = path
         self.rows = 0

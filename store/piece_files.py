@@ -24,7 +24,7 @@ _INTEGERS = ("pos", "site", "block", "source_order", "called", "alt_count", "het
 _WRITING = {
     "use_dictionary": ["chrom", "ref", "alt", "source"],
     "column_encoding": dict.fromkeys(_INTEGERS, "DELTA_BINARY_PACKED"),
-    "uncompressed": _INTEGERS,
+    "codecs": {**dict.fromkeys(_INTEGERS, "none"), "marker": "snappy"},
     "write_statistics": ["pos"],
     "write_batch_size": 1 << 13,
 }

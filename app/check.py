@@ -29,7 +29,7 @@ from ceara.jobs.support.ingest.batches import require_one_assembly
 from ceara.jobs.support.ingest.catalogue import SIDE_FILES, StoredFile, distinct_names
 from ceara.jobs.support.name_sources import join_findings, read_study_names
 from ceara.jobs.support.plot_input import open_plots
-from ceara.jobs.support.room import require_room_for_samples
+from ceara.jobs.support.room import require_room
 from ceara.models.names.repeats import repeated_pairs, settle_samples
 from ceara.models.names.unmatched import unmatched_names
 from ceara.store.glow_bridge import spark_format
@@ -159,7 +159,7 @@ def _memory(checker: _Checker) -> Remarks:
     if (target := settings.target_panel) in checker.headers:
         samples = set(_samples(checker.headers[target])) - set(settings.genotypes[target].withdrawn_samples)
         try:
-            require_room_for_samples(settings, planned(settings), samples)
+            require_room(settings, planned(settings), samples)
         except InputError as error:  # The run may well be meant for another machine.
             yield "warning", f"On this machine a whole run would be refused. {error}"
 

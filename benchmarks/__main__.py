@@ -48,7 +48,10 @@ def _run_area(area: str, bench: Bench) -> None:
 def _write_section(section: str, table: str) -> None:
     """Replace the table between the section's two marks, and leave the others as they are."""
     marks = re.compile(rf"(<!-- {section} -->\n).*?(<!-- end -->)", re.DOTALL)
-    _PAGE.write_text(marks.sub(lambda found: found[1] + table + found[2], _PAGE.read_text()))
+    page, count = marks.subn(lambda found: found[1] + table + found[2], _PAGE.read_text())
+    if count != 1:
+        raise SystemExit(f"{_PAGE} needs one <!-- {section} --> mark, with <!-- end --> after it.")
+    _PAGE.write_text(page)
 
 
 def main() -> None:

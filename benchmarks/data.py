@@ -34,7 +34,7 @@ def wgs(bench: Bench, sites: int, fields: str = "GT") -> Path:
         files.write_panel(simulation.wgs, vcf, fields=fields, threads=bench.cores, level=_USUAL_LEVEL)
         files.write_samples(simulation, folder / "samples.csv", ["wgs"])
 
-    return bench.made(f"wgs-{sites}-{fields.replace(':', '')}", make) / "wgs.vcf.gz"
+    return bench.made(f"wgs-{sites}-{fields.replace(':', '')}-level{_USUAL_LEVEL}", make) / "wgs.vcf.gz"
 
 
 def breeding(bench: Bench) -> Path:

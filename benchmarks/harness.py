@@ -114,14 +114,16 @@ class _MemoryWatch(threading.Thread):
         self.done = threading.Event()
 
     def run(self) -> None:
-        wait, highest = 0.02, 0
+        wait, highest, due = 0.02, 0, 0.0
         while not self.done.wait(wait):
             wait = min(2 * wait, _SAMPLE_SECONDS)
             with suppress(psutil.Error):
                 tree = (self.root, *self.root.children(recursive=True))
-                # The proportional size is slow to read, so it is read only when the resident size has grown.
-                if (resident := _total(tree, lambda process: process.memory_info().rss)) > 1.01 * highest:
-                    highest, self.peak = resident, max(self.peak, _total(tree, _proportional_size))
+                # The proportional size is slow to read, so it is read seldom unless the resident size grows.
+                resident = _total(tree, lambda process: process.memory_info().rss)
+                if resident > 1.01 * highest or time.monotonic() > due:
+                    highest, due = resident, time.monotonic() + 6 * _SAMPLE_SECONDS
+                    self.peak = max(self.peak, _total(tree, _proportional_size))
 
     def stop(self) -> int:
         self.done.set()

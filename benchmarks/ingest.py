@@ -16,7 +16,7 @@ from ceara import Study
 
 def plink_import(bench: Bench, vcf: Path, *flags: str) -> Measure:
     """``plink2 --vcf`` with no other command, which only converts."""
-    plink = [bench.program("plink2"), "--vcf", vcf, *flags]
+    plink = [bench.program("plink2"), "--vcf", str(vcf), *flags]
     return bench.command([*plink, "--threads", bench.cores, "--out", bench.folder / "plink"])
 
 

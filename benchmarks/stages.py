@@ -72,7 +72,9 @@ def _run(path: str, *stages: str) -> None:
     spans = {START: [began, time.time()]}
 
     def listener(name: str, record: StageRecord | None) -> None:
-        spans.setdefault(name, []).append(time.time())
+        # A stage counts from the end of the last one, so ingest is charged for the files' fingerprints.
+        if record is not None:
+            spans[name] = [[*spans.values()][-1][1], time.time()]
 
     study.run(*stages, listener=listener)
     study.spark.stop()  # Which closes the event log.

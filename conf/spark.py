@@ -35,6 +35,6 @@ def local_settings(cores: int, memory: int) -> dict[str, str]:
 LOCAL_JAVA_OPTIONS = (
     # The optimising compiler and a parallel collector would take cores from the Python tasks that do the work.
     "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms256m -XX:-UsePerfData "
-    # Loading Spark's classes would set off several full collections.
-    "-XX:MetaspaceSize=256m"
+    # Starting is mostly loading Spark's own classes, which need neither checking nor full collections.
+    "-XX:MetaspaceSize=256m -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 )

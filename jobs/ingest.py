@@ -20,7 +20,7 @@ from ceara.jobs.support.ingest.panels import (
     sample_table,
 )
 from ceara.jobs.support.ingest.reading import read_new_files
-from ceara.jobs.support.room import require_room_for_samples
+from ceara.jobs.support.room import require_room
 from ceara.store.layout import Piece
 from ceara.store.ledger import Written
 from ceara.store.snapshot import digest_of
@@ -69,7 +69,7 @@ def _require_room(context: Context, target: Catalogue) -> None:
         *target.settings.withdrawn_samples
     }
     # The untraced settings, or a change to any of them would make ingest stale.
-    require_room_for_samples(context.environment.settings, context.environment.planned, samples)
+    require_room(context.environment.settings, context.environment.planned, samples, context.workspace)
 
 
 def _commit(

@@ -7,7 +7,6 @@ import logging
 import platform
 import time
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
@@ -20,7 +19,7 @@ from ceara.genome.errors import CearaError
 from ceara.jobs.context import WAITS, Context, Environment, Skip
 from ceara.jobs.plan import STAGES, Stage, planned
 from ceara.jobs.support.inputs import Fingerprints
-from ceara.jobs.support.room import require_room
+from ceara.jobs.support.room import require_room, surely_fits
 from ceara.store.frames import errors_from_tasks
 from ceara.store.lake import Lake
 from ceara.store.ledger import Ledger, StageRecord
@@ -109,10 +108,8 @@ def _start_spark_early(environment: Environment) -> None:
     patterns = (pattern for panel in environment.settings.genotypes.values() for pattern in panel.files)
     paths = [path for pattern in patterns for path in expand(pattern)]
     if environment.fingerprints.unseen_bytes(paths) > _LARGE_DELIVERY:
-        with ThreadPoolExecutor(1) as pool:
-            reading = pool.submit(environment.fingerprints.of_all, paths)
+        with environment.fingerprints.reading(paths):
             environment.lake.workspace.start()
-            reading.result()
 
 
 class _Run:
@@ -179,7 +176,11 @@ class _Run:
         if snapshot.has("clones"):
             later = {other.name for other in STAGES[STAGES.index(stage) :]} - self.published.keys()
             ahead = {stage.name, *(later & self.environment.planned)}
-            require_room(self.environment.settings, ahead, snapshot.written("clones").rows)
+            settings, workspace = self.environment.settings, self.environment.lake.workspace
+            if not surely_fits(settings, ahead, snapshot.written("clones").rows):
+                require_room(
+                    settings, ahead, snapshot.read("clones", ["sample"])["sample"].tolist(), workspace
+                )
 
     def _run_stage(self, stage: Stage, previous: StageRecord | None, afresh: bool) -> StageRecord:
         self._require_room(stage)

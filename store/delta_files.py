@@ -73,7 +73,7 @@ class ParquetFileWriter:
         return DataFile(self.path, size, self.rows)
 
 
-def _result_options(schema: pa.Schema) -> dict[str, Any]:
+def result_options(schema: pa.Schema) -> dict[str, Any]:
     """A table of variants may have millions of rows, and their positions and names seldom repeat."""
     if "pos" not in schema.names:
         return {}
@@ -88,17 +88,24 @@ def write_file(
     folder: str, path: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
 ) -> DataFile | None:
     """Write the batches, in row groups of a useful size. No rows, no file."""
-    writer, held, size = None, [], 0
+    writer = None
+    for rows in gathered(batches):
+        writer = writer or ParquetFileWriter(folder, path, schema, **result_options(schema))
+        writer.write(rows.select(schema.names).cast(schema))
+    return writer.close() if writer else None
+
+
+def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """The batches, as tables large enough for a row group."""
+    held, size = [], 0
     for batch in batches:
-        writer = writer or ParquetFileWriter(folder, path, schema, **_result_options(schema))
         held.append(batch)
         size += batch.nbytes
         if size > 16 << 20:
-            writer.write(pa.Table.from_batches(held).select(schema.names).cast(schema))
+            yield pa.Table.from_batches(held)
             held, size = [], 0
-    if writer and held:
-        writer.write(pa.Table.from_batches(held).select(schema.names).cast(schema))
-    return writer.close() if writer else None
+    if held:
+        yield pa.Table.from_batches(held)
 
 
 class DeltaFolder:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ceara.genome.errors import CearaError
 from ceara.store.layout import Layout, Piece, Span
-from ceara.store.site_table import TablePart, shared_part
+from ceara.store.site_table import TablePart, shared_parts
 from ceara.store.tables.declaration import Table
 
 if TYPE_CHECKING:
@@ -76,8 +76,9 @@ class Lake(ABC):
         return pa.Table.from_batches(list(self.batches(table, version, names, where)), schema)
 
     def parts(self, table: Table, version: int, columns: Sequence[str]) -> list[TablePart]:
-        """The same rows, for tasks to read. Where they may not open the lake's files, they get all at once."""
-        return [shared_part(self.workspace, self.read(table, version, columns))]
+        """The same rows, for tasks to read. Where they may not open the lake's files, the driver sends them."""
+        schema = pa.schema([table.schema.field(name) for name in columns])
+        return shared_parts(self.workspace, schema, self.batches(table, version, columns))
 
     @abstractmethod
     def frame(self, table: Table, version: int) -> DataFrame: ...

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import resource
-import sys
 from pathlib import Path
 
 from ceara.genome.errors import InputError
@@ -38,12 +36,6 @@ def require_memory(needed: float, purpose: str, mend: str) -> None:
             f"{purpose} needs about {needed / 2**30:,.1f} GB on the driver, which has {memory / 2**30:,.1f} GB. "
             f"Use a larger driver, or {mend}."
         )
-
-
-def spare_memory() -> int:
-    """What this process has never used of ``usable_memory``."""
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return max(usable_memory() - peak, 0)
 
 
 def cache_folder() -> Path:

@@ -13,7 +13,7 @@ from ceara.formats.object_storage import use_spark_credentials
 from ceara.store.catalog_lake import CATALOG_NAME, CatalogLake
 from ceara.store.file_lake import FileLake
 from ceara.store.lake import Lake
-from ceara.store.spark import get_session
+from ceara.store.spark import get_session, session_at_hand
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -39,6 +39,7 @@ def open_lake(
             os.fspath(folder / "lake" if location is None else location).removeprefix("file://"), session
         )
     lake.workspace.partitions = settings.partitions
+    lake.workspace.starts_own = lambda: spark is None and not session_at_hand()
     return lake
 
 

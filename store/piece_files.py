@@ -5,6 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +22,7 @@ _OPEN_FILES = 64
 _SLAB_CALLS = 16 << 20
 # Packed differences are as small as zstd makes these columns, and several times faster.
 _INTEGERS = ("pos", "site", "block", "source_order", "called", "alt_count", "het_count")
-_WRITING = {
+_WRITING: dict[str, Any] = {
     "use_dictionary": ["chrom", "ref", "alt", "source"],
     "column_encoding": dict.fromkeys(_INTEGERS, "DELTA_BINARY_PACKED"),
     "codecs": {**dict.fromkeys(_INTEGERS, "none"), "marker": "snappy"},

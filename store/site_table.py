@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ceara.genome.chromosomes import chromosome_key
+from ceara.store.delta_files import gathered, result_options
 
 if TYPE_CHECKING:  # A run with nothing to do imports this, and should not wait for numba.
     from ceara.genome.block import Block
@@ -56,16 +58,19 @@ class SiteTable:
     def of_rows(cls, workspace: Workspace, rows: pa.Table) -> SiteTable:
         """For rows that the driver holds, in any order."""
         ordered = rows.sort_by([("chrom", "ascending"), ("pos", "ascending")])
-        return cls.of_parts(workspace, rows.schema, [shared_part(workspace, ordered)])
+        return cls.of_parts(
+            workspace, rows.schema, shared_parts(workspace, rows.schema, ordered.to_batches())
+        )
+
+    @cached_property
+    def _reader(self) -> tuple[Mapping[str, Sequence[_Run]], Callable[[int], pa.Table]]:
+        """Kept for a whole task, which may go through thousands of scaffolds in one part."""
+        load = lru_cache(maxsize=2)(lambda part: self.parts[part](self.schema.names).combine_chunks())
+        return self.runs.load(), load
 
     def beside(self, blocks: Iterable[Block]) -> Iterator[tuple[Block, pa.Table]]:
         """Each block, with the rows from its first position to its last."""
-        runs = self.runs.load()
-
-        @lru_cache(maxsize=2)
-        def load(part: int) -> pa.Table:
-            return self.parts[part](self.schema.names).combine_chunks()
-
+        runs, load = self._reader
         for block in blocks:
             found = [self.schema.empty_table()]
             for run in runs.get(chromosome_key(block.chrom), ()):
@@ -76,6 +81,20 @@ class SiteTable:
             yield block, pa.concat_tables(found).combine_chunks()
 
 
-def shared_part(workspace: Workspace, rows: pa.Table) -> TablePart:
-    shared = workspace.share(rows)
-    return lambda columns: shared.load().select(list(columns))
+def shared_parts(
+    workspace: Workspace, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
+) -> list[TablePart]:
+    """Rows that travel from the driver as one Parquet file in memory: a few bytes for each variant."""
+    sink = pa.BufferOutputStream()
+    with pq.ParquetWriter(sink, schema, compression="zstd", **result_options(schema)) as writer:
+        for rows in gathered(filter(len, batches)):
+            writer.write_table(rows.cast(schema))
+    content = sink.getvalue()
+    groups = pq.ParquetFile(pa.BufferReader(content)).num_row_groups
+    shared = workspace.share(np.frombuffer(content, np.uint8))
+
+    def read(group: int, columns: Sequence[str]) -> pa.Table:
+        file = pq.ParquetFile(pa.BufferReader(pa.py_buffer(shared.load())))
+        return file.read_row_group(group, list(columns), use_threads=False)
+
+    return [partial(read, group) for group in range(groups)]

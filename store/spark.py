@@ -32,10 +32,22 @@ def get_session(cores: int | None = None, conf: Mapping[str, str | bool] | None 
 
     if (active := SparkSession.getActiveSession()) is not None:
         return active
-    supplied = "PYSPARK_GATEWAY_PORT" in os.environ or "SPARK_REMOTE" in os.environ
-    if not supplied and getattr(sys.modules["pyspark"].SparkContext, "_active_spark_context", None) is None:
+    if not session_at_hand():
         _start_local(cores or usable_cores(), conf or {})
     return SparkSession.builder.getOrCreate()
+
+
+def session_at_hand() -> bool:
+    """Whether ``get_session`` would find a session rather than start one."""
+    from pyspark.sql import SparkSession
+
+    if (
+        "PYSPARK_GATEWAY_PORT" in os.environ
+        or "SPARK_REMOTE" in os.environ
+        or SparkSession.getActiveSession()
+    ):
+        return True
+    return getattr(sys.modules["pyspark"].SparkContext, "_active_spark_context", None) is not None
 
 
 def _start_local(cores: int, extra: Mapping[str, str | bool]) -> None:

@@ -23,7 +23,7 @@ from ceara.store.frames import (
     record_batch,
     spark_schema,
 )
-from ceara.store.machine import spare_memory, usable_cores
+from ceara.store.machine import usable_cores, usable_memory
 from ceara.store.operands import InlineOperand, Shared
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ R = TypeVar("R")
 _CLUSTER_PARALLELISM = 16  # Where the session does not say.
 _MAP_TASKS_PER_CORE = 4
 _RESULT_COPIES = 4  # In the JVM and in Python, as it arrives and as it is decoded.
-_TASKS_SHARE = 0.6  # Of the spare memory.
+_TASKS_SHARE = 0.4  # Of the machine's memory.
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Workspace:
         self._share = share
         self._recipes: WeakKeyDictionary[DataFrame, _Recipe] = WeakKeyDictionary()
         self.partitions = partitions
+        self.starts_own: Callable[[], bool] = lambda: False
 
     @property
     def spark(self) -> SparkSession:
@@ -77,6 +78,11 @@ class Workspace:
         executors, cores = (conf.get(f"spark.executor.{key}", None) for key in ("instances", "cores"))
         return int(executors) * int(cores or 1) if executors else _CLUSTER_PARALLELISM
 
+    @property
+    def is_local(self) -> bool:
+        """Whether tasks run on the driver's machine. A session that Ceara would start need not be asked."""
+        return self.starts_own() or self._local_master() is not None
+
     def _local_master(self) -> re.Match[str] | None:
         return re.fullmatch(
             r"local(?:\[(\d+|\*)(?:,\s*\d+)?\])?", self.spark.conf.get("spark.master", "") or ""
@@ -87,8 +93,8 @@ class Workspace:
 
         Every task's result comes to the driver. What a task holds while it works counts only in local mode.
         """
-        each = _RESULT_COPIES * result_bytes + (task_bytes if self._local_master() else 0)
-        return max(1, min(self.parallelism, int(_TASKS_SHARE * spare_memory() / max(each, 1))))
+        each = _RESULT_COPIES * result_bytes + task_bytes * self.is_local
+        return max(1, min(self.parallelism, int(_TASKS_SHARE * usable_memory() / max(each, 1))))
 
     def task_count(self, work: float, work_per_task: float) -> int:
         """Whole rounds of tasks of at most ``work_per_task``, unless the study fixes the partitions."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 from pydantic import BaseModel
@@ -38,6 +39,17 @@ class Fingerprints:
     def of_all(self, paths: list[str]) -> list[str]:
         with ThreadPoolExecutor(4) as pool:
             return list(pool.map(self.of, paths))
+
+    @contextmanager
+    def reading(self, paths: list[str]) -> Iterator[None]:
+        """Take these fingerprints while the body runs. If it fails, the files not yet begun are left."""
+        pool = ThreadPoolExecutor(4)
+        try:
+            digests = pool.map(self.of, paths)
+            yield
+            list(digests)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def unseen_bytes(self, paths: list[str]) -> int:
         """The size of the files that are surely new, since none seen before is as long."""

@@ -7,16 +7,17 @@ run only as far as the rest of the memory allows (``Workspace.tasks_that_fit``).
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from contextlib import suppress
+
+import pandas as pd
 
 from ceara.conf.settings import Settings
 from ceara.conf.spark import JVM_SHARE
-from ceara.genome.errors import InputError
 from ceara.store import machine
+from ceara.store.workspace import Workspace
 
 _FIT = 72  # For each squared count of the clones in one model.
 _BESIDE_A_FIT = 16  # For each squared count of all clones: the kinships that it draws on.
-_FITTING = ("trials", "association", "prediction")
+_FITTED_IN_TASKS = ("trials", "prediction")
 
 
 def fit_memory(clones: Iterable[int]) -> int:
@@ -43,57 +44,49 @@ def _kinship_bytes(settings: Settings) -> dict[str, int]:
     return stages
 
 
-def needed_memory(settings: Settings, stages: Collection[str], clones: int, fitted: int) -> tuple[float, str]:
+def _needed(
+    settings: Settings, stages: Collection[str], clones: int, fitted: int, local: bool
+) -> tuple[float, str]:
     """The bytes that the most demanding of these stages needs, and its name. ``fitted`` is the largest model."""
-    needs = [
-        (
-            max(factor * clones**2, (name in _FITTING) * (_BESIDE_A_FIT * clones**2 + fit_memory([fitted]))),
-            name,
-        )
-        for name, factor in _kinship_bytes(settings).items()
-        if name in stages
-    ]
-    most, stage = max(needs, default=(0, ""))
-    return most / (1 - JVM_SHARE), stage
+    needs = {name: factor * clones**2 for name, factor in _kinship_bytes(settings).items() if name in stages}
+    for name in needs.keys() & {"association", *(_FITTED_IN_TASKS if local else ())}:
+        needs[name] = max(needs[name], _BESIDE_A_FIT * clones**2 + fit_memory([fitted]))
+    stage = max(needs, key=needs.__getitem__, default="")
+    return needs.get(stage, 0) / (1 - JVM_SHARE), stage
 
 
-def require_room(settings: Settings, stages: Collection[str], clones: int) -> None:
-    """Refuse stages that cannot fit. The plots are counted only if the answer depends on them."""
-    if needed_memory(settings, stages, clones, clones)[0] > machine.usable_memory():
-        needed, stage = needed_memory(settings, stages, clones, min(_clones_with_values(settings), clones))
-        machine.require_memory(
-            needed,
-            f"The stage {stage}, with kinship matrices of {clones:,} clones,",
-            "analyse fewer clones (role: exclude), or run only the stages up to introgression",
-        )
+def surely_fits(settings: Settings, stages: Collection[str], samples: int) -> bool:
+    """Whether they fit even if every sample is a clone with plots. Nothing is read."""
+    return _needed(settings, stages, samples, samples, local=True)[0] <= machine.usable_memory()
 
 
-def require_room_for_samples(settings: Settings, stages: Collection[str], samples: Collection[str]) -> None:
-    """The same before ingest, from the names in the target's headers."""
-    if needed_memory(settings, stages, len(samples), len(samples))[0] > machine.usable_memory():
-        from ceara.jobs.support.name_lookup import sheet_rows
+def require_room(
+    settings: Settings, stages: Collection[str], samples: Collection[str], workspace: Workspace | None = None
+) -> None:
+    """Refuse stages that cannot fit, given the names of the target's samples."""
+    if surely_fits(settings, stages, len(samples)):
+        return
+    clones, fitted = _count_clones(settings, samples)
+    needed, stage = _needed(settings, stages, clones, fitted, workspace is None or workspace.is_local)
+    machine.require_memory(
+        needed,
+        f"The stage {stage}, with kinship matrices of {clones:,} clones,",
+        "analyse fewer clones (role: exclude), or run only the stages up to introgression",
+    )
 
-        sheet = sheet_rows(settings, list(samples))
-        require_room(
-            settings, stages, sheet["clone"].fillna(sheet["sample"])[sheet["role"] != "exclude"].nunique()
-        )
 
-
-def _clones_with_values(settings: Settings) -> int:
-    """In the largest programme. A fault in these files is left for their own stage to explain."""
-    from ceara.formats.clone_values import read_clone_values
+def _count_clones(settings: Settings, samples: Collection[str]) -> tuple[int, int]:
+    """The clones of these samples, and the most of them that have values in one programme."""
+    from ceara.jobs.support.name_sources import read_study_names
     from ceara.jobs.support.plot_input import open_plots
 
-    counts = [0]
-    with suppress(InputError):
-        if settings.clone_values:
-            counts.append(len(read_clone_values(settings.clone_values)))
-        if settings.plots:
-            counts += (
-                open_plots(settings.plots)
-                .frame()
-                .groupby("program", dropna=False)["clone"]
-                .nunique()
-                .tolist()
-            )
-    return max(counts)
+    listed = pd.DataFrame({"panel": settings.target_panel, "sample": sorted(samples)}, dtype=object)
+    roster = read_study_names(settings, listed).roster
+    kept = roster.samples[roster.samples["role"] != "exclude"]
+    clones = set(kept["clone"].where(kept["clone"].notna(), kept["sample"]))
+    counts = [len(clones & set(roster.clones_in("clone_values")))]
+    if settings.plots:
+        names, plots = roster.names().query("source == 'plots'"), open_plots(settings.plots).frame()
+        clone = plots["clone"].map(dict(zip(names["name"], names["clone"], strict=True)))
+        counts += clone.where(clone.isin(clones)).groupby(plots["program"], dropna=False).nunique().tolist()
+    return len(clones), max(counts)

@@ -6,6 +6,8 @@ import pytest
 
 from ceara import InputError
 from ceara.check import check_study
+from ceara.formats.files import fingerprint
+from ceara.jobs import runner
 from ceara.store import machine, workspace
 from ceara.store.workspace import Workspace
 from ceara.transforms.kinship import every_marker, kinship_pieces, kinships
@@ -65,7 +67,27 @@ def test_a_model_takes_room_for_the_clones_that_have_plots(tmp_path, memory):
     memory(600_000)
     with pytest.raises(InputError, match="The stage trials"):
         with_plots(tmp_path, CLONES).run("trials")
-    assert "trials" in with_plots(tmp_path, CLONES[:30]).run("trials").ran
+    ungenotyped = [f"Other{number}" for number in range(100)]
+    assert "trials" in with_plots(tmp_path, CLONES[:30] + ungenotyped).run("trials").ran
+
+
+def test_a_cluster_fits_its_models_away_from_the_driver(tmp_path, memory):
+    memory(600_000)
+    study = with_plots(tmp_path, CLONES)
+    study.spark.conf = {"spark.master": "yarn", "spark.default.parallelism": "2"}
+    assert "trials" in study.run("trials").ran
+
+
+def test_a_large_delivery_is_fingerprinted_while_spark_starts(tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "_LARGE_DELIVERY", 1000)
+    started = []
+    monkeypatch.setattr(Workspace, "start", lambda self: started.append(self))
+    study = study_of(tmp_path)
+    study.run("ingest")
+    assert study.table("genotype_files")["fingerprint"].tolist() == [fingerprint(str(tmp_path / "a.vcf"))]
+    (tmp_path / "a.vcf").touch()
+    assert study.run("ingest").ran == ()
+    assert len(started) == 1
 
 
 def test_fewer_tasks_run_where_more_would_not_fit(tmp_path, monkeypatch):
@@ -77,13 +99,13 @@ def test_fewer_tasks_run_where_more_would_not_fit(tmp_path, monkeypatch):
         return (kinship_pieces(study.panel(), {"all": every_marker}).toPandas()["part"] == "totals").sum()
 
     assert tasks() == 2
-    monkeypatch.setattr(workspace, "spare_memory", lambda: 300_000)
+    monkeypatch.setattr(workspace, "usable_memory", lambda: 300_000)
     assert tasks() == 1
     np.testing.assert_allclose(kinships(study.panel())["all"].matrix, expected, atol=1e-5)
 
 
 def test_only_results_count_against_the_driver_of_a_cluster(monkeypatch):
-    monkeypatch.setattr(workspace, "spare_memory", lambda: 10_000)
+    monkeypatch.setattr(workspace, "usable_memory", lambda: 15_000)
     local, cluster = InlineSpark(cores=64), InlineSpark()
     cluster.conf = {"spark.master": "yarn", "spark.default.parallelism": "64"}
     assert Workspace(lambda: local).tasks_that_fit(2000) == 3

@@ -1,3 +1,5 @@
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ import pytest
 from ceara.jobs import markers as markers_stage
 from ceara.store import delta_files
 from ceara.store import panel as panel_module
+from ceara.store.site_table import SiteTable
 from tests.support import assert_same_tables, open_study, write_vcf
 
 
@@ -38,7 +41,10 @@ def test_each_block_gets_the_rows_of_its_stretch(tmp_path, inline, small_pieces)
     study = discovered(tmp_path / "a", inline)
     whole, table = study.table("discovered_markers"), study.snapshot().site_table("discovered_markers")
     assert len(table.parts) > 20
-    for block, near in table.beside(study.panel().blocks(read=())):
+    sent = SiteTable.of_rows(study.lake.workspace, study.snapshot().read_arrow("discovered_markers"))
+    for block, near in chain.from_iterable(
+        own.beside(study.panel().blocks(read=())) for own in (table, sent)
+    ):
         inside = (whole["chrom"] == block.chrom) & whole["pos"].between(block.pos[0], block.pos[-1])
         assert near.to_pylist() == whole[inside].to_dict("records")
 

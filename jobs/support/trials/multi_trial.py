@@ -35,7 +35,7 @@ def fit_across_trials(context: Context, sets: Sequence[Dataset], partitions: Seq
             )
         work += [(one.key, partition, plots) for partition in partitions]
     items = [(plots, partition.kinships) for _, partition, plots in work]
-    fits = context.workspace.map(_fit, items, fit_memory(len(one.clones) for one in sets))
+    fits = context.workspace.map(_fit, items, fit_memory(len(np.unique(plots.clone)) for plots, _ in items))
     main = FitRows("model_fits", "variance_components")
     others = FitRows("comparison_fits", "comparison_variances")
     for (key, partition, plots), fit in zip(work, fits, strict=True):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from benchmarks import data
 from benchmarks.harness import Bench, Measure, Result, agree
 from benchmarks.stages import timed_study
+from ceara.formats.files import fingerprint
 
 _STAGES = ("ingest", "markers", "introgression", "kinship")
 
@@ -16,16 +17,16 @@ def run(bench: Bench) -> Iterator[Result]:
     folder, cores = data.breeding(bench), sorted(os.sched_getaffinity(0))
     if len(cores) < 2:
         raise SystemExit("This benchmark needs two cores.")
+    panels = {"wgs": str(data.wgs(bench, data.design(bench).wgs_sites)), "gbs": str(folder / "gbs.vcf.gz")}
     settings = {
-        "genotypes": {
-            "wgs": str(data.wgs(bench, data.design(bench).wgs_sites)),
-            "gbs": str(folder / "gbs.vcf.gz"),
-        },
+        "genotypes": panels,
         "samples": str(folder / "samples.csv"),
         "markers": {"discover_in": "wgs"},
     }
     wholes, seconds, kinds = [], [], []
     for count in (1, 2):
+        for path in panels.values():
+            fingerprint(path)  # So that both runs find the files in the page cache.
         pinned = [bench.program("taskset"), "-c", ",".join(map(str, cores[:count]))]
         whole, times, study = timed_study(bench, "scaling", settings, _STAGES, pinned)
         wholes.append(whole)

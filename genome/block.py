@@ -151,7 +151,9 @@ class Block:
         ):
             data, offsets = buffers_of(part.records.column("calls"))
             packed = data[offsets[0] : offsets[-1]].reshape(-1, packing.packed_width(part.stored))
-            packed = packed[part.rows[0] : part.rows[-1] + 1] if _is_stretch(part.rows) else packed[part.rows]
+            packed = (
+                packed[part.rows[0] : part.rows[-1] + 1] if packing.is_run(part.rows) else packed[part.rows]
+            )
         else:
             packed = packing.pack_calls(self.calls())
         packed.flags.writeable = False
@@ -178,7 +180,9 @@ class Block:
         """Some variants, by mask, index or slice."""
         chosen = np.arange(len(self))[rows]
         parts = [replace(part, rows=part.rows[chosen]) for part in self.parts]
-        sites = self.sites.slice(chosen[0], len(chosen)) if _is_stretch(chosen) else self.sites.take(chosen)
+        sites = (
+            self.sites.slice(chosen[0], len(chosen)) if packing.is_run(chosen) else self.sites.take(chosen)
+        )
         return Block(self.chrom, sites, parts, self.sample_count)
 
     def arrays(self) -> dict[str, Any]:
@@ -233,11 +237,6 @@ class Block:
         return Block.of_arrays(self.chrom, self.pos, self.sites["ref"], self.sites["alt"], **values).take(
             keep
         )
-
-
-def _is_stretch(rows: np.ndarray) -> bool:
-    """Consecutive rows need no copy."""
-    return len(rows) > 0 and bool((np.diff(rows) == 1).all())
 
 
 def site_columns(records: pa.RecordBatch) -> pa.RecordBatch:

@@ -47,7 +47,8 @@ def pack_calls(calls: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def _is_run(columns: np.ndarray) -> bool:
+def is_run(columns: np.ndarray) -> bool:
+    """Whether the indexes are consecutive, so that a slice can stand for them."""
     return len(columns) > 0 and bool((np.diff(columns) == 1).all())
 
 
@@ -63,7 +64,7 @@ def read_calls(
     """Fill int8 calls."""
     fours = np.empty(samples.max() // 4 + 1, np.uint32)
     calls = fours.view(np.int8)
-    in_order = _is_run(samples) and _is_run(to)
+    in_order = is_run(samples) and is_run(to)
     for i in range(len(rows)):
         if rows[i] < 0:
             continue
@@ -99,7 +100,7 @@ def read_dosages(
     out: np.ndarray,
 ) -> None:
     """Fill floats for the rows that have stored dosages."""
-    in_order = _is_run(samples) and _is_run(to)
+    in_order = is_run(samples) and is_run(to)
     for i in range(len(rows)):
         if rows[i] < 0 or offsets[rows[i]] == offsets[rows[i] + 1]:
             continue

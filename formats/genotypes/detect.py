@@ -27,8 +27,11 @@ _OTHER_FILES = {
 }
 
 
-def open_source(path: str) -> GenotypeSource:
-    """The reader for a file. Raises InputError for one that holds no genotypes that Ceara reads."""
+def open_source(path: str, marker_map: str | None = None) -> GenotypeSource:
+    """The reader for a file. Raises InputError for one that holds no genotypes that Ceara reads.
+
+    ``marker_map`` is the path of a table that gives the markers' positions.
+    """
     with open_binary(path) as file:
         stored = file.read(4096)
     if stored[:3] in (plink.MAGIC, plink.MAGIC[:2] + b"\x00"):

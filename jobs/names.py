@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
+from ceara.conf.sections.names import NameSettings
 from ceara.genome.errors import InputError, some_of
 from ceara.jobs.context import Context, Skip
 from ceara.jobs.study import submit
@@ -13,10 +14,13 @@ from ceara.models.names.fingerprints import called_markers, compare_pairs, usual
 from ceara.models.names.nearest import similar_names
 from ceara.models.names.repeats import (
     USUAL_TOLERANCE,
+    Failed,
     duplicate_groups,
+    join_stems,
     repeat_tolerance,
     repeated_pairs,
     settle_samples,
+    stem_pairs,
     verdicts,
 )
 from ceara.models.names.roster import RECORDS, Roster
@@ -54,27 +58,18 @@ def run(context: Context) -> None:
 
 def _confirm_by_genotype(context: Context, roster: Roster, target: str, found: Fingerprints) -> pd.DataFrame:
     """Settle the samples, and write them with the clones that they give."""
-    settings = context.settings.names
     dropped = context.read("dropped_samples") if context.has("dropped_samples") else None
     failed = (
         set()
         if dropped is None
         else {(panel, sample) for panel, sample in dropped[["panel", "sample"]].values}
     )
-    pairs = repeated_pairs(roster.samples, target, failed)
-    called: dict[str, float] = {}
-    if len(pairs):
-        a, b = (found.samples.get_indexer(pairs[end]) for end in ("sample_a", "sample_b"))
-        markers, difference = compare_pairs(found.prints, a, b)
-        tolerance = settings.max_repeat_difference
-        if tolerance == "auto":
-            tolerance = repeat_tolerance(difference, usual_difference(found.prints))
-        verdict = verdicts(markers, difference, tolerance, settings.min_markers)
-        pairs = pairs.assign(markers=markers, difference=difference, tolerance=tolerance, verdict=verdict)
-        for rows in (a, b):
-            called.update(zip(found.samples[rows], called_markers(found.prints, rows), strict=True))
+    samples, pairs = _compare_repeats(context.settings.names, roster, target, failed, found)
+    repeated = pd.unique(pairs[["sample_a", "sample_b"]].to_numpy().ravel())
+    counts = called_markers(found.prints, found.samples.get_indexer(repeated)) if len(pairs) else ()
+    called = dict(zip(repeated, counts, strict=True))
     samples = settle_samples(
-        roster.samples, target, pairs, known=roster.register.clones, called=called, failed=failed
+        samples, target, pairs, known=roster.register.clones, called=called, failed=failed
     )
     clones = samples[samples["used"] & (samples["panel"] == target)]
     if not len(clones):
@@ -89,6 +84,45 @@ def _confirm_by_genotype(context: Context, roster: Roster, target: str, found: F
     context.write("duplicate_clones", duplicates)
     _report_samples(context, samples, pairs, duplicates)
     return samples
+
+
+def _compare_repeats(
+    settings: NameSettings, roster: Roster, target: str, failed: Failed, found: Fingerprints
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The samples with the clones that genotypes add, and each pair of one clone's samples with its verdict."""
+    tolerance = settings.max_repeat_difference
+    if tolerance == "auto":
+        # Pairs that only share a stem may be siblings, which would raise the tolerance until they passed.
+        differences = _measured(repeated_pairs(roster.samples, target, failed), found)[
+            "difference"
+        ].to_numpy()
+        tolerance = (
+            repeat_tolerance(differences, usual_difference(found.prints))
+            if len(differences)
+            else USUAL_TOLERANCE
+        )
+
+    def judged(pairs: pd.DataFrame) -> pd.DataFrame:
+        pairs = _measured(pairs, found)
+        verdict = verdicts(
+            pairs["markers"].to_numpy(), pairs["difference"].to_numpy(), tolerance, settings.min_markers
+        )
+        return pairs.assign(tolerance=tolerance, verdict=verdict)
+
+    samples = join_stems(roster.samples, target, judged(stem_pairs(roster.samples, target, failed)))
+    pairs = judged(repeated_pairs(samples, target, failed))
+    # Without records to join, nothing is gained by merging samples that differ, however few the markers.
+    unrecorded = ~pairs["clone"].isin(set(roster.register.clones))
+    pairs.loc[unrecorded & (pairs["difference"] > tolerance), "verdict"] = "conflict"
+    return samples, pairs
+
+
+def _measured(pairs: pd.DataFrame, found: Fingerprints) -> pd.DataFrame:
+    if not len(pairs):
+        return pairs.assign(markers=0, difference=0.0)
+    a, b = (found.samples.get_indexer(pairs[end]) for end in ("sample_a", "sample_b"))
+    markers, difference = compare_pairs(found.prints, a, b)
+    return pairs.assign(markers=markers, difference=difference)
 
 
 def _report_samples(

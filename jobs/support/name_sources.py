@@ -66,6 +66,11 @@ def read_study_names(settings: Settings, samples: pd.DataFrame) -> StudyNames:
         patterns=settings.names.sample_patterns,
     )
     roster = build_roster(sources)
+    if roster.by_family:
+        notes.append(
+            f"{len(roster.by_family):,} sample(s) are read as PLINK's FID_IID, and joined without the family: "
+            f"{some_of(roster.by_family, 3)}. If they are other clones, give their clones in the samples file."
+        )
     if pedigree is not None:
         pedigree = _renamed_pedigree(pedigree, roster, str(settings.pedigree))
     return StudyNames(roster, pedigree, notes)

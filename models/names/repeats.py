@@ -10,7 +10,10 @@ import pandas as pd
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
+from ceara.models.names.spelling import name_in_file
+
 USUAL_TOLERANCE = 0.2
+_MOST_OF_ONE_STEM = 50  # More are a family with numbered members, and their pairs would be too many.
 _FEWEST_FOR_CONFLICT = 10
 _FEWEST_TO_CALIBRATE = 5
 
@@ -26,8 +29,34 @@ def repeated_pairs(samples: pd.DataFrame, target: str | None, failed: Failed = (
     usable = (samples["panel"] == target) & (samples["role"] != "exclude") & ~_among(samples, failed)
     named = samples[usable & samples["clone"].notna()]
     groups = named[named.duplicated("clone", keep=False)].groupby("clone", sort=False)["sample"]
-    rows = [(clone, *pair) for clone, group in groups for pair in combinations(group, 2)]
-    return pd.DataFrame(rows, columns=["clone", "sample_a", "sample_b"], dtype=object)
+    rows = [(clone, *pair) for clone, group in groups for pair in combinations(sorted(group), 2)]
+    return pd.DataFrame(sorted(rows), columns=["clone", "sample_a", "sample_b"], dtype=object)
+
+
+def stem_pairs(samples: pd.DataFrame, target: str | None, failed: Failed = ()) -> pd.DataFrame:
+    """As ``repeated_pairs``, for samples that no table names and that differ only in a laboratory's part."""
+    own = samples[samples["panel"] == target]
+    few = own["stem"].map(own["stem"].value_counts()) <= _MOST_OF_ONE_STEM
+    return repeated_pairs(own[few].assign(clone=own["stem"][few]), target, failed)
+
+
+def join_stems(samples: pd.DataFrame, target: str | None, pairs: pd.DataFrame) -> pd.DataFrame:
+    """The samples, with their stem as their clone where the genotypes bear that out.
+
+    ``pairs`` is ``stem_pairs`` with a ``verdict``. ``X:123`` and ``X:456`` may be two libraries of a clone or
+    two members of a family, so every pair of a stem must be ``same``. A lone pair in conflict is given the
+    clone too: its samples then keep their own names, and the conflict is reported.
+    """
+    lone = ~pairs.duplicated("clone", keep=False)
+    against = (pairs["verdict"] != "same") & ~(lone & (pairs["verdict"] == "conflict"))
+    stems = set(pairs["clone"]) - set(pairs["clone"][against])
+    joined = (samples["panel"] == target) & samples["stem"].isin(stems)
+    method = np.where(samples["sample"] == samples["stem"], "exact", "sample_name")
+    return samples.assign(
+        clone=np.where(joined, samples["stem"], samples["clone"]),
+        method=np.where(joined, method, samples["method"]),
+        candidates=samples["candidates"].mask(joined, samples["stem"].map(lambda stem: (stem,))),
+    )
 
 
 def repeat_tolerance(differences: np.ndarray, between_clones: float) -> float:
@@ -62,8 +91,9 @@ def settle_samples(
     """The roster's samples with their final ``clone``, ``status`` and ``used``.
 
     ``pairs`` is ``repeated_pairs`` with a ``verdict``. Of a clone's samples that agree, the one with most
-    ``called`` markers stands for it. A sample that cannot be given to a clone is analysed under its own
-    name, unless that is one of the ``known`` clones and would join records that may be another's.
+    ``called`` markers stands for it, or of equals the first by name. A sample that cannot be given to a clone
+    is analysed under its own name, unless that (less any ``#2``) is another sample's clone, or one of the
+    ``known`` clones and would join records that may be another's.
     """
     described = {name: samples[name].to_numpy(object, copy=True) for name in ("population", "role")}
     in_target = (samples["panel"] == target).to_numpy()
@@ -75,7 +105,7 @@ def settle_samples(
     rows = dict(zip(names[in_target], np.flatnonzero(in_target), strict=True))
     methods = dict(zip(names[in_target], samples["method"][in_target], strict=True))
     for _, group in pairs.groupby("clone", sort=False):
-        members = list(dict.fromkeys([*group["sample_a"], *group["sample_b"]]))
+        members = sorted({*group["sample_a"], *group["sample_b"]})
         conflicts = {
             frozenset(pair) for pair in group[group["verdict"] == "conflict"][["sample_a", "sample_b"]].values
         }
@@ -92,7 +122,9 @@ def settle_samples(
     settled["clone"] = np.where(on_its_own, names, samples["clone"])
     settled["method"] = np.where(on_its_own, "own_name", samples["method"])
     settled["status"] = status
-    settled["used"] = (status == "used") | (unplaced & ~samples["sample"].isin(set(known)).to_numpy())
+    taken = {*known, *settled["clone"][in_target & (status == "used")]}
+    is_free = np.array([taken.isdisjoint((name, name_in_file(name))) for name in names], bool)
+    settled["used"] = (status == "used") | (unplaced & is_free)
     return settled
 
 
@@ -111,7 +143,7 @@ def _choose(
     # A sample with hardly any calls conflicts with none, and must not settle a dispute between the others.
     voters = [sample for sample in voters if against[sample]] or voters
     backed = [sample for sample in voters if 2 * against[sample] < len(voters)]
-    return max(backed, key=lambda sample: called.get(sample, 0), default=None)
+    return min(backed, key=lambda sample: (-called.get(sample, 0), sample), default=None)
 
 
 def duplicate_groups(matches: pd.DataFrame, clone_of_sample: Mapping[str, str]) -> pd.DataFrame:
@@ -134,6 +166,6 @@ def duplicate_groups(matches: pd.DataFrame, clone_of_sample: Mapping[str, str]) 
     found = found.assign(group=pd.factorize(found["group"])[0] + 1)
     a, b = (matches[end].map(clone_of_sample).astype(object) for end in ("sample_a", "sample_b"))
     both_ways = pd.concat([matches.assign(clone=a, nearest=b), matches.assign(clone=b, nearest=a)])
-    nearest = both_ways.dropna(subset=["clone", "nearest"]).sort_values("difference", kind="stable")
+    nearest = both_ways.dropna(subset=["clone", "nearest"]).sort_values(["difference", "nearest"])
     found = found.merge(nearest.drop_duplicates("clone"), on="clone", how="left")
     return found[columns].sort_values("group", kind="stable", ignore_index=True)

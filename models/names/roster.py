@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from ceara.models.names.families import match_without_family
 from ceara.models.names.register import Match, Register, clone_of
+from ceara.models.names.spelling import name_in_file
 
 Synonyms = Mapping[str, Sequence[str]]
 RECORDS = ("plots", "clone_values")  # The sources that genotypes are there to be joined with.
@@ -28,12 +30,15 @@ class Sources:
 
 @dataclass(frozen=True)
 class Roster:
-    """``samples`` has panel, sample, clone (or None), population, role, method, candidates."""
+    """``samples`` has panel, sample, clone (or None), population, role, method, candidates, and ``stem``:
+    for a sample that fits no table's clone, its name without the laboratory's part.
+    """
 
     register: Register
     matches: Mapping[str, Mapping[str, Match]]  # By source and name.
     samples: pd.DataFrame
     unused_rows: Sequence[str]  # The sheet's samples that no panel has.
+    by_family: Sequence[str]  # The samples that were joined without a leading family name.
 
     def clones_in(self, *sources: str) -> dict[str, None]:
         found = (clone_of(*entry) for source in sources for entry in self.matches.get(source, {}).items())
@@ -81,14 +86,39 @@ def build_roster(sources: Sources) -> Roster:
         else register.match(sample, sources.sample_synonyms.get(sample, ()))
         for sample, clone in listed[["sample", "clone"]].values
     ]
+    stems = [
+        None if match.candidates else register.stems.shortest(sample)
+        for sample, match in zip(listed["sample"], found, strict=True)
+    ]
+    by_family: list[str] = []
+    for rows in sources.samples.groupby("panel", sort=False).indices.values():
+        in_panel = dict(zip(listed["sample"].to_numpy()[rows], rows, strict=True))
+        own = {sample: found[row] for sample, row in in_panel.items()}
+        for sample, match in match_without_family(register, own).items():
+            own[sample], stems[in_panel[sample]] = match, None
+            by_family.append(sample)
+        for sample, match in (own | _repeated_names(own)).items():
+            found[in_panel[sample]] = match
     samples = listed[["sample", "population", "role"]].assign(
+        stem=pd.Series(stems, dtype=object),
         panel=sources.samples["panel"].to_numpy(),
         clone=pd.Series([match.clone for match in found], dtype=object),
         method=[match.method for match in found],
         candidates=pd.Series([match.candidates for match in found], dtype=object),
     )
     used = set(listed["listed_as"])
-    return Roster(register, matches, samples, [name for name in sources.sheet["sample"] if name not in used])
+    unused = [name for name in sources.sheet["sample"] if name not in used]
+    return Roster(register, matches, samples, unused, by_family)
+
+
+def _repeated_names(matches: Mapping[str, Match]) -> dict[str, Match]:
+    """``X`` and ``X#2`` as samples of the clone X, where no table names it."""
+    repeats: dict[str, Match] = {}
+    for sample, match in matches.items():
+        first = name_in_file(sample)
+        if first != sample and first in matches and not (match.candidates or matches[first].candidates):
+            repeats[sample], repeats[first] = Match((first,), "sample_name"), Match((first,), "exact")
+    return repeats
 
 
 def match_file(
@@ -129,13 +159,14 @@ def rows_for(sheet: pd.DataFrame, samples: Sequence[str], patterns: Sequence[str
     present = set(samples)
     spare = Register((name for name in rows if name not in present), patterns)
 
-    def row_of(sample: str) -> int:
-        first, _, number = sample.rpartition("#")
-        if sample not in rows and number.isdigit() and first in rows:
-            return rows[first]
-        return rows.get(sample if sample in rows or not spare.clones else spare.match(sample).clone, -1)
+    def row_name(sample: str) -> Match:
+        exact = [name for name in (sample, name_in_file(sample)) if name in rows]
+        return Match((exact[0],), "exact") if exact else spare.match(sample) if spare.clones else Match()
 
-    chosen = sheet.reset_index(drop=True).reindex([row_of(sample) for sample in samples]).astype(object)
+    matches = {sample: row_name(sample) for sample in samples}
+    matches |= match_without_family(spare, matches)
+    numbers = [rows.get(matches[sample].clone, -1) for sample in samples]
+    chosen = sheet.reset_index(drop=True).reindex(numbers).astype(object)
     chosen = chosen.where(chosen.notna(), None).reset_index(drop=True)
     return chosen.assign(listed_as=chosen["sample"], sample=pd.Series(samples, dtype=object))
 

@@ -6,9 +6,13 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
+_NUMBERED = re.compile(r"(.+)#\d+")  # A name that the panel holds more than once.
 # In each, the first group is the clone.
 SAMPLE_PATTERNS = (
-    r"(.+)#\d+",  # A name that the panel holds more than once.
+    _NUMBERED.pattern,
+    r"(.+)_\1",  # PLINK's FID_IID, where each sample is its own family: CL01_CL01
+    r"0_(.+)",  # The same without families.
+    r"(.+)\|\d+",  # Breedbase's name and database id: TMEB419|38812
     r".+\.\.\.(.+)",  # Plate and well first: NR.NG.0001_A01...NR19F1P0002
     r"(.+)[:._][A-Z0-9]{9}[:._]\d[:._]\d{4,}",  # GBS flow cell, lane and library: KIROBA:CA8RLANXX:2:525796
     r"(.+):\d+",  # GBS library: I000070:250249804
@@ -43,6 +47,12 @@ def compact_key(name: str) -> str:
 def bare_key(name: str) -> str:
     """Letters and digits alone. It is too loose to join by, and serves to suggest."""
     return punctuation_key(name).replace(".", "")
+
+
+def name_in_file(sample: str) -> str:
+    """A sample's name without the ``#2`` that tells it from an earlier sample of that name."""
+    numbered = _NUMBERED.fullmatch(sample)
+    return numbered[1] if numbered else sample
 
 
 class Stems:

@@ -168,3 +168,31 @@ def test_duplicates_are_grouped_through_unused_samples():
     groups = duplicate_groups(matches, {name: name.upper() for name in "abcde"})
     assert groups[["clone", "group"]].values.tolist() == [["A", 1], ["B", 1], ["C", 2], ["D", 2]]
     assert list(groups["nearest"][2:]) == ["D", "C"]
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["{0}_{0}", "0_{0}", "FAM1_{0}", "CROSS_7_{0}", "{0}|38812", "{0}:250001_{0}:250001", "F2_{0}|7"],
+)
+def test_plink_and_breedbase_names_join_their_clones_and_their_rows(written):
+    clones = ["CL01", "TMS_30_572", "B_B", "30572"]
+    samples = [written.format(name) for name in [*clones, "seedling"]]
+    roster = roster_of(samples, names={"plots": clones})
+    assert list(roster.samples["clone"]) == [*clones, None]
+    roster = roster_of(samples, [(name, None, "donor") for name in clones])
+    assert list(roster.samples["role"]) == ["donor"] * 4 + [None]
+
+
+@pytest.mark.parametrize(
+    ("samples", "plots"),
+    [
+        (["KOLA", "MIRU", "BC1_KOLA", "BC1_MIRU"], ["KOLA", "MIRU"]),
+        (["S1_KOLA", "S2_KOLA", "S1_MIRU", "S2_MIRU"], ["KOLA", "MIRU"]),
+        (["A", "BC1_KOLA", "BC1_MIRU"], ["A", "KOLA", "MIRU", "B", "C", "D"]),
+        (["F_1", "F_2", "F_3"], ["1", "2", "3"]),
+        (["A_KOLA_A_KOLA", "0_A_MIRU"], ["KOLA", "MIRU"]),
+    ],
+)
+def test_names_that_only_end_like_a_clone_are_not_joined(samples, plots):
+    roster = roster_of(samples, names={"plots": plots})
+    assert list(roster.samples["clone"]) == [name if name in plots else None for name in samples]

@@ -2,7 +2,8 @@
 
 from ceara.formats.tables.cells import column_key
 from ceara.formats.tables.reader import read_table
+from ceara.formats.tables.summaries import is_summary_label
 from ceara.formats.tables.table import TextTable
 from ceara.formats.tables.text import decode_text
 
-__all__ = ["TextTable", "column_key", "decode_text", "read_table"]
+__all__ = ["TextTable", "column_key", "decode_text", "is_summary_label", "read_table"]

@@ -31,6 +31,8 @@ RECORD_SCHEMA = pa.schema(
     ]
 )
 MEASURES = ("mean_depth", "allelic_r2", "dosage_r2")
+NO_ALT = "."  # The ALT of an invariant site: every call is homozygous for REF, or missing.
+NOTHING_COUNTED = "0"  # PLINK's counted allele at a site with only one allele, which it does not name.
 
 
 def make_records(

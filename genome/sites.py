@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ceara.genome.block import Block
 from ceara.genome.chromosomes import chromosome_key
-from ceara.genome.site_keys import site_keys
+from ceara.genome.site_keys import ALLELE_BITS, site_keys
 
 
 def keyed(rows: pa.Table) -> pd.DataFrame:
@@ -78,3 +78,9 @@ class Sites:
     def contains(self, block: Block) -> np.ndarray:
         """Which variants of the block are in the table."""
         return self.rows(block) >= 0
+
+    def has_position(self, block: Block) -> np.ndarray:
+        """Which variants of the block stand at a position of the table, whatever their alleles."""
+        keys = self._keys.get(chromosome_key(block.chrom), block.site[:0])
+        first, after = (np.searchsorted(keys, pos << ALLELE_BITS) for pos in (block.pos, block.pos + 1))
+        return after > first

@@ -51,7 +51,7 @@ def _impute(
         )
     readers = [
         (
-            target.within(Region(chrom)).reader(),
+            target.within(Region(chrom)).with_invariant_sites().reader(),
             reference.within(Region(chrom)).reader() if reference else None,
         )
         for chrom in target.chromosomes

@@ -26,8 +26,14 @@ def run(context: Context) -> None:
         context.panel(),
         context.settings.introgression,
     )
-    if not panel.has_alleles:
+    oriented = markers["donor_is_alt"].notna()
+    if not oriented.any():
         raise Skip("The target panel has no allele letters, so the donor allele cannot be told.")
+    if unknown := int((~oriented).sum()):
+        context.note(
+            f"{unknown:,} diagnostic markers are left out: their donor allele cannot be told.", unknown
+        )
+        markers = markers[oriented].reset_index(drop=True)
     clones = context.read("clones").set_index("clone").loc[panel.samples]
     populations = clones["population"].fillna("all")
     done = _done_before(context, panel, clones)
@@ -46,7 +52,7 @@ def run(context: Context) -> None:
         context.warn(
             f"{len(few):,} clones are called at under {_FEW_CALLED:.0%} of the diagnostic markers: {some_of(few)}. "
             "If their batch leaves out the sites at which it does not vary, their donor proportion is too high. "
-            "Export it with REF and ALT at every site, or impute it.",
+            "Export it with every site, or impute it.",
             len(few),
         )
     for name, region in context.settings.regions.items():

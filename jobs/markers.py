@@ -97,10 +97,10 @@ def _discovered(context: Context, panel: Panel) -> tuple[int, int]:
 
 
 def _sites_at(panel: Panel, markers: pd.DataFrame) -> pd.DataFrame:
-    """The panel's variants at the markers' positions, in genomic order."""
+    """The panel's variants and invariant sites at the markers' positions, in genomic order."""
     positions = {chrom: pd.Index(np.unique(group)) for chrom, group in markers.groupby("chrom")["pos"]}
     parts = [declared("pruned_sites").schema.empty_table().to_pandas()]
-    for block in panel.blocks(read=()):
+    for block in panel.with_invariant_sites().blocks(read=()):
         if block.chrom in positions:
             own = block.take(positions[block.chrom].get_indexer(block.pos) >= 0)
             parts.append(pd.DataFrame({"chrom": own.chrom, "pos": own.pos, "ref": own.ref, "alt": own.alt}))

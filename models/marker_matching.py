@@ -10,10 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ceara.genome.alignment import base_codes
+from ceara.genome.batch_rows import BASES, base_codes
 from ceara.genome.block import Block
+from ceara.genome.records import NO_ALT, NOTHING_COUNTED
 
 _FLIPPED_SHARE = 0.01
+_COMPLEMENTS = {"A": "T", "C": "G", "G": "C", "T": "A"}
 _PLACE = ["chrom", "pos"]
 _RESULT = ["chrom", "pos", "ref", "alt", "kind", "donor_allele", "donor_is_alt", "donor_frequency"]
 
@@ -22,13 +24,22 @@ def match_listed(listed: pd.DataFrame, sites: pd.DataFrame) -> tuple[pd.DataFram
     """A published list (chrom, pos, donor_allele, kind, donor_frequency) on the target's ``sites``.
 
     A list has no second allele to tell its strand by, so a donor allele that is neither REF nor ALT is
-    dropped, never flipped. Sites without letters are matched by position, and left unoriented. Returns the
-    markers, and how many were lost for each reason.
+    dropped, never flipped. An invariant site takes the donor allele as its ALT, unless that is its REF.
+    Where only the counted allele is known, a donor allele that is neither it nor its complement is the other
+    one. Sites without letters are matched by position, and left unoriented. Returns the markers, and how
+    many were lost for each reason.
     """
     pairs = sites.merge(listed.assign(entry=range(len(listed))), on=_PLACE)
-    unlettered = pairs["ref"] == ""
-    is_alt = pairs["alt"] == pairs["donor_allele"]
-    is_ref = (pairs["ref"] == pairs["donor_allele"]) & (pairs["ref"].str.len() == pairs["alt"].str.len())
+    ref, alt, donor = pairs["ref"], pairs["alt"], pairs["donor_allele"]
+    counted = (ref == "") & alt.isin([*_COMPLEMENTS, NOTHING_COUNTED])
+    unlettered = (ref == "") & ~counted
+    is_alt = (alt == donor) | (counted & (alt == NOTHING_COUNTED))
+    is_ref = (ref == donor) & (ref.str.len() == alt.str.len())
+    is_ref |= counted & ~is_alt & donor.isin(list(_COMPLEMENTS)) & (alt.map(_COMPLEMENTS) != donor)
+    invariant = (alt == NO_ALT) & ref.isin(list(_COMPLEMENTS)) & ~pairs["entry"].isin(pairs["entry"][is_alt])
+    is_ref &= invariant | (alt != NO_ALT)
+    is_alt |= invariant & ~is_ref
+    pairs["alt"] = alt.mask(invariant & is_alt & donor.isin(list(_COMPLEMENTS)), donor)
     several = pairs.duplicated(["entry", "ref"], keep=False) & is_ref
     usable = unlettered | is_alt | (is_ref & ~several)
     markers = pairs[usable].assign(donor_is_alt=is_alt[usable].astype("boolean").mask(unlettered[usable]))
@@ -77,23 +88,27 @@ def match_discovered(
     """Markers of another panel, in order of position and with both alleles, on a block of the target.
 
     The pair of alleles must agree, in either order or on the other strand. Unless the panels are on
-    ``one_strand``, A/T and C/G SNPs cannot be trusted and are dropped. Sites without letters are matched by
-    position, and left unoriented.
+    ``one_strand``, A/T and C/G SNPs cannot be trusted and are dropped. An invariant SNP takes its ALT from
+    the marker. Sites without REF are matched by position, and oriented only if the marker has their counted
+    allele.
     """
     rows, entries, place = _pairs_by_position(block.pos, found["pos"].to_numpy())
     own = block.sites.select(["ref", "alt"]).take(rows)
     theirs = found.select(["ref", "alt", "donor_allele"]).take(entries)
+    own = _with_discovered_alts(own, theirs, one_strand)
     (ref, alt), (one, other, donor) = own.columns, (column.combine_chunks() for column in theirs.columns)
     unlettered = _equal(ref, "")
     swapped = _equal(ref, other) & _equal(alt, one) & _equal(pc.binary_length(one), pc.binary_length(other))
     direct = (_equal(ref, one) & _equal(alt, other)) | swapped | unlettered
     (ref_code, alt_code), (one_code, other_code) = base_codes(own), base_codes(theirs)
+    nothing_counted = unlettered & _equal(alt, NOTHING_COUNTED)
+    unoriented = unlettered & ~(_equal(alt, one) | _equal(alt, other) | nothing_counted)
     turned = (ref_code + one_code == 3) & (alt_code + other_code == 3)
     turned |= (ref_code + other_code == 3) & (alt_code + one_code == 3)
     flipped = turned & (np.bincount(place, direct)[place] == 0)
     matched, ambiguous = direct | flipped, direct & turned
     donor_code = np.where(_equal(donor, one), one_code, other_code)
-    is_alt = np.where(flipped, alt_code + donor_code == 3, _equal(donor, alt))
+    is_alt = np.where(flipped, alt_code + donor_code == 3, _equal(donor, alt) | nothing_counted)
     # Two minus the dosage of one ALT counts REF only where the site has no other ALT.
     several = np.zeros(len(block), bool)
     for group in block.site_groups():
@@ -108,10 +123,10 @@ def match_discovered(
         "pos": block.sites["pos"].take(rows[kept]),
         **{name: found[name].take(entries[kept]) for name in ("kind", "donor_frequency")},
         **{name: column.take(kept) for name, column in (("ref", ref), ("alt", alt), ("donor_allele", donor))},
-        "donor_is_alt": pa.array(is_alt[kept], mask=unlettered[kept]),
+        "donor_is_alt": pa.array(is_alt[kept], mask=unoriented[kept]),
     }
     counts = MatchCounts(
-        met=int(np.count_nonzero(np.bincount(entries))),
+        met=int(np.count_nonzero(np.bincount(entries[~_equal(alt, NO_ALT)]))),
         placed=len(kept),
         strict=int(_equal(markers["kind"], "strict").sum()),
         flipped=int(flipped.sum()),
@@ -120,6 +135,16 @@ def match_discovered(
         crowded=int(crowded.sum()),
     )
     return markers, counts
+
+
+def _with_discovered_alts(own: pa.RecordBatch, theirs: pa.Table, one_strand: bool) -> pa.RecordBatch:
+    """Give each invariant site the allele of the discovered SNP that is not its REF."""
+    ref, (one, other) = base_codes(own)[0], base_codes(theirs)
+    choices = [(one, other), (other, one), *[(3 - one, 3 - other), (3 - other, 3 - one)] * (not one_strand)]
+    alt = np.select([ref == first for first, _ in choices], [second for _, second in choices], -1)
+    given = _equal(own["alt"], NO_ALT) & (np.min([ref, alt, one, other], axis=0) >= 0)
+    letters = pc.if_else(pa.array(given), BASES.take(np.where(given, alt, 0)), own["alt"])
+    return pa.record_batch({"ref": own["ref"], "alt": letters})
 
 
 def _pairs_by_position(these: np.ndarray, those: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -17,6 +17,7 @@ class Batch:
     sites_digest: str
     strand: str = "same"
     content: str = ""  # A digest of its files and how they were read: equal in any lake.
+    variants: int | None = None  # Its stored rows that have an ALT allele; None for all of them.
 
 
 @dataclass(frozen=True)

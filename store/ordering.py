@@ -15,6 +15,7 @@ from ceara.genome.columns import buffers_of, concatenate, numbers_of
 from ceara.genome.errors import InputError
 from ceara.genome.limits import MAX_CHROMOSOMES, MAX_ROWS_AT_POSITION
 from ceara.genome.records import make_records
+from ceara.genome.single_alleles import is_invariant
 
 BLOCK_BASES = 1_000_000
 _GROUP_BYTES = 8 << 20
@@ -26,8 +27,8 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 class RowSummary:
     """What ingest needs to know of stored rows without reading them again. Summaries add up."""
 
-    rows: Counter[str] = field(default_factory=Counter)  # For each chromosome,
-    last: dict[str, int] = field(default_factory=dict)  # with its last position
+    rows: Counter[str] = field(default_factory=Counter)  # Each chromosome's rows with an ALT allele,
+    last: dict[str, int] = field(default_factory=dict)  # its last position
     sites: Counter[str] = field(default_factory=Counter)  # and a sum of hashes of its variants.
     first: dict[str, int] = field(default_factory=dict)
     may_repeat: bool = False
@@ -78,7 +79,7 @@ def stored_rows(
                 )
             summary.add(
                 RowSummary(
-                    Counter({chrom: len(run)}),
+                    Counter({chrom: len(run) - int(is_invariant(run).sum())}),
                     {chrom: int(pos[-1])},
                     Counter({chrom: _hash_sum(run)}),
                     {chrom: int(pos[0])},

@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from ceara.genome.alignment import BatchRows, align
+from ceara.genome.alignment import align
+from ceara.genome.batch_rows import BatchRows
 from ceara.genome.block import Block, Part
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError, some_of
 from ceara.genome.records import MEASURES
 from ceara.genome.regions import Region
+from ceara.genome.single_alleles import without_invariant_sites
 from ceara.genome.site_keys import ALLELE_BITS
 from ceara.genome.sites import Sites
 from ceara.store.frames import Rows, Schema, arrow_schema
@@ -49,6 +51,7 @@ class Panel:
     sample_positions: np.ndarray  # and its place in that batch.
     regions: tuple[Region, ...] | None = None
     filters: tuple[tuple[Shared[Sites], bool], ...] = ()
+    shows_invariant: bool = False
 
     @property
     def name(self) -> str:
@@ -79,11 +82,12 @@ class Panel:
 
     @property
     def variant_estimate(self) -> int:
-        """The rows of the largest batch in the regions in view, before site filters. Nothing is read."""
-        costs = (
-            {piece.source: float(piece.source in b.sources) for piece in self.pieces}
-            for b in self.distinct_batches()
-        )
+        """The variants of the largest batch in the regions in view, before site filters. Nothing is read."""
+        costs = []
+        for batch in self.distinct_batches():
+            stored = sum(piece.rows for piece in self.pieces if piece.source in batch.sources)
+            share = 1.0 if batch.variants is None else batch.variants / max(stored, 1)
+            costs.append({piece.source: share * (piece.source in batch.sources) for piece in self.pieces})
         return round(max(sum(cost_curve(span, cost)[1][-1] for span in self.spans) for cost in costs))
 
     @property
@@ -131,12 +135,16 @@ class Panel:
         return replace(self, regions=tuple(kept))
 
     def only(self, sites: Sites) -> Panel:
-        """The variants that are in ``sites``."""
+        """The variants that are in ``sites``, which may give an invariant site its ALT allele."""
         ends = {chrom: keys[[0, -1]] >> ALLELE_BITS for chrom, keys in sites.keys.items()}
         narrowed = self.within(
             *(Region(chrom, int(first), int(last)) for chrom, (first, last) in ends.items())
         )
         return replace(narrowed, filters=(*self.filters, (self.workspace.share(sites), True)))
+
+    def with_invariant_sites(self) -> Panel:
+        """The variants, and also the sites to which no batch gives an ALT allele, with the ALT ``.``."""
+        return replace(self, shows_invariant=True)
 
     def without(self, sites: Sites) -> Panel:
         """The variants that are not in ``sites``."""
@@ -230,7 +238,7 @@ class Panel:
             number: np.flatnonzero(self.sample_batches == number) for number in np.unique(self.sample_batches)
         }
         chosen = {int(number): (self.sample_positions[to], to) for number, to in wanted.items()}
-        return _Assembler(self.layout.batches, chosen, len(self.samples), self.filters)
+        return _Assembler(self.layout.batches, chosen, len(self.samples), self.filters, self.shows_invariant)
 
 
 @dataclass(frozen=True)
@@ -241,6 +249,7 @@ class _Assembler:
     chosen: Mapping[int, tuple[np.ndarray, np.ndarray]]
     sample_count: int
     filters: tuple[tuple[Shared[Sites], bool], ...]
+    shows_invariant: bool
 
     def __call__(self, slabs: Iterator[Slab]) -> Iterator[Block]:
         filters = [(sites.load(), inside) for sites, inside in self.filters]
@@ -258,6 +267,8 @@ class _Assembler:
             if batch.number in self.chosen
         ]
         block = Block(chrom, sites, parts, self.sample_count)
+        if not self.shows_invariant:
+            block = without_invariant_sites(block, [listed for listed, inside in filters if inside])
         for listed, inside in filters:
             block = block.take(listed.contains(block) == inside)
         count = -(-len(block) * max(self.sample_count, 1) // BLOCK_CALLS)

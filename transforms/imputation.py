@@ -8,12 +8,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ceara.conf.sections.quality import ImputationSettings, LassoSettings
 from ceara.formats.beagle import Beagle, Numbered
-from ceara.genome.alignment import BatchRows, align
+from ceara.genome.alignment import align
+from ceara.genome.batch_rows import BatchRows
 from ceara.genome.block import Block, Part
 from ceara.genome.columns import concatenate
+from ceara.genome.single_alleles import is_invariant, without_invariant_sites
+from ceara.genome.sites import Sites
 from ceara.models.genetic_map import GeneticMap
 from ceara.models.imputation import assign_folds, fill_by_lasso, fill_with_means
 from ceara.transforms.quality import first_failures
@@ -48,13 +52,25 @@ class Imputer:
     def __call__(self, readers: tuple[Reader, Reader | None], counts: Counter[str]) -> Iterator[Block]:
         target, reference = readers
 
+        known = whole_chromosome(reference()) if reference and self.beagle else None
+        invariant: list[Block] = []
+
         def counted() -> Iterator[Block]:
+            lists = (
+                [Sites(pa.table(known.sites).append_column("chrom", pa.repeat(known.chrom, len(known))))]
+                if known
+                else []
+            )
             for block in target():
-                counts[READ] += len(block)
-                yield block
+                if not known and (rows := is_invariant(block.sites)).any():
+                    invariant.append(
+                        Block.of_records(block.chrom, block.take(rows).records(), block.sample_count)
+                    )
+                if len(block := without_invariant_sites(block, lists)):
+                    counts[READ] += len(block)
+                    yield block
 
         if self.beagle is not None:
-            known = whole_chromosome(reference()) if reference else None
             counts[UNREFERENCED] += reference is not None and known is None
             blocks = by_beagle(counted(), counts, self.beagle, self.genetic_map, known)
         elif self.settings.method == "lasso":
@@ -70,6 +86,7 @@ class Imputer:
             counts[WRITTEN] += len(block)
             if len(block):
                 yield block
+        yield from invariant  # A marker list may still give these an ALT allele.
 
 
 def _with_calls(blocks: Iterable[Block], counts: Counter[str]) -> Iterator[Block]:

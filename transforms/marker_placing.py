@@ -27,7 +27,7 @@ def count_matches(panel: Panel, discovered: SiteTable, one_strand: bool) -> Matc
         yield counts
 
     schema = ", ".join(f"{name} long" for name in vars(MatchCounts()))
-    totals = collect(panel.scan(kernel, schema, read=())).sum()
+    totals = collect(panel.with_invariant_sites().scan(kernel, schema, read=())).sum()
     return MatchCounts(**{name: int(total) for name, total in totals.items()})
 
 
@@ -38,4 +38,4 @@ def placed_markers(panel: Panel, discovered: SiteTable, one_strand: bool) -> Dat
         for block, near in discovered.beside(blocks):
             yield {"chrom": block.chrom, **match_discovered(near, block, one_strand)[0]}
 
-    return panel.scan(kernel, declared("diagnostic_markers"), read=())
+    return panel.with_invariant_sites().scan(kernel, declared("diagnostic_markers"), read=())

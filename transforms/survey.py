@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from ceara.genome.alignment import BatchRows, align, on_both_strands
+from ceara.genome.alignment import align, on_both_strands
+from ceara.genome.batch_rows import BatchRows
 from ceara.store.frames import Rows
 from ceara.store.lake import Slab
 from ceara.store.panel import Panel
@@ -18,7 +19,7 @@ _SITES = ["pos", "site", "ref", "alt"]
 
 
 def survey(panel: Panel, with_calls: Collection[int]) -> DataFrame:
-    """``batch, finding, count``, as pieces that add up. See ``genome.alignment.BatchRows`` for the findings.
+    """``batch, finding, count``, as pieces that add up. See ``genome.batch_rows.BatchRows`` for the findings.
 
     Only the batches in ``with_calls`` have their calls read, to count those that conflict.
     """

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from ceara.formats.genotypes import grid
-from ceara.formats.genotypes.source import Header, ReadOptions, RecordError, Tally
+from ceara.formats.genotypes.source import INVARIANT, Header, ReadOptions, RecordError, Tally
 from ceara.formats.streams import Split
 from ceara.genome.errors import InputError
-from ceara.genome.records import make_records
+from ceara.genome.records import NO_ALT, make_records
 
 _OPTIONAL = {
     "strand",
@@ -99,8 +99,9 @@ def _site(column: str, letters_seen: int) -> _Site:
     elif overridden:
         kept = [letter for letter in listed if letter in seen] if len(seen) > 1 else listed[:1]
         alleles = "".join(dict.fromkeys([*kept, *seen]))
-    counts = np.full((max(len(alleles) - 1, 0), len(_LETTERS_OF_CODE)), -1, np.int8)
-    for row, alt in enumerate(alleles[1:]):
+    alts = alleles[1:] or NO_ALT * len(alleles)
+    counts = np.full((len(alts), len(_LETTERS_OF_CODE)), -1, np.int8)
+    for row, alt in enumerate(alts):
         for first in alleles:
             for second in alleles:
                 counts[row, 8 * _ALLELES.index(first) + _ALLELES.index(second)] = (first + second).count(alt)
@@ -169,11 +170,11 @@ class HapMapSource(grid.GridSource):
                 ] += 1
             alleles = site.alleles
             if len(alleles) < 2:
-                tally.notes["records without an ALT allele, left out"] += 1
-            elif strand is not None and fields[strand] == "-":
+                tally.notes[INVARIANT] += 1
+            if strand is not None and fields[strand] == "-":
                 tally.notes[grid.REVERSED] += 1
                 alleles = alleles.translate(grid.COMPLEMENT)
-            for alt, counts in zip(alleles[1:], site.counts, strict=True):
+            for alt, counts in zip(alleles[1:] or NO_ALT * len(alleles), site.counts, strict=True):
                 variants.append((*place, alleles[0], alt, None if marker in grid.MISSING else marker))
                 calls.append(counts.take(codes[row]))
         if not variants:

@@ -14,13 +14,13 @@ import pyarrow.compute as pc
 
 from ceara.formats.files import exists, open_binary
 from ceara.formats.genotypes import grid
-from ceara.formats.genotypes.source import GenotypeSource, Header, ReadOptions, Tally
+from ceara.formats.genotypes.source import INVARIANT, GenotypeSource, Header, ReadOptions, Tally
 from ceara.formats.streams import Split, decode_text, read_lines
 from ceara.genome.columns import binary_rows
 from ceara.genome.errors import InputError
 from ceara.genome.limits import MAX_IDLE_LINES, MAX_SAMPLES
 from ceara.genome.packing import count_genotypes, packed_width
-from ceara.genome.records import MEASURES, assemble_records
+from ceara.genome.records import MEASURES, NO_ALT, assemble_records
 
 MAGIC = b"\x6c\x1b\x01"
 _NO_ALLELE = pa.array(["0", ".", "*"])
@@ -42,6 +42,8 @@ def clear_padding(packed: np.ndarray, samples: int) -> np.ndarray:
 
 
 _FROM_BED = recode_table((2, 3, 1, 0))  # PLINK's values: two of allele 1, missing, one, none.
+_OTHER_ALLELE = recode_table((2, 1, 0, 3))
+_REFERENCE_CALLS = recode_table((0, 3, 3, 3))
 
 
 def _filled_lines(path: str) -> Iterator[tuple[int, bytes]]:
@@ -160,23 +162,36 @@ class PlinkSource(GenotypeSource):
         keep = pos > 0
         if unplaced := int((~keep).sum()):
             tally.warnings[grid.UNPLACED] += unplaced
+        samples = len(self._header.samples)
+        packed = clear_padding(_FROM_BED[stored], samples)
         if self._header.has_alleles:
-            has_alt = ~pc.is_in(alt, _NO_ALLELE).to_numpy(zero_copy_only=False)
-            if bare := int((keep & ~has_alt).sum()):
-                tally.notes["records without an ALT allele, left out"] += bare
-            keep &= has_alt
-            ref, alt = pc.ascii_upper(pc.if_else(pc.is_in(ref, _NO_ALLELE), "N", ref)), pc.ascii_upper(alt)
+            ref, alt, invariant = _lettered(ref, alt, packed, samples)
+            if count := int((keep & invariant).sum()):
+                tally.notes[INVARIANT] += count
         else:
             ref = alt = pa.repeat("", len(lines))
         marker = pc.if_else(pc.equal(marker, "."), pa.scalar(None, pa.string()), marker)
-        samples = len(self._header.samples)
-        packed = clear_padding(_FROM_BED[stored[keep]], samples)
+        packed = packed if keep.all() else packed[keep]
         nothing = pa.nulls(len(packed), pa.binary())
         chrom, ref, alt, marker = (column.filter(keep) for column in (chrom, ref, alt, marker))
         counts, measures = count_genotypes(packed, samples), [None] * len(MEASURES)
         return assemble_records(
             chrom, pos[keep], ref, alt, marker, counts, measures, binary_rows(packed), nothing, nothing
         )
+
+
+def _lettered(
+    ref: pa.Array, alt: pa.Array, packed: np.ndarray, samples: int
+) -> tuple[pa.Array, pa.Array, np.ndarray]:
+    """REF, ALT and which markers are invariant. Their one allele, in either column, becomes REF in ``packed``."""
+    no_ref, no_alt = (pc.is_in(column, _NO_ALLELE).to_numpy(zero_copy_only=False) for column in (ref, alt))
+    fixed = no_ref & ~no_alt
+    fixed[fixed] = count_genotypes(packed[fixed], samples)[:, :2].sum(axis=1) == 0
+    packed[fixed] = clear_padding(_OTHER_ALLELE[packed[fixed]], samples)
+    packed[no_alt] = _REFERENCE_CALLS[packed[no_alt]]
+    ref = pc.if_else(pa.array(fixed), alt, pc.if_else(pa.array(no_ref), "N", ref))
+    alt = pc.if_else(pa.array(fixed | no_alt), NO_ALT, alt)
+    return pc.ascii_upper(ref), pc.ascii_upper(alt), fixed | no_alt
 
 
 def _positions(bim: str, texts: pa.Array, lines: list[tuple[int, bytes]]) -> np.ndarray:

@@ -13,6 +13,8 @@ from ceara.formats.files import stamp
 from ceara.formats.streams import Split
 from ceara.genome.errors import InputError
 
+INVARIANT = "records without an ALT allele, which count only where another batch or a marker list gives one"
+
 
 @dataclass(frozen=True)
 class Header:

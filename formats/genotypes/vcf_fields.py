@@ -190,9 +190,10 @@ def genotype(text: np.ndarray, start: int, stop: int) -> tuple[int, int, int, bo
         while at < stop and is_digit(text[at]):
             allele, at = min(allele * 10 + (text[at] - ZERO), 30_000), at + 1
         if at == began:
-            if at == stop or text[at] != DOT:
+            at = min(find(text, at, stop, SLASH), find(text, at, stop, BAR))
+            if at == began or not means_missing(text, began, at):  # Breedbase writes NA/NA.
                 return MALFORMED, MISSING, MISSING, False
-            allele, at = MISSING, at + 1
+            allele = MISSING
         first, second = allele if ploidy == 0 else first, allele if ploidy <= 1 else second
         ploidy, called = ploidy + 1, called or allele >= 0
         if at == stop:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ceara.formats.genotypes import vcf_fields as field
@@ -24,7 +22,42 @@ from ceara.formats.genotypes.vcf_fields import (
     kernel,
     small_kernel,
 )
-from ceara.genome.bits import load_32, load_64, popcount
+from ceara.formats.genotypes.vcf_rows import (
+    ALT,
+    ALT_FIRST,
+    DEPTH_SUM,
+    FAULT_SAMPLE,
+    FAULT_VALUE,
+    FILTERED,
+    HALF_MISSING,
+    HAPLOID,
+    IDLE,
+    IS_HAPLOID,
+    IS_MASKED,
+    IS_PHASED,
+    LIKE_GT,
+    LINE_END,
+    LINE_START,
+    LINES,
+    MARKER,
+    MASKED,
+    NO_ALT,
+    NO_CALLS,
+    NO_DEPTH,
+    POOLED_DS,
+    RECORDS,
+    REF,
+    ROWS,
+    SPANNING,
+    UNLIKE_GT,
+    UNPHASED,
+    Options,
+    Rows,
+    Scratch,
+    store_calls,
+    store_site,
+)
+from ceara.genome.bits import load_32
 from ceara.genome.limits import MAX_ALLELES
 from ceara.genome.packing import DOSAGE_UNITS, MISSING_CALL, MISSING_DOSAGE
 
@@ -44,57 +77,6 @@ from ceara.genome.packing import DOSAGE_UNITS, MISSING_CALL, MISSING_DOSAGE
     DS_COUNT,
     BAD_DP,
 ) = range(13)
-# The places of `Rows.state`.
-(
-    ROWS, RUNS, LINES, RECORDS, IDLE, LINE_START, LINE_END, FAULT_SAMPLE, FAULT_VALUE, NON_ASCII, DEPTH_SUM,
-    NO_ALT, SPANNING, HALF_MISSING, HAPLOID, MASKED, NO_DEPTH, NO_CALLS, POOLED_DS, FILTERED, LIKE_GT, UNLIKE_GT,
-    STATE_SIZE,
-) = range(23)  # fmt: skip
-# A sample's byte in `Scratch.codes`: its call in the two low bits, then these.
-ALT_FIRST, UNPHASED = 4, 8
-# Its byte in `Scratch.flags`.
-IS_PHASED, IS_HAPLOID, IS_MASKED = 1, 2, 4
-REF, ALT, MARKER = range(3)
-_EACH_BYTE = 0x0101010101010101
-_GATHER_BITS = 0x0102040810204080
-
-
-class Rows(NamedTuple):
-    """The kernel's output. ``texts`` and ``text_at`` hold the REF, ALT and ID columns."""
-
-    state: np.ndarray
-    runs: np.ndarray  # Each run of one chromosome: its first row, and where its name starts and stops.
-    pos: np.ndarray
-    texts: np.ndarray
-    text_at: np.ndarray
-    counts: np.ndarray
-    measures: np.ndarray
-    calls: np.ndarray  # Each row is padded to whole groups of eight samples.
-    phase: np.ndarray
-    phase_at: np.ndarray
-    dosages: np.ndarray
-    dosage_at: np.ndarray
-
-
-class Scratch(NamedTuple):
-    """One line's fields and calls."""
-
-    starts: np.ndarray
-    stops: np.ndarray
-    first: np.ndarray
-    second: np.ndarray
-    flags: np.ndarray
-    codes: np.ndarray  # Padded with zeros to whole groups of eight.
-    ds_start: np.ndarray  # Where each sample's next DS value starts,
-    ds_stop: np.ndarray  # and where its DS subfield stops.
-
-
-class Options(NamedTuple):
-    samples: int
-    min_depth: int
-    max_depth: int
-    masks: bool
-    ds_counts_ref: bool
 
 
 @kernel
@@ -128,35 +110,40 @@ def _parse_line(text: np.ndarray, at: int, stop: int, options: Options, work: Sc
     alleles = _count_alleles(text, work)
     if alleles == MALFORMED or alleles > MAX_ALLELES:
         return BAD_ALLELE if alleles == MALFORMED else ALLELES
-    room = alleles * (stops[4] - starts[2] + 1)
+    rows = max(alleles, 1)  # A record without ALT is stored too: another batch may give it one.
+    room = rows * (stops[4] - starts[2] + 1)
     row = state[ROWS]
     used = max(out.text_at[REF, row], out.text_at[ALT, row], out.text_at[MARKER, row])
-    if row + alleles > len(out.pos) or used + room > out.texts.shape[1]:
+    if row + rows > len(out.pos) or used + room > out.texts.shape[1]:
         return FULL
 
     gt, ds, dp = 0, MISSING, MISSING
     bare = stops[8] - starts[8] == 2 and load_32(text, starts[8]) & 0xFFFF == 0x5447
     if not bare:
         gt, ds, dp = field.format_indexes(text, starts[8], stops[8])
-    if ds >= 0 and options.ds_counts_ref and alleles > 1:
+    if (options.ds_counts_ref and alleles > 1) or (alleles == 0 and gt >= 0):
         ds = MISSING
-    coded = bare and alleles == 1 and _bare_calls(text, at, stop, options.samples, work.codes, state)
+    coded = bare and rows == 1 and _bare_calls(text, at, stop, options.samples, work.codes, state)
     outcome = DONE if coded else _cells(text, at, gt, ds, dp, alleles, options, work, state)
     if outcome != DONE:
         return outcome
 
     alt_start = starts[4]
-    for allele in range(1, alleles + 1):
+    for allele in range(1, rows + 1):
         alt_stop = field.find(text, alt_start, stops[4], COMMA)
         stored = alt_stop - alt_start > 1 or text[alt_start] not in (STAR, DOT)
         if not coded:
             _code_allele(allele, options.samples, work)
         out.dosage_at[state[ROWS] + 1] = out.dosage_at[state[ROWS]]
-        outcome = _dosages(text, gt >= 0, allele, alleles, options, work, out) if ds >= 0 else DONE
+        outcome = _dosages(text, gt >= 0, allele, rows, options, work, out) if ds >= 0 else DONE
         if outcome != DONE:
             return outcome
+        state[SPANNING] += alleles > 0 and not stored
+        if alleles == 0:
+            out.dosage_at[state[ROWS] + 1] = out.dosage_at[state[ROWS]]
+            stored = _keep_reference_calls(options.samples, work.codes)
         if stored:
-            _store_site(text, pos, alt_start, alt_stop, work, out)
+            store_site(text, pos, alt_start, alt_stop, work, out)
             row = state[ROWS]
             out.measures[0, row] = state[DEPTH_SUM] / options.samples if dp >= 0 else np.nan
             out.measures[1, row] = out.measures[2, row] = np.nan
@@ -164,9 +151,8 @@ def _parse_line(text: np.ndarray, at: int, stop: int, options: Options, work: Sc
                 out.measures[1, row], out.measures[2, row] = field.imputation_quality(
                     text, starts[7], stops[7], allele - 1
                 )
-            _store_calls(options.samples, work.codes, out)
+            store_calls(options.samples, work.codes, out)
             state[ROWS] += 1
-        state[SPANNING] += not stored
         alt_start = alt_stop + 1
     state[RECORDS] += 1
     state[NO_ALT] += alleles == 0
@@ -289,8 +275,10 @@ def _cells(
                 if min(first, second) < 0 <= highest:
                     state[HALF_MISSING] += 1
                     first = second = MISSING
-            if highest > alleles > 0:  # A record without ALT gets no row, whatever its calls.
-                return _fault(INDEX, sample, highest, state)
+            if highest > alleles:
+                if alleles > 0:
+                    return _fault(INDEX, sample, highest, state)
+                first = second = MISSING
         if dp >= 0:
             depth = field.depth(text, field.subfield(text, at, end, dp), end)
             if depth == MALFORMED:
@@ -327,6 +315,16 @@ def _code_allele(allele: int, samples: int, work: Scratch) -> None:
         phase = np.uint8(one * ALT_FIRST) if flags[sample] & IS_PHASED else np.uint8(UNPHASED)
         code = np.uint8((one + two) | (phase if one != two else np.uint8(0)))
         codes[sample] = np.uint8(MISSING_CALL) if first[sample] < 0 else code
+
+
+@kernel
+def _keep_reference_calls(samples: int, codes: np.ndarray) -> bool:
+    """Without an ALT allele, any call but 0/0 is missing. Returns whether a call is left."""
+    left = False
+    for sample in range(samples):
+        left |= codes[sample] == 0
+        codes[sample] = np.uint8(MISSING_CALL) if codes[sample] else np.uint8(0)
+    return left
 
 
 @kernel
@@ -369,63 +367,3 @@ def _dosages(
     state[LIKE_GT] += like
     state[UNLIKE_GT] += unlike
     return DONE
-
-
-@small_kernel
-def _store_site(text: np.ndarray, pos: int, alt_start: int, alt_stop: int, work: Scratch, out: Rows) -> None:
-    state, starts, stops = out.state, work.starts, work.stops
-    row, run = state[ROWS], state[RUNS] - 1
-    same = run >= 0 and out.runs[run, 2] - out.runs[run, 1] == stops[0] - starts[0]
-    for offset in range(stops[0] - starts[0] if same else 0):
-        same &= text[starts[0] + offset] == text[out.runs[run, 1] + offset]
-    if not same:
-        out.runs[run + 1, 0], out.runs[run + 1, 1], out.runs[run + 1, 2] = row, starts[0], stops[0]
-        state[RUNS] += 1
-    out.pos[row] = pos
-    symbolic = text[alt_start] == ord("<") or text[alt_stop - 1] == ord("[") or text[alt_stop - 1] == ord("]")
-    _store_text(text, starts[3], stops[3], True, REF, out)
-    _store_text(
-        text, alt_start, alt_stop, not (symbolic or text[alt_start] in (ord("["), ord("]"))), ALT, out
-    )
-    unnamed = stops[2] - starts[2] == 1 and text[starts[2]] == DOT
-    _store_text(text, starts[2], starts[2] if unnamed else stops[2], False, MARKER, out)
-
-
-@small_kernel
-def _store_text(text: np.ndarray, start: int, stop: int, capitals: bool, column: int, out: Rows) -> None:
-    row = out.state[ROWS]
-    place, seen = out.text_at[column, row], 0
-    for offset in range(stop - start):
-        byte = text[start + offset]
-        out.texts[column, place + offset] = byte - 0x20 * (capitals and np.uint8(byte - ord("a")) < 26)
-        seen |= byte
-    out.text_at[column, row + 1] = place + stop - start
-    out.state[NON_ASCII] |= seen & 0x80
-
-
-@small_kernel
-def _store_calls(samples: int, codes: np.ndarray, out: Rows) -> None:
-    """Pack eight samples at a time, and count them."""
-    row, groups = out.state[ROWS], len(codes) // 8
-    calls = out.calls[row]
-    low = high = missing = unphased = 0
-    for group in range(groups):
-        eight = load_64(codes, 8 * group)
-        low += popcount(eight & _EACH_BYTE)
-        high += popcount(eight & 2 * _EACH_BYTE)
-        missing += popcount(eight & eight >> 1 & _EACH_BYTE)
-        unphased += popcount(eight & UNPHASED * _EACH_BYTE)
-        pairs = eight & 3 * _EACH_BYTE
-        pairs = (pairs | pairs >> 6) & 0x000F000F000F000F
-        pairs |= pairs >> 12
-        calls[group] = (pairs & 0xFF) | (pairs >> 24 & 0xFF00)
-    out.counts[row, 0] = samples - low - high + missing
-    out.counts[row, 1] = low - missing
-    out.counts[row, 2] = high - missing
-    planes = 0 if unphased == low - missing else 1 if unphased == 0 else 2
-    place = out.phase_at[row]
-    for plane in range(planes):
-        bits = out.phase[place + plane * groups :]
-        for group in range(groups):
-            bits[group] = ((load_64(codes, 8 * group) >> (2 + plane) & _EACH_BYTE) * _GATHER_BITS) >> 56
-    out.phase_at[row + 1] = place + planes * groups

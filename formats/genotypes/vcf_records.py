@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from ceara.formats.genotypes import vcf_kernel as vcf
-from ceara.formats.genotypes.source import ReadOptions, RecordError, Tally
+from ceara.formats.genotypes import vcf_rows
+from ceara.formats.genotypes.source import INVARIANT, ReadOptions, RecordError, Tally
 from ceara.formats.genotypes.vcf_header import is_header_of
 from ceara.formats.streams import Chunk, decode_text
 from ceara.genome.columns import binary_rows, column_of
@@ -18,17 +19,17 @@ from ceara.genome.records import assemble_records
 
 _ROW_BYTES = 8 << 20
 _NOTES = {
-    vcf.NO_ALT: "records without an ALT allele, which get no row",
-    vcf.SPANNING: "`*` and `.` alleles, which get no row",
-    vcf.HALF_MISSING: "half-missing calls, read as missing",
-    vcf.HAPLOID: "haploid calls, read as homozygous",
-    vcf.MASKED: "calls masked by their depth",
-    vcf.POOLED_DS: "calls with one DS for several ALT alleles, read from GT",
-    vcf.FILTERED: "records whose FILTER is not PASS, which are kept",
+    vcf_rows.NO_ALT: INVARIANT,
+    vcf_rows.SPANNING: "`*` and `.` alleles, which get no row",
+    vcf_rows.HALF_MISSING: "half-missing calls, read as missing",
+    vcf_rows.HAPLOID: "haploid calls, read as homozygous",
+    vcf_rows.MASKED: "calls masked by their depth",
+    vcf_rows.POOLED_DS: "calls with one DS for several ALT alleles, read from GT",
+    vcf_rows.FILTERED: "records whose FILTER is not PASS, which are kept",
 }
 _WARNINGS = {
-    vcf.NO_DEPTH: "records without DP, which the depth bounds cannot mask",
-    vcf.NO_CALLS: "records with neither GT nor DS, whose calls are all missing",
+    vcf_rows.NO_DEPTH: "records without DP, which the depth bounds cannot mask",
+    vcf_rows.NO_CALLS: "records with neither GT nor DS, whose calls are all missing",
 }
 _ENDS_HERE = " The file ends inside this line, so it looks truncated."
 _AGAIN = "Mend the line, or export the file again."
@@ -39,7 +40,7 @@ def parse_chunks(
 ) -> Iterator[pa.RecordBatch]:
     """The records in chunks of VCF lines. Header lines are passed over. A fault raises RecordError."""
     work, out = _buffers(len(samples))
-    bounds = vcf.Options(
+    bounds = vcf_rows.Options(
         len(samples),
         options.min_depth or -1,
         (1 << 62) if options.max_depth is None else options.max_depth,
@@ -53,30 +54,30 @@ def parse_chunks(
             out.state[:] = 0
             outcome = vcf.parse_lines(text, at, chunk.size, bounds, work, out)
             _count(out.state, tally)
-            idle += int(out.state[vcf.IDLE])
-            start = int(out.state[vcf.LINE_START])
+            idle += int(out.state[vcf_rows.IDLE])
+            start = int(out.state[vcf_rows.LINE_START])
             end = chunk.buffer.index(b"\n", start)
             at = chunk.size if outcome == vcf.DONE else start
-            if outcome > vcf.FULL or (outcome == vcf.FULL and not out.state[vcf.LINES]):
+            if outcome > vcf.FULL or (outcome == vcf.FULL and not out.state[vcf_rows.LINES]):
                 line = decode_text(chunk.buffer[start:end])
                 if not is_header_of(line, samples):
                     cut = chunk.newline_added and end + 1 == chunk.size
                     problem = _fault(outcome, line, samples, out.state) + _ENDS_HERE * cut
                     raise RecordError(problem, tally.lines + 1)
                 at, idle, tally.lines = end + 1, idle + 1000, tally.lines + 1  # It is slow, so few may pass.
-            elif outcome == vcf.DONE and chunk.newline_added and out.state[vcf.RECORDS]:
+            elif outcome == vcf.DONE and chunk.newline_added and out.state[vcf_rows.RECORDS]:
                 _check_last_line(decode_text(chunk.buffer[start:end]), len(samples), tally)
             if idle > MAX_IDLE_LINES:
                 problem = f"more blank and header lines than the limit of {MAX_IDLE_LINES:,}. Remove them."
                 raise RecordError(problem, tally.lines)
-            if out.state[vcf.ROWS]:
+            if out.state[vcf_rows.ROWS]:
                 yield _records(chunk, out, len(samples))
 
 
-def _buffers(samples: int) -> tuple[vcf.Scratch, vcf.Rows]:
+def _buffers(samples: int) -> tuple[vcf_rows.Scratch, vcf_rows.Rows]:
     """Memory that is never touched costs nothing, so each buffer has room for its worst case."""
     rows, groups = _ROW_BYTES // (2 * samples + 32) + MAX_ALLELES, (samples + 7) // 8
-    work = vcf.Scratch(
+    work = vcf_rows.Scratch(
         np.zeros(9, np.int64),
         np.zeros(9, np.int64),
         np.zeros(samples, np.int16),
@@ -86,8 +87,8 @@ def _buffers(samples: int) -> tuple[vcf.Scratch, vcf.Rows]:
         np.zeros(samples, np.int64),
         np.zeros(samples, np.int64),
     )
-    return work, vcf.Rows(
-        state=np.zeros(vcf.STATE_SIZE, np.int64),
+    return work, vcf_rows.Rows(
+        state=np.zeros(vcf_rows.STATE_SIZE, np.int64),
         runs=np.empty((rows, 3), np.int64),
         pos=np.empty(rows, np.int64),
         texts=np.empty((3, MAX_LINE_BYTES), np.uint8),
@@ -103,16 +104,16 @@ def _buffers(samples: int) -> tuple[vcf.Scratch, vcf.Rows]:
 
 
 def _count(state: np.ndarray, tally: Tally) -> None:
-    tally.lines += int(state[vcf.LINES])
-    tally.records += int(state[vcf.RECORDS])
-    tally.ds_like_gt += int(state[vcf.LIKE_GT])
-    tally.ds_unlike_gt += int(state[vcf.UNLIKE_GT])
+    tally.lines += int(state[vcf_rows.LINES])
+    tally.records += int(state[vcf_rows.RECORDS])
+    tally.ds_like_gt += int(state[vcf_rows.LIKE_GT])
+    tally.ds_unlike_gt += int(state[vcf_rows.UNLIKE_GT])
     for counter, texts in ((tally.notes, _NOTES), (tally.warnings, _WARNINGS)):
         counter.update({text: int(state[place]) for place, text in texts.items() if state[place]})
 
 
-def _records(chunk: Chunk, out: vcf.Rows, samples: int) -> pa.RecordBatch:
-    count, runs = int(out.state[vcf.ROWS]), out.runs[: out.state[vcf.RUNS]]
+def _records(chunk: Chunk, out: vcf_rows.Rows, samples: int) -> pa.RecordBatch:
+    count, runs = int(out.state[vcf_rows.ROWS]), out.runs[: out.state[vcf_rows.RUNS]]
 
     def column(kind: pa.DataType, data: np.ndarray, offsets: np.ndarray, nulls: bool = True) -> pa.Array:
         return column_of(
@@ -124,16 +125,16 @@ def _records(chunk: Chunk, out: vcf.Rows, samples: int) -> pa.RecordBatch:
         chrom = pa.repeat(names[0], count)
     else:
         chrom = names.take(np.repeat(np.arange(len(runs)), np.diff(runs[:, 0], append=count)))
-    marker = column(pa.string(), out.texts[vcf.MARKER], out.text_at[vcf.MARKER])
-    if out.state[vcf.NON_ASCII]:
+    marker = column(pa.string(), out.texts[vcf_rows.MARKER], out.text_at[vcf_rows.MARKER])
+    if out.state[vcf_rows.NON_ASCII]:
         marker = pa.array(
             [raw and decode_text(raw) for raw in marker.view(pa.binary()).to_pylist()], pa.string()
         )
     return assemble_records(
         chrom,
         out.pos[:count].copy(),
-        column(pa.string(), out.texts[vcf.REF], out.text_at[vcf.REF], nulls=False),
-        column(pa.string(), out.texts[vcf.ALT], out.text_at[vcf.ALT], nulls=False),
+        column(pa.string(), out.texts[vcf_rows.REF], out.text_at[vcf_rows.REF], nulls=False),
+        column(pa.string(), out.texts[vcf_rows.ALT], out.text_at[vcf_rows.ALT], nulls=False),
         marker,
         out.counts[:count].copy(),
         list(out.measures[:, :count].copy()),
@@ -164,8 +165,8 @@ def _fault(kind: int, line: str, samples: tuple[str, ...], state: np.ndarray) ->
     fields = [text.strip() for text in line.rstrip().split("\t")]
     fields += [""] * (9 + len(samples) - len(fields))
     site = f"{fields[0][:40]}:{fields[1][:20]}"
-    sample, value = samples[state[vcf.FAULT_SAMPLE]], state[vcf.FAULT_VALUE]
-    cell = f"'{fields[9 + state[vcf.FAULT_SAMPLE]][:60]}' in sample {sample} at {site}"
+    sample, value = samples[state[vcf_rows.FAULT_SAMPLE]], state[vcf_rows.FAULT_VALUE]
+    cell = f"'{fields[9 + state[vcf_rows.FAULT_SAMPLE]][:60]}' in sample {sample} at {site}"
     alts = 0 if fields[4] in ("", ".") else fields[4].count(",") + 1
     alleles = {0: "no ALT allele", 1: "only one ALT allele"}.get(alts, f"only {alts} ALT alleles")
     found = len(line.rstrip().split("\t"))

@@ -16,6 +16,7 @@ from ceara.formats.vcf_writer import vcf_header, vcf_records
 from ceara.genome.block import Block
 from ceara.genome.columns import buffers_of
 from ceara.genome.errors import InputError
+from ceara.genome.records import NOTHING_COUNTED
 
 _TO_BED = recode_table((3, 2, 0, 1))
 _CALLS_AT_ONCE = 4_000_000
@@ -69,7 +70,7 @@ def vcf_text(samples: Sequence[str], chromosomes: Sequence[str], blocks: Iterabl
     yield vcf_header(_distinct(samples, r"[\t\r\n]", "VCF"), contigs, ("GT", "DS"), _VCF_LINES)
     for block in _in_slices(blocks):
         alleles, phased = block_alleles(block)
-        ref, alt = block.sites["ref"], block.sites["alt"]
+        ref, alt = block.sites["ref"], _counted_allele(block)
         lettered = pc.match_substring_regex(ref, "^[ACGTNacgtn]+$")
         valid = pc.match_substring_regex(alt, r"^[ACGTNacgtn*]+$|[<\[\]]|^\.|\.$")
         symbol = pc.if_else(pc.equal(alt, ""), "<UNKNOWN>", pc.binary_join_element_wise("<", alt, ">", ""))
@@ -84,6 +85,11 @@ def vcf_text(samples: Sequence[str], chromosomes: Sequence[str], blocks: Iterabl
             phased=phased if any(part.has("phase") for part in block.parts) else False,
             dosages=block.dosages() if block.has_dosages else None,
         ).data
+
+
+def _counted_allele(block: Block) -> pa.Array:
+    """ALT, or '' where no file names it."""
+    return pc.if_else(pc.equal(block.sites["alt"], NOTHING_COUNTED), "", block.sites["alt"])
 
 
 def _info(block: Block) -> pa.Array | None:
@@ -101,17 +107,16 @@ def _info(block: Block) -> pa.Array | None:
 
 
 def write_plink(prefix: str, samples: Sequence[str], blocks: Iterable[Block]) -> list[str]:
-    """Write hard calls, with ALT as allele 1. Alleles without letters are 2 (counted) and 1."""
+    """Write hard calls, with ALT as allele 1. Alleles without letters are 2 (counted) and 1, or 0 beside a letter."""
     paths = [prefix + ending for ending in (".bed", ".bim", ".fam")]
     with whole_file(paths[0]) as bed, whole_file(paths[1]) as bim, whole_file(paths[2]) as fam:
         fam.writelines(f"{name} {name} 0 0 0 -9\n".encode() for name in _distinct(samples, r"\s", "PLINK"))
         bed.write(MAGIC)
         for block in blocks:
             bed.write(clear_padding(_TO_BED[block.packed], len(samples)).tobytes())
-            alt, ref = (
-                pc.if_else(pc.equal(block.sites[name], ""), stand_in, block.sites[name])
-                for name, stand_in in (("alt", "2"), ("ref", "1"))
-            )
+            ref, alt = block.sites["ref"], _counted_allele(block)
+            ref = pc.if_else(pc.equal(ref, ""), pc.if_else(pc.equal(alt, ""), "1", "0"), ref)
+            alt = pc.if_else(pc.equal(alt, ""), "2", alt)
             fields = [_one_word(block.chrom), _words(block.marker), "0", block.sites["pos"].cast(pa.string())]
             lines = pc.binary_join_element_wise(
                 pc.binary_join_element_wise(*fields, alt, ref, "\t"), "", "\n"

@@ -46,7 +46,7 @@ def write_panel(
     total = RowSummary()
     for summary, _ in done:
         total.add(summary)
-    if not total.rows:
+    if not total.rows.total():
         raise InputError(f"No variant of {origin.name} is left for the panel {name}. Loosen the filters.")
     version = context.lake.commit_genotypes(IMPUTED_GENOTYPES, {(name, 1): pieces}, (), context.run, None)
     context.adopt(IMPUTED_GENOTYPES.name, Written(version, source, sum(total.rows.values())))
@@ -57,7 +57,7 @@ def write_panel(
     lengths = {
         c: max(total.last[c], origin.layout.chromosomes.get(c, 0)) for c in sort_chromosomes(total.last)
     }
-    batch = Batch(1, (source,), len(origin.samples), source, content=source)
+    batch = Batch(1, (source,), len(origin.samples), source, content=source, variants=total.rows.total())
     layout = Layout(
         name,
         IMPUTED_GENOTYPES.name,

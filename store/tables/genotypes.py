@@ -10,7 +10,7 @@ GENOTYPES = Table(
     "genotypes",
     "ingest",
     "One row for each variant and batch, as the files gave it, partitioned by `panel` and `batch`. "
-    "The architecture page describes the packing.",
+    "A site without an ALT allele has the `alt` `.`. The architecture page describes the packing.",
     columns=(
         Column("chrom", "string", "Chromosome, as the file spells it."),
         POS,
@@ -80,7 +80,7 @@ TABLES = (
             Column("state", "string", "`used`, `waiting` (for chromosomes) or `withdrawn`."),
             Column("files", "int", "Files in the batch."),
             Column("samples", "int", "Samples in the batch."),
-            Column("variants", "long", "Rows stored."),
+            Column("variants", "long", "Rows stored that have an ALT allele."),
             Column("strand", "string", "`same`, `flipped` or `mixed`, against the batches before it."),
             Column("lacks", "string", "The chromosomes that a waiting batch waits for."),
             Column("target", "boolean", "Whether this is the panel that the study analyses."),

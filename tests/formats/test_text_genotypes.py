@@ -100,7 +100,7 @@ def test_however_a_file_was_saved_or_split(tmp_path, kind, how):
         (hapmap_row("A/G", "TT CT CC"), "1:100:T:C=0,1,2", "the calls won"),
         (hapmap_row("NA", "T Y C"), "1:100:C:T=2,1,0", "the calls won"),
         (hapmap_row("A/G", "A R G", strand="-"), "1:100:T:C=0,1,2", "minus strand"),
-        (hapmap_row("A", "A A N"), "", "without an ALT"),
+        (hapmap_row("A", "A A N"), "1:100:A:.=0,0,NA", "without an ALT"),
         (hapmap_row("A/G", "A R G", pos="NA"), "", "without a chromosome or position"),
     ],
 )

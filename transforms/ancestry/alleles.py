@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ceara.genome.block import Block
+from ceara.genome.records import NO_ALT
 from ceara.genome.regions import Region
 from ceara.store.frames import Rows
 from ceara.store.panel import Panel
@@ -30,23 +31,26 @@ def listed_dosages(block: Block, listed: pd.DataFrame) -> tuple[np.ndarray, np.n
     """The rows of ``listed`` (pos, allele; one chromosome, in order) that the block has, and their dosages.
 
     A REF allele's dosage is 2 minus that of every ALT at its site. A missing call is NaN. Where a SNP
-    and an indel share a position and a letter, the SNP is meant.
+    and an indel share a position and a letter, the SNP is meant. An invariant base has no copies of another.
     """
     first, last = np.searchsorted(listed["pos"], [block.pos[0], block.pos[-1] + 1])
     near = listed.iloc[first:last][["pos", "allele"]].assign(row=np.arange(first, last))
     block = block.take(np.isin(block.pos, near["pos"]))
     sites = pd.DataFrame({"pos": block.pos, "ref": block.ref, "alt": block.alt, "variant": range(len(block))})
     pairs = near.merge(sites, on="pos")
-    pairs = pairs[(pairs["allele"] == pairs["ref"]) | (pairs["allele"] == pairs["alt"])]
+    invariant = (pairs["alt"] == NO_ALT) & pairs["ref"].isin(list("ACGT"))
+    named = (pairs["alt"] != NO_ALT) & ((pairs["allele"] == pairs["ref"]) | (pairs["allele"] == pairs["alt"]))
+    pairs = pairs.assign(invariant=invariant)[named | invariant]
     if pairs.empty:
         return np.empty(0, np.int64), np.empty((0, block.sample_count), np.float32)
     indel = pairs["ref"].str.len() != pairs["alt"].str.len()
-    pairs = pairs.assign(indel=indel).sort_values(["row", "indel"], kind="stable").drop_duplicates("row")
+    pairs = pairs.assign(indel=indel).sort_values(["row", "invariant", "indel"], kind="stable")
+    pairs = pairs.drop_duplicates("row")
     alts = block.dosages()
     refs = 2 - alts
     for rows in block.site_groups():
         refs[rows] = np.maximum(2 - alts[rows].sum(axis=0), 0)
-    variant, is_alt = pairs["variant"].to_numpy(), (pairs["allele"] == pairs["alt"]).to_numpy()
+    variant, is_alt = pairs["variant"].to_numpy(), (pairs["allele"] != pairs["ref"]).to_numpy()
     return pairs["row"].to_numpy(), np.where(is_alt[:, None], alts[variant], refs[variant])
 
 
@@ -79,7 +83,7 @@ def allele_totals(panel: Panel, listed: pd.DataFrame, spans: pd.DataFrame) -> Da
 
     ends = (Region(chrom, int(rows["pos"].min()), int(rows["pos"].max())) for chrom, rows in groups.items())
     schema = "span long, found long, sites array<long>, total array<double>, homozygous array<long>"
-    return panel.within(*ends).scan(kernel, schema, read=("dosages",))
+    return panel.within(*ends).with_invariant_sites().scan(kernel, schema, read=("dosages",))
 
 
 def add_totals(pieces: pd.DataFrame, spans: int, samples: int) -> dict[str, np.ndarray]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from ceara.genome.block import Block
 from ceara.genome.regions import Region
+from ceara.genome.single_alleles import is_invariant
 from ceara.models.ancestry.ends import sharpen_ends
 from ceara.models.ancestry.kernels import MISSING, encode_dosages
 from ceara.models.ancestry.marker_hmm import HmmOptions, Markers, fit_marker_hmm
@@ -54,7 +55,8 @@ def paint_chromosomes(
 
     A task holds one byte for each of a chromosome's diagnostic calls, and at most 100 million other calls.
     """
-    listed = markers.assign(allele=markers["donor_allele"], number=np.arange(len(markers)))
+    allele = markers["alt"].where(markers["donor_is_alt"].astype(bool), markers["ref"])
+    listed = markers.assign(allele=allele, number=np.arange(len(markers)))
     shared = panel.workspace.share((by_chromosome(panel, listed), genotyped_spans(panel), genetic_map))
     clones = len(panel.samples)
 
@@ -86,7 +88,7 @@ def paint_chromosomes(
         yield {"chrom": chrom, **{name: np.asarray(values)[None] for name, values in arrays.items()}}
 
     marked = panel.within(*(Region(chrom) for chrom in markers["chrom"].unique()))
-    return marked.scan(kernel, _SCHEMA, by_chromosome=True, read=("dosages",))
+    return marked.with_invariant_sites().scan(kernel, _SCHEMA, by_chromosome=True, read=("dosages",))
 
 
 def _read_sites(
@@ -100,7 +102,7 @@ def _read_sites(
     for block in blocks:
         rows, dosages = listed_dosages(block, listed)
         pos = listed_pos[rows]
-        if spacing and len(others := np.flatnonzero(~np.isin(block.pos, pos))):
+        if spacing and len(others := np.flatnonzero(~np.isin(block.pos, pos) & ~is_invariant(block.sites))):
             stretch = block.pos[others] // spacing
             others, last = others[np.diff(stretch, prepend=last) > 0], stretch[-1]
             rows, pos = np.r_[rows, np.full(len(others), -1)], np.r_[pos, block.pos[others]]

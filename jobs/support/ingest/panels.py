@@ -95,8 +95,15 @@ def apply_rules(context: Context, catalogue: Catalogue) -> PanelState:
             files, samples = batches[number], catalogue.samples[number]
             sources = tuple(file.source for file in files)
             content = digest_of(samples, [(file.fingerprint, file.depth_bounds) for file in files])
-            state.used.append(Batch(number, sources, len(samples), _sites_digest(files), content=content))
+            variants = sum(rules.chromosome_rows(files).values())
+            state.used.append(
+                Batch(number, sources, len(samples), _sites_digest(files), content=content, variants=variants)
+            )
             earlier += batches[number]
+    if not any(batch.variants for batch in state.used):
+        raise InputError(
+            f"{earlier[0].path} holds no variant with an ALT allele. Export it again, or remove it."
+        )
     return state
 
 
@@ -178,6 +185,8 @@ def _report_alignment(context: Context, label: str, found: Mapping[str, int], st
         context.warn(
             f"{label}: {count:,} SNPs have other alleles than the panel's, and got rows of their own.", count
         )
+    if count := found.get("unnamed"):
+        context.warn(f"{label}: {count:,} SNPs name too few alleles to be aligned, and are missing.", count)
     if rows >= 1000 and (shared := found.get("same", 0) + found.get("flipped", 0)) < _FEW_SHARED * rows:
         context.warn(
             f"{label} shares only {shared:,} SNPs with the panel. Check that it is on the same assembly."

@@ -2,42 +2,81 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
-import numpy as np
 import pandas as pd
 
 from ceara.formats import headers
-from ceara.formats.tables import read_table
+from ceara.formats.parent_cells import candidates, means_self, means_unknown
+from ceara.formats.tables import TextTable, read_table
 from ceara.formats.tables.cells import plain_digits
-from ceara.genome.errors import InputError
+from ceara.genome.errors import InputError, some_of
+
+Parents = list[str | None]
+
+_FEMALE = (
+    "female parent", "mother", "dam", "seed parent", "parent 1", "female", "maternal parent", "maternal", "mat",
+    "parent female", "mum", "mom", "p1", "par1", "parent a", "mère", "mere", "femelle", "parent femelle", "mãe",
+    "mae", "genitor feminino", "parental feminino", "progenitor feminino", "fêmea", "femea", "madre", "hembra",
+    "progenitor femenino", "parental femenino", "Mutter", "moeder", "tetua betina", "母本",
+)  # fmt: skip
+_MALE = (
+    "male parent", "father", "sire", "pollen parent", "parent 2", "male", "paternal parent", "paternal", "pat",
+    "parent male", "dad", "p2", "par2", "parent b", "pollen donor", "pollen source", "possible male",
+    "possible father", "père", "pere", "mâle", "parent mâle", "pai", "genitor masculino", "parental masculino",
+    "progenitor masculino", "macho", "padre", "Vater", "vader", "tetua jantan", "父本",
+)  # fmt: skip
+_OTHER_PROGENY = (
+    "child", "seedling", "ind", "indiv", "individual id", "individual name", "progeny id",
+    "offspring id", "seedling id", "designation", "individu", "descendant", "génotype", "indivíduo", "individuo",
+    "progênie", "progenie", "genótipo", "genotipo", "acesso", "clon", "Klon", "nom", "nome", "nombre", "animal",
+)  # fmt: skip
+_IDENTIFIERS = ("gid", "id", "germplasmDbId", "clone id", "genotype id", "accession id", "stock id")
+
+
+def _parent_headers(roles: tuple[str, ...]) -> tuple[str, ...]:
+    """Each role alone and with what follows it in a header. Names come before identifiers."""
+    endings = ("", "accession", "name", "accession name", "clone", "genotype", "designation", "id", "gid")
+    written = (f"{role} {ending}".strip() for ending in endings for role in roles)
+    return tuple(header + plural for header in written for plural in ("", "(s)"))
+
 
 HEADERS = {
-    "clone": ("progeny name", "progeny", "offspring", *headers.CLONE, *headers.ROW_NAME),
-    "female": ("female parent", "female parent accession", "mother", "dam", "seed parent", "parent 1"),
-    "male": ("male parent", "male parent accession", "father", "sire", "pollen parent", "parent 2"),
-    "cross_type": ("type",),
+    "clone": ("progeny name", "progeny", "offspring", *headers.CLONE, *headers.ROW_NAME, *_OTHER_PROGENY),
+    "female": _parent_headers(_FEMALE),
+    "male": _parent_headers(_MALE),
+    "cross_type": (
+        "type",
+        "type of cross",
+        "type de croisement",
+        "tipo de cruzamento",
+        "tipo de cruce",
+        "tipo",
+    ),
 }
-_UNKNOWN = frozenset({"0", "?", "unknown", "unk", "none", "op", "open", "open pollinated"})
 
 
 def read_pedigree(path: str) -> pd.DataFrame:
     """One row a clone: clone, female, male and cross_type, with None for what is unknown.
 
-    ``0``, ``unknown`` and ``OP`` are unknown parents. A self with one parent named has it twice.
-    ``attrs["notes"]`` is for the caller to report.
+    A parent is unknown if its cell says so, or lists several candidates. A self with one parent named has it
+    twice. ``attrs["notes"]`` is for the caller to report.
     """
-    table = read_table(path, ["clone", "female", "male"], synonyms=HEADERS)
-    crosses = table.names("cross_type") if "cross_type" in table else [None] * len(table)
-    columns = {"clone": list(table.names("clone", required=True))}
-    for parent in ("female", "male"):
-        columns[parent] = [
-            None if (name or "0").casefold() in _UNKNOWN else name for name in table.names(parent)
-        ]
-    columns["cross_type"] = [cross and plain_digits(cross).casefold().rstrip(".") for cross in crosses]
-    pedigree = pd.DataFrame(columns, dtype=object)
-    selfed = (pedigree["cross_type"] == "self") & pedigree["male"].isna()
-    pedigree["male"] = np.where(selfed, pedigree["female"], pedigree["male"])
+    table = read_table(path, ["clone", "female"], synonyms=HEADERS)
+    # Breedbase's uploads of open crosses have no males. But any other column may be theirs.
+    if set(table.columns) - {table.find(column) for column in HEADERS}:
+        table.require(["male"])
+    if "male" not in table:
+        table.notes.append(f"{path} has no column of male parents.")
+    clones = list(table.names("clone", required=True))
+    written = table.names("cross_type") if "cross_type" in table else [None] * len(table)
+    crosses = [cross and plain_digits(cross).casefold().rstrip(".") for cross in written]
+    females, males = _by_name(table, clones, _parents(table, clones, crosses))
+    pedigree = pd.DataFrame(
+        {"clone": clones, "female": females, "male": males, "cross_type": crosses}, dtype=object
+    )
     again = pedigree.duplicated("clone")
     clash = again & ~pedigree.duplicated(["clone", "female", "male"])
     if clash.any():
@@ -53,6 +92,56 @@ def read_pedigree(path: str) -> pd.DataFrame:
     refuse_loops(pedigree, path)
     pedigree.attrs["notes"] = table.notes
     return pedigree
+
+
+def _parents(table: TextTable, clones: list[str], crosses: list[str | None]) -> list[Parents]:
+    """The females and the males, with a note of the cells that are not taken as names."""
+    cells = [table.names(role) if role in table else [None] * len(table) for role in ("female", "male")]
+    own, names = set(clones), {*clones, *cells[0], *cells[1]}
+    unknown: Counter[str] = Counter()
+    lists: Counter[str] = Counter()
+    is_self = cache(means_self)
+
+    @cache
+    def listed(cell: str, cross: str | None) -> list[str]:
+        if means_unknown(cell, own) or is_self(cell):
+            return []
+        return [cell] if cell in own else candidates(cell, cross, names)
+
+    def parent(cell: str | None, cross: str | None) -> str | None:
+        if cell is None or is_self(cell):
+            return None
+        found = listed(cell, cross)
+        if len(found) == 1:
+            return found[0]
+        (lists if found else unknown)[cell] += 1
+        return None
+
+    females, males = [], []
+    for *pair, cross in zip(*cells, crosses, strict=True):
+        female, male = (parent(cell, cross) for cell in pair)
+        if any(cell and is_self(cell) for cell in (*pair, cross)):
+            female, male = female or male, male or female
+        females.append(female)
+        males.append(male)
+    for counts, what in ((unknown, "name no clone"), (lists, "list several possible clones")):
+        if counts:
+            table.notes.append(
+                f"{table.path}: {counts.total():,} parent(s) are taken as unknown, since their cells {what}: "
+                f"{some_of(map(repr, counts), 8)}."
+            )
+    return [females, males]
+
+
+def _by_name(table: TextTable, clones: list[str], parents: list[Parents]) -> list[Parents]:
+    """The parents as names, where the file gives them by the identifiers in another of its columns."""
+    named = {parent for column in parents for parent in column if parent}
+    for header in filter(None, map(table.find, _IDENTIFIERS)) if named.isdisjoint(clones) else ():
+        clone_of = dict(zip(table.names(header), clones, strict=True))
+        if len(clone_of) == len(set(clones)) and not named.isdisjoint(clone_of):
+            table.notes.append(f"{table.path}: the parents are given by {header!r}.")
+            return [[parent and clone_of.get(parent, parent) for parent in column] for column in parents]
+    return parents
 
 
 def refuse_loops(pedigree: pd.DataFrame, path: str) -> None:

@@ -2,13 +2,31 @@
 
 from __future__ import annotations
 
+import numpy as np
 import pandas as pd
 
-from ceara.formats import headers
-from ceara.formats.tables import TextTable, read_table
+from ceara.formats import headers, plink_phenotypes
+from ceara.formats.tables import TextTable, column_key, read_table
 from ceara.genome.errors import InputError, some_of
 
 _NAME_HEADERS = {"clone": (*headers.CLONE, "sample", *headers.SAMPLE, *headers.ROW_NAME)}
+_ROW_NUMBERS = (
+    "",
+    "x",
+    "1",
+    "unnamed0",
+    "no",
+    "nr",
+    "n",
+    "sn",
+    "sno",
+    "slno",
+    "row",
+    "index",
+    "entry",
+    "entryno",
+)
+_MISSING_CODES = (-99999.0, -99.0, -9.0, 99999.0, 9999.0, 999.0)
 
 
 def read_clone_values(path: str) -> pd.DataFrame:
@@ -16,12 +34,22 @@ def read_clone_values(path: str) -> pd.DataFrame:
 
     The clone is in the column of that name (or accession, taxa and the like), or else in the first.
     Columns of text are left out. Where one of TASSEL's files has a row for each level of a factor, a
-    clone gets the mean of its rows. ``attrs["notes"]`` lists all of this, for the caller to report.
+    clone gets the mean of its rows. -9 is missing in PLINK's files; in others, such a code is missing where
+    the column's other values rule it out. ``attrs["notes"]`` lists all of this, for the caller to report.
     """
     table = read_table(path, synonyms=_NAME_HEADERS)
+    plink = plink_phenotypes.plink_table(table)
+    table = table if plink is None else plink
     position = _name_position(table)
     clones = table.names(position, required=True)
     others = [header for header in table.columns if header != table.headers[position]]
+    if plink is not None:
+        others = [header for header in others if column_key(header) not in plink_phenotypes.LABELS]
+        if table.find("clone") == table.find("iid"):
+            clones = plink_phenotypes.individuals(table)
+    if counting := [header for header in others if _counts_rows(table, header)]:
+        table.notes.append(f"{path}: left out the row numbers in {some_of(map(repr, counting))}.")
+        others = [header for header in others if header not in counting]
     factors = [header for header in others if table.kinds.get(header) == "factor"]
     numeric = [header for header in others if header not in factors and table.is_numeric(header)]
     if not numeric:
@@ -35,7 +63,8 @@ def read_clone_values(path: str) -> pd.DataFrame:
     if text := [header for header in others if header not in numeric]:
         table.notes.append(f"{path}: left out the column(s) {some_of(text)}, which do not hold numbers.")
     values = pd.DataFrame(
-        {header: table.numbers(header) for header in numeric}, index=pd.Index(clones, name="clone")
+        {header: _values(table, header, plink is not None) for header in numeric},
+        index=pd.Index(clones, name="clone"),
     )
     values = _one_row_a_clone(values, table, position, factors)
     values.attrs["notes"] = table.notes
@@ -46,15 +75,52 @@ def _name_position(table: TextTable) -> int:
     header = table.find("clone")
     if header is not None:
         return table.headers.index(header)
-    counted = [str(row + 1) for row in range(len(table))]
-    # R's write.csv puts row numbers first, under no header.
-    position = int(not table.headers[0] and len(table.headers) > 2 and list(table.text(0)) == counted)
+    position = int(len(table.headers) > 2 and _counts_rows(table, 0))
     if table.headers[position] and table.is_numeric(position):
         raise InputError(
             f"{table.path}: no column is named 'clone', and the first, {table.headers[position]!r}, holds "
             "numbers. Put 'clone' above the clones' names."
         )
     return position
+
+
+def _counts_rows(table: TextTable, column: str | int) -> bool:
+    """Whether a column numbers the rows, as R does from 1 and pandas from 0."""
+    header = table.headers[column] if isinstance(column, int) else column
+    if column_key(header) not in _ROW_NUMBERS or (header and len(table) < 3):
+        return False
+    cells = list(table.labels(column))
+    return any(cells == [str(row + first) for row in range(len(table))] for first in (0, 1))
+
+
+def _values(table: TextTable, header: str, from_plink: bool) -> np.ndarray:
+    values = table.numbers(header)
+    others = values[np.isfinite(values) & ~np.isin(values, _MISSING_CODES)]
+    for code in _MISSING_CODES:
+        coded = values == code
+        if coded.any() and (
+            (from_plink and code == plink_phenotypes.MISSING) or _is_code(code, int(coded.sum()), others)
+        ):
+            values[coded] = np.nan
+            table.notes.append(
+                f"{table.path}: {coded.sum():,} value(s) of {code:g} in {header!r} are taken as missing."
+            )
+    if from_plink and set(others) == {0, 1, 2}:
+        table.notes.append(
+            f"{table.path}: 0 is a value of {header!r}. If it is missing, as beside PLINK's cases and controls, "
+            "write NA."
+        )
+    return values
+
+
+def _is_code(code: float, count: int, others: np.ndarray) -> bool:
+    """Whether a number such as -9 is too far from a column's other values, or too unlike them, to be one."""
+    if len(others) < 3 or not (spread := np.ptp(others)):
+        return False
+    gap = max(others.min() - code, code - others.max())
+    if code < 0 <= others.min():
+        return bool(count > 1 or gap > spread or (others % 1).any())
+    return bool(gap > (3 if code < 0 else 10) * spread)
 
 
 def _one_row_a_clone(

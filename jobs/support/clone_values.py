@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from ceara.conf.sections.trials import TraitSettings, plot_variables
+from ceara.formats.tables import column_key
 from ceara.genome.errors import InputError, some_of
 from ceara.jobs.support.name_lookup import load_clone_table
 from ceara.jobs.support.trials.traits import TraitValues, describe_drops
@@ -37,6 +38,10 @@ def _from_file(context: Context, path: str) -> pd.DataFrame:
         name: how.model_copy(update={"covariates": []}) for name, how in context.settings.traits.items()
     }
     traits = traits or {column: TraitSettings() for column in table.columns}
+    headers = {column_key(header): header for header in table.columns}
+    for column in plot_variables(traits):
+        if column not in table.columns and column_key(column) in headers:
+            table[column] = table[headers[column_key(column)]]
     if absent := [column for column in plot_variables(traits) if column not in table.columns]:
         raise InputError(
             f"{path} has no column {some_of(absent)}, which traits needs. Its columns of numbers are "

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import struct
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from ceara.formats import bgzf
 from ceara.formats.files import FileStamp, open_binary, stamp
+from ceara.formats.sequence_names import names_in_title, other_spellings
 from ceara.formats.streams import compression_of, decode_text, read_pieces
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError, some_of
@@ -25,6 +26,7 @@ class _Sequence:
     """Marks along a sequence: ``bases[i]`` letters come before byte ``offsets[i]`` of the text."""
 
     name: str
+    other_names: list[str]
     bases: list[int] = field(default_factory=list)
     offsets: list[int] = field(default_factory=list)
 
@@ -35,7 +37,8 @@ class Fasta:
 
     Plain and bgzip files are read at the place asked for. Other compressed files are read from their
     start, and the last chromosome is kept, so ask for their regions one chromosome after another.
-    Any spelling of a chromosome's name will do: 1, chr1 or Chromosome01.
+    Any spelling of a chromosome's name will do: 1, chr1 or Chromosome01. A sequence that is named by its
+    accession also goes by the chromosome in its header.
     """
 
     path: str
@@ -50,17 +53,28 @@ class Fasta:
         """Read the file once, to check and index it."""
         path = str(path)
         sequences, compression = _index(path), compression_of(path)
-        spellings = {chromosome_key(name): name for name in reversed(sequences)}
+        spellings = other_spellings(
+            (name, other) for name in sequences for other in sequences[name].other_names
+        )
+        spellings |= {chromosome_key(name): name for name in reversed(sequences)}
         blocks = _block_table(path) if compression == "bgzf" else ([], [])
         return cls(path, stamp(path), compression, sequences, spellings, blocks)
+
+    def also_named(self, others: Mapping[str, str]) -> Fasta:
+        """The same file, where the two ``chromosome_key``s of each pair are one sequence if it has just one."""
+        spellings = dict(self._spellings)
+        for key, other in [*((own, other) for other, own in others.items()), *others.items()]:
+            if other in spellings:
+                spellings.setdefault(key, spellings[other])
+        return replace(self, _spellings=spellings)
 
     @property
     def lengths(self) -> dict[str, int]:
         """The length of each sequence, by its name in the file."""
         return {name: sequence.bases[-1] for name, sequence in self._sequences.items()}
 
-    def __contains__(self, chrom: str) -> bool:
-        return chromosome_key(chrom) in self._spellings
+    def __contains__(self, chrom: object) -> bool:
+        return chromosome_key(str(chrom)) in self._spellings
 
     def length(self, chrom: str) -> int:
         return self._find(chrom).bases[-1]
@@ -140,13 +154,14 @@ def _index(path: str) -> dict[str, _Sequence]:
     for is_header, text in _stretches(path):
         offset += len(text)
         if is_header:
-            name = "".join(decode_text(text[1:]).split()[:1])
+            title = decode_text(text[1:])
+            name = "".join(title.split()[:1])
             if not name or name in sequences:
                 problem = (
                     f"two sequences named '{name}'" if name else f"a nameless '>' line near byte {offset:,}"
                 )
                 raise InputError(f"{path} has {problem}. Give each sequence its own name.")
-            current = sequences[name] = _Sequence(name, [0], [offset])
+            current = sequences[name] = _Sequence(name, names_in_title(title), [0], [offset])
         elif current is not None:
             letters = text.translate(None, _SPACE)
             if strange := letters.translate(None, _LETTERS + _LETTERS.lower()):

@@ -1,15 +1,16 @@
-"""Gene models from GFF3, in Phytozome's and Ensembl's styles alike: only ID and Parent link features."""
+"""Gene models from GFF3, in Phytozome's, Ensembl's and NCBI's styles alike: only ID and Parent link features."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from urllib.parse import unquote
 
 import pandas as pd
 
+from ceara.formats.sequence_names import names_in_attributes, other_spellings
 from ceara.formats.streams import decode_text, read_lines
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError, some_of
@@ -28,6 +29,21 @@ class GeneModels:
     transcripts: dict[str, list[Transcript]]
     aliases: dict[str, str]  # From each name of a gene or of its transcripts, to the gene.
     notes: list[str]
+    sequences: dict[str, str]  # From the key of each other name that the file gives a sequence, to its own.
+
+    def named_as(self, chromosomes: Iterable[str]) -> GeneModels:
+        """The same genes, with each sequence under the name that it has among ``chromosomes``."""
+        keys = set(map(chromosome_key, chromosomes))
+        renamed = {
+            self.sequences[key]: key
+            for key in sorted(keys - self.transcripts.keys())
+            if key in self.sequences and self.sequences[key] not in keys
+        }
+        return replace(
+            self,
+            genes=self.genes.assign(chrom=[renamed.get(chrom, chrom) for chrom in self.genes["chrom"]]),
+            transcripts={renamed.get(chrom, chrom): own for chrom, own in self.transcripts.items()},
+        )
 
 
 class _Feature(NamedTuple):
@@ -54,7 +70,8 @@ def read_gene_models(path: str) -> GeneModels:
     named: dict[str, _Feature] = {}
     parts: dict[str, list[_Feature]] = defaultdict(list)
     orphans = []
-    for feature in _features(path):
+    other_names: list[tuple[str, str]] = []
+    for feature in _features(path, other_names):
         if feature.kind in _PARTS:
             orphans += [] if feature.parents else [feature.line]
             for parent in feature.parents:
@@ -70,6 +87,7 @@ def read_gene_models(path: str) -> GeneModels:
     genes = {key: feature for key, feature in named.items() if feature.kind.endswith("gene")}
     transcripts: dict[str, list[Transcript]] = defaultdict(list)
     aliases: dict[str, str] = {}
+    products: dict[str, str] = {}  # NCBI describes a gene on its transcripts.
     for key, pieces in parts.items():
         if key not in named:
             orphans += [piece.line for piece in pieces]
@@ -81,6 +99,8 @@ def read_gene_models(path: str) -> GeneModels:
         gene = _name(genes.setdefault(gene_key, named[gene_key]), "gene_id")
         transcripts[feature.chrom].append(_transcript(path, feature, gene, pieces))
         aliases.update(dict.fromkeys(feature.names("transcript_id"), gene))
+        if "product" in feature.attributes:
+            products.setdefault(gene, unquote(feature.attributes["product"]).split(", transcript variant")[0])
     if not genes:
         raise InputError(f"{path} has no genes. Give a GFF3 file with gene, mRNA and CDS features.")
 
@@ -88,9 +108,8 @@ def read_gene_models(path: str) -> GeneModels:
     for feature in genes.values():
         gene = _name(feature, "gene_id")
         aliases.update(dict.fromkeys(feature.names("gene_id"), gene))
-        rows.append(
-            (gene, feature.chrom, feature.start, feature.end, feature.strand, _description(feature, gene))
-        )
+        description = _description(feature, gene) or products.get(gene)
+        rows.append((gene, feature.chrom, feature.start, feature.end, feature.strand, description))
         if gene not in transcribed:
             whole = Transcript(gene, gene, feature.strand, ((feature.start, feature.end),), ())
             transcripts[feature.chrom].append(whole)
@@ -100,7 +119,9 @@ def read_gene_models(path: str) -> GeneModels:
         f"line {some_of(sorted(orphans))}."
     ]
     frame = frame.sort_values(["chrom", "start"], kind="stable", ignore_index=True)
-    return GeneModels(frame, dict(transcripts), aliases, notes if orphans else [])
+    return GeneModels(
+        frame, dict(transcripts), aliases, notes if orphans else [], other_spellings(other_names)
+    )
 
 
 def _name(feature: _Feature, key: str) -> str:
@@ -137,7 +158,12 @@ def _merged(pieces: list[_Feature]) -> tuple[Span, ...]:
     return tuple(spans)
 
 
-def _features(path: str) -> Iterator[_Feature]:
+def _attributes(text: str) -> dict[str, str]:
+    return dict(pair.strip().split("=", 1) for pair in text.split(";") if "=" in pair)
+
+
+def _features(path: str, other_names: list[tuple[str, str]]) -> Iterator[_Feature]:
+    """The features on the sequences. Each sequence's key and other names are added to ``other_names``."""
     for number, line in enumerate(read_lines(path), 1):
         if line.startswith((b"##FASTA", b">")):
             return
@@ -151,6 +177,8 @@ def _features(path: str) -> Iterator[_Feature]:
             )
         chrom, _, kind, start, end, _, strand, phase, text = cells
         if kind in _LANDMARKS:
+            names = names_in_attributes(_attributes(text)) if start == "1" else []
+            other_names += [(chromosome_key(unquote(chrom)), unquote(name)) for name in names]
             continue
         if start.startswith("-") and kind != "CDS":
             start = "1"  # An excerpt of an assembly can begin inside a gene.
@@ -159,7 +187,7 @@ def _features(path: str) -> Iterator[_Feature]:
                 f"{path}, line {number}: {start[:20]!r} to {end[:20]!r} is no span. Columns 4 and 5 are positions "
                 "from 1, the smaller first."
             )
-        attributes = dict(pair.strip().split("=", 1) for pair in text.split(";") if "=" in pair)
+        attributes = _attributes(text)
         if not attributes and text.startswith("gene_id"):
             raise InputError(f"{path}, line {number}: this is GTF. Download the GFF3 form of the annotation.")
         offset = int(phase) if phase in ("1", "2") else 0

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Iterable
+
 import pandas as pd
 
 from ceara.conf.sections.association import AnnotationSettings
@@ -28,17 +30,18 @@ def run(context: Context) -> None:
         raise Skip("the study has no genotypes.")
     if settings.genes is None:
         raise Skip("annotation.genes names no GFF3 file.")
-    panel, models = context.panel(), read_gene_models(settings.genes)
+    panel = context.panel()
+    models = read_gene_models(settings.genes).named_as(panel.chromosomes)
     for note in models.notes:
         context.note(note)
     _require_chromosomes(
-        context, panel, settings.genes, list(models.transcripts), "are classed as intergenic"
+        context, panel, settings.genes, models.transcripts, models.transcripts, "are classed as intergenic"
     )
-    fasta = None if settings.genome is None else Fasta.open(settings.genome)
+    fasta = None if settings.genome is None else Fasta.open(settings.genome).also_named(models.sequences)
     if fasta is None:
         context.note("Without annotation.genome, coding SNPs are not translated.")
     else:
-        _require_chromosomes(context, panel, fasta.path, list(fasta.lengths), "are not translated")
+        _require_chromosomes(context, panel, fasta.path, fasta.lengths, fasta, "are not translated")
 
     context.write("variant_effects", variant_effects(panel, models, fasta))
     counted = count_effects(context.batches("variant_effects", COUNTED))
@@ -49,13 +52,14 @@ def run(context: Context) -> None:
         _write_candidates(context, settings, models, context.read("loci"))
 
 
-def _require_chromosomes(context: Context, panel: Panel, path: str, names: list[str], outcome: str) -> None:
-    keys = set(map(chromosome_key, names))
+def _require_chromosomes(
+    context: Context, panel: Panel, path: str, names: Iterable[str], keys: Container[str], outcome: str
+) -> None:
     absent = [chrom for chrom in panel.chromosomes if chromosome_key(chrom) not in keys]
     if len(absent) == len(panel.chromosomes):
         raise InputError(
             f"{path} has the chromosomes {some_of(names)}, but the genotypes have {some_of(absent)}. "
-            "Use the assembly that the genotypes were called on."
+            "Use the assembly that the genotypes were called on. If this is it, rename its sequences as theirs."
         )
     if absent:
         context.warn(f"{path} has nothing on {some_of(absent)}, whose variants {outcome}.", len(absent))

@@ -9,8 +9,7 @@ import pandas as pd
 from pydantic import ValidationError
 
 from ceara.conf.sections.ancestry import LiftSettings
-from ceara.formats.genetic_map import HEADERLESS_MAPS, MAP_SYNONYMS
-from ceara.formats.tables import read_table
+from ceara.formats.map_columns import open_map, unit_of
 from ceara.genome.errors import InputError
 from ceara.jobs.support.lifting import ALLELE_COLUMNS, failure_summary, lift_table
 
@@ -51,8 +50,7 @@ def lift(
         raise InputError(
             f"Cannot lift {file}: {'; '.join(problems).removeprefix('Value error, ')}."
         ) from None
-    synonyms = MAP_SYNONYMS | dict.fromkeys(ALLELE_COLUMNS, ())
-    table = read_table(os.fspath(file), synonyms=synonyms, headerless=HEADERLESS_MAPS)
+    table = open_map(os.fspath(file), dict.fromkeys(ALLELE_COLUMNS, ()))
     moved, failed = lift_table(table, how, ALLELE_COLUMNS)
     rows = table.frame.loc[moved.index].copy()
     for column in ("pos", "chrom", *ALLELE_COLUMNS):
@@ -60,6 +58,8 @@ def lift(
             rows[header] = moved[column]
         elif column in moved:
             rows.insert(0, column, moved[column])
+    if (header := table.find("pos")) and unit_of(header) in ("kb", "Mb"):
+        rows = rows.rename(columns={header: "pos"})  # They are now in bases.
     failures = table.frame.loc[failed.index].assign(line=table.lines[failed.index], reason=failed["reason"])
     summary = f"Moved {len(rows):,} of {len(table):,} markers."
     if len(failed):

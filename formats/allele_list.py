@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import pandas as pd
 
-from ceara.formats.genetic_map import MAP_SYNONYMS, marker_chromosomes
+from ceara.formats.genetic_map import marker_chromosomes
+from ceara.formats.map_columns import MAP_SYNONYMS
 from ceara.formats.tables import read_table
 from ceara.genome.chromosomes import chromosome_key
 

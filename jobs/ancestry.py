@@ -12,7 +12,7 @@ from ceara.jobs.study import submit
 from ceara.jobs.support.ancestry.copying import write_copying
 from ceara.jobs.support.ancestry.load import write_load
 from ceara.jobs.support.ancestry.members import chosen_panel, population_order
-from ceara.jobs.support.maps import read_map
+from ceara.jobs.support.maps import genotyped_reach, read_map
 from ceara.jobs.support.name_lookup import reconcile_names
 from ceara.models.ancestry.cycles import advancement, summarise_groups
 from ceara.models.ancestry.marker_hmm import HmmOptions
@@ -35,7 +35,7 @@ def run(context: Context) -> None:
     asked = genotyped and (how.load or (how.copying and how.copying.required))
     if markers.empty and not asked and not settings.map.file:
         raise Skip(why_none)
-    genetic_map, failures, notes = read_map(settings.map)
+    genetic_map, failures, notes = read_map(settings.map, genotyped_reach(context))
     for note in notes:
         context.note(note)
     named = [(name, span.chrom, span.start, span.end, "named") for name, span in settings.regions.items()]

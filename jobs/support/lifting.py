@@ -11,7 +11,7 @@ import pandas as pd
 from ceara.conf.sections.ancestry import LiftSettings
 from ceara.formats.chain import read_chain
 from ceara.formats.fasta import Fasta
-from ceara.formats.genetic_map import marker_chromosomes
+from ceara.formats.genetic_map import marker_chromosomes, marker_positions
 from ceara.formats.tables import TextTable
 from ceara.genome.errors import InputError
 from ceara.jobs.support.aligner import Flank, place_flanks
@@ -55,7 +55,8 @@ def lift_table(
     """``lift_markers`` for a user's table, indexed by row, with the text of the ``carried`` columns."""
     columns = {name: table.text(name) for name in ("marker", "sequence", *carried) if table.has(name)}
     if table.has("pos") or how.chain or how.source_genome:
-        columns |= {"chrom": marker_chromosomes(table), "pos": table.numbers("pos")}
+        chrom = marker_chromosomes(table)
+        columns |= {"chrom": chrom, "pos": marker_positions(table, chrom)}
     return lift_markers(pd.DataFrame(columns, index=range(len(table))), how, table.path)
 
 

@@ -18,16 +18,23 @@ if TYPE_CHECKING:
 
 def load_map(context: Context) -> GeneticMap:
     """The map of ``map.file``, lifted if asked and made monotone; a constant rate without one."""
-    return read_map(context.settings.map)[0]
+    return read_map(context.settings.map, genotyped_reach(context))[0]
 
 
-def read_map(settings: MapSettings) -> tuple[GeneticMap, pd.DataFrame, list[str]]:
+def genotyped_reach(context: Context) -> int:
+    """The length of the genotypes' longest chromosome, against which a map's unit is judged; else 0."""
+    if context.settings.map.file is None or context.target is None:
+        return 0
+    return max(context.raw_panel(context.target).chromosome_lengths.values(), default=0)
+
+
+def read_map(settings: MapSettings, reach: int = 0) -> tuple[GeneticMap, pd.DataFrame, list[str]]:
     """The map, the rows of ``map_failures``, and notes on what was mended or left out."""
     failures = pd.DataFrame()
     if settings.file is None:
         return GeneticMap(rate=settings.rate or DEFAULT_RATE), failures, []
     if settings.lift is None:
-        rows, notes = read_genetic_map(settings.file)
+        rows, notes = read_genetic_map(settings.file, reach)
     else:
         table = read_unplaced_map(settings.file)
         moved, failed = lift_table(table, settings.lift)

@@ -1,4 +1,4 @@
-"""DArT's SNP reports, with one row or two rows for each marker."""
+"""DArT's reports: SNP calls in one row or two for each marker, and DArTag's allele doses."""
 
 from __future__ import annotations
 
@@ -11,33 +11,33 @@ import numpy as np
 import pyarrow as pa
 
 from ceara.formats.genotypes import grid
+from ceara.formats.genotypes.dart_header import Columns, find_columns, find_layout, header_index
+from ceara.formats.genotypes.marker_names import locate_marker
 from ceara.formats.genotypes.source import Header, ReadOptions, RecordError, Tally
 from ceara.formats.streams import Split
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError
 from ceara.genome.records import make_records
 
+__all__ = ["DartSource", "header_index"]
+
+MULTIPLE = "markers whose tag aligns more than once, left out"
+NO_SNP = "markers that are not SNPs, left out"
 _SUBSTITUTION = re.compile(r"(?<!\d)(\d{1,6}):([ACGT])>([ACGT])")
-_ABOUT_MARKER = re.compile(
-    r"allele_?id|cloneid|cluster(temp|consensus|size)\w*|(allele|trimmed)sequence\w*|snp|snpposition|callrate"
-    r"|oneratio\w*|freq(hom|het)\w+|pic(ref|snp)?|avg(pic|count\w+|readdepth)|repavg|reproducibility|rdepth"
-    r"|totalpicrep\w+|(chrom|chrompos\w*|snp_chrompos|alncnt|alnevalue|strand)(_.*)?"
-)
-_SNP_POSITION = ("snp_chrompos", "chrompossnp")
-_TAG_POSITION = ("chrompos", "chrompostag")
+_DARTAG_SUBSTITUTION = re.compile(r"(?:([\d-]*):)?([ACGT])>([ACGT])")
+_COUNTED_READS = re.compile(r"\|(Ref|Alt)(Match)?(_\d+)?$", re.IGNORECASE)
+_DOSES = {"0": 2, "1": 1, "2": 0}
 _ONE_ROW = {"0": 0, "1": 2, "2": 1}
 _PLUS, _MINUS = ("PLUS", "+", "1", "FORWARD"), ("MINUS", "-", "-1", "REVERSE")
 _MOST_UNPAIRED = 100_000
 
 
-def header_index(lines: list[bytes]) -> int | None:
-    """Which line is the header of a DArT report, if any."""
-    for index, line in enumerate(lines):
-        if re.search(rb'(^|[,;\t]) *"?(allele_?id|cloneid)"? *[,;\t]', line[:1000], re.IGNORECASE):
-            names = grid.split_fields(line[:4096].lower(), grid.separator_of(line[:4096]))
-            if sum(bool(_ABOUT_MARKER.fullmatch(name)) for name in names) > 1:
-                return index
-    return None
+def _dose(cell: str) -> int:
+    if cell.upper() in grid.MISSING:
+        return -1
+    if (cell := grid.whole_number(cell)) not in _DOSES:
+        raise ValueError("is not a diploid's dose (0, 1, 2 or -). Ask DArT for a report with ploidy 2.")
+    return _DOSES[cell]
 
 
 def _one_row_call(cell: str) -> int:
@@ -60,29 +60,13 @@ def _presence(cell: str) -> int:
 
 
 @dataclass(frozen=True)
-class _Columns:
-    """Where the leading fields are, for the report's first assembly."""
-
-    allele_id: int
-    snp: int | None
-    chrom: int
-    pos: int
-    strand: int | None
-    at_tag: bool  # The position is that of the sequenced tag, not of the SNP in it.
-    assemblies: tuple[str, ...]
-
-
-@dataclass(frozen=True)
 class _Row:
     fields: list[str]
     line: int
     allele_id: str
-    substitution: tuple[str, ...]  # Offset in the tag, reference allele, SNP allele.
+    substitution: tuple[str, ...]  # Offset in the tag, reference allele, SNP allele; or nothing.
     snp_is_blank: bool
-
-    @property
-    def marker(self) -> tuple[str, ...]:
-        return (self.allele_id.partition("|")[0], *self.substitution)
+    marker: tuple[str, ...]  # What the two rows of a marker share.
 
     @property
     def is_reference(self) -> bool:
@@ -99,46 +83,17 @@ class DartSource(grid.GridSource):
         return [Split(self.path)]  # A cut could fall between a marker's two rows.
 
     def find_layout(self, lines: list[bytes]) -> grid.Layout:
-        if (index := header_index(lines)) is None:
-            raise InputError(f"{self.path} has no DArT header. A row must start with AlleleID.")
-        separator = grid.separator_of(lines[index][:4096])
-        names = grid.split_fields(lines[index], separator)
-        known = [at for at, name in enumerate(names[:200]) if _ABOUT_MARKER.fullmatch(name.lower())]
-        leading = max(known, default=0) + 1
-        for line in lines[:index]:  # The rows about the samples have a star over each other column.
-            stars = [field == "*" for field in grid.split_fields(line, separator)]
-            if stars[:1] == [True] and not all(stars):
-                leading = stars.index(False)
-                break
-        return grid.Layout.of(self.path, lines[: index + 1], separator, names, leading)
+        return find_layout(self.path, lines)
 
     @cached_property
-    def _columns(self) -> _Columns:
-        names = [name.lower().replace("allele_id", "alleleid") for name in self.layout.leading]
-        where = f"{self.path}, line {len(self.layout.above)}"
-        if "alleleid" not in names:
+    def _columns(self) -> Columns:
+        if (rows := self.first_rows()) and _holds_read_counts(rows):
             raise InputError(
-                f"{where}: there is no AlleleID column. A SilicoDArT report has no genotypes; "
-                "give the SNP report."
+                f"{self.path} is a DArT report that holds read counts, not calls. Give the SNP or allele dose "
+                "report that came with it, or call genotypes from the counts (for DArTag's MADC, with BIGr "
+                "and updog or polyRAD) and give that VCF."
             )
-
-        def find(stems: tuple[str, ...], suffix: str) -> int | None:
-            return next((names.index(stem + suffix) for stem in stems if stem + suffix in names), None)
-
-        chroms = [at for at, name in enumerate(names) if name == "chrom" or name.startswith("chrom_")]
-        suffix = names[chroms[0]].removeprefix("chrom") if chroms else ""
-        exact = find(_SNP_POSITION, suffix)
-        pos = find(_TAG_POSITION, suffix) if exact is None else exact
-        if not chroms or pos is None:
-            raise InputError(
-                f"{where}: the markers have no positions. Ask DArT for a report aligned to a genome, "
-                "with the columns Chrom_<assembly> and ChromPosSnp_<assembly>."
-            )
-        assemblies = tuple(self.layout.leading[at][len("chrom_") :] for at in chroms)
-        strand = find(("strand",), suffix)
-        return _Columns(
-            names.index("alleleid"), find(("snp",), ""), chroms[0], pos, strand, exact is None, assemblies
-        )
+        return find_columns(self.path, self.layout)
 
     def header(self) -> Header:
         columns, warnings = self._columns, []
@@ -147,21 +102,30 @@ class DartSource(grid.GridSource):
                 f"the report has positions on {' and '.join(columns.assemblies)}; the first is used. "
                 "To use another, delete the columns of those before it."
             )
-        if columns.at_tag:
+        if columns.strand is None and columns.at_tag:
             warnings.append("the report places tags, not SNPs, so a position may be off by a tag's length.")
-        if columns.strand is None:
+        if columns.strand is None and not columns.holds_doses:
             warnings.append("the report gives no strand, so some alleles may be those of the minus strand.")
-        samples = self.layout.columns
-        return Header(samples, assembly=columns.assemblies[0] or None, warnings=tuple(warnings))
+        return Header(
+            self.layout.columns,
+            assembly=next(iter(columns.assemblies), None) or None,
+            has_alleles=not columns.holds_doses,
+            warnings=tuple(warnings),
+        )
 
     def _described(self, rows: grid.Rows) -> list[_Row]:
         at, described = self._columns, []
         for fields, line in zip(rows.leading, rows.lines, strict=True):
-            name, snp = fields[at.allele_id], "?" if at.snp is None else fields[at.snp]
-            if not (found := _SUBSTITUTION.search(snp) or _SUBSTITUTION.search(name)):
+            name, snp = fields[at.marker], "?" if at.snp is None else fields[at.snp]
+            if at.is_dartag:
+                found, marker = _DARTAG_SUBSTITUTION.fullmatch(snp.upper()), [name]
+            elif found := _SUBSTITUTION.search(snp) or _SUBSTITUTION.search(name):
+                marker = [name.partition("|")[0], *found.groups()]
+            else:
                 problem = f"marker {grid.shown(name)} names no substitution such as 12:A>G."
                 raise RecordError(f"{problem} Give the SNP report as DArT sent it.", line)
-            described.append(_Row(fields, line, name, found.groups(), snp in ("", "NA")))
+            substitution = found.groups() if found else ()
+            described.append(_Row(fields, line, name, substitution, snp in ("", "NA"), tuple(marker)))
         return described
 
     def read(self, split: Split, options: ReadOptions, tally: Tally) -> Iterator[pa.RecordBatch]:
@@ -171,7 +135,9 @@ class DartSource(grid.GridSource):
             described = self._described(rows)
             if two_rows is None:
                 two_rows = _has_pairs(described)
-            if two_rows:
+            if self._columns.holds_doses:
+                markers = list(zip(described, rows.decode(_dose, np.int8), strict=True))
+            elif two_rows:
                 markers = list(_pairs(described, rows.decode(_presence, np.int8), waiting))
             elif blank := next((row for row in described if row.snp_is_blank), None):
                 problem = "the SNP column is blank, as in a two-row report, but the rows above have no pairs."
@@ -184,29 +150,62 @@ class DartSource(grid.GridSource):
         if waiting:
             raise _unpaired(next(iter(waiting.values()))[0])
 
+    def _place(self, row: _Row) -> tuple[str, int] | None:
+        at = self._columns
+        if at.place is not None:
+            chrom, pos = (row.fields[column] for column in at.place)
+            if not chromosome_key(chrom).isdigit():  # A FASTA description may follow the name.
+                chrom = chrom.partition(" ")[0]
+            if (place := grid.place(chrom, pos, row.line)) or not at.is_dartag:
+                return place
+        return locate_marker(row.allele_id)
+
+    def _is_reversed(self, row: _Row) -> bool:
+        strand = "" if self._columns.strand is None else row.fields[self._columns.strand].upper()
+        if strand not in _MINUS and strand not in _PLUS and strand not in grid.MISSING:
+            raise RecordError(f"the strand is {grid.shown(strand)}. Write Plus or Minus.", row.line)
+        return strand in _MINUS
+
+    def _aligns_repeatedly(self, row: _Row) -> bool:
+        column = self._columns.alignments
+        count = "" if column is None else grid.whole_number(row.fields[column])
+        if not count.isdecimal() and count.upper() not in grid.MISSING:
+            raise RecordError(f"AlnCnt is {grid.shown(count)}. Write the number of alignments.", row.line)
+        return count.isdecimal() and count.lstrip("0") not in ("", "1")
+
     def _records(self, markers: list[tuple[_Row, np.ndarray]], tally: Tally) -> Iterator[pa.RecordBatch]:
         at, variants = self._columns, []
         tally.records += len(markers)
         for row, calls in markers:
-            chrom = row.fields[at.chrom]
-            if not chromosome_key(chrom).isdigit():  # A FASTA description may follow the name.
-                chrom = chrom.partition(" ")[0]
-            if (place := grid.place(chrom, row.fields[at.pos], row.line)) is None:
+            if self._aligns_repeatedly(row):
+                tally.warnings[MULTIPLE] += 1
+                continue
+            if not row.substitution and not at.holds_doses:
+                tally.warnings[NO_SNP] += 1
+                continue
+            offset, ref, alt = row.substitution or ("", "", "")
+            place = self._place(row)
+            is_reversed = place is not None and self._is_reversed(row)
+            if place is not None and at.at_tag:  # A tag on the minus strand runs down the chromosome.
+                pos = place[1] - int(offset) if is_reversed else place[1] + int(offset)
+                place = grid.place(place[0], str(max(pos, 0)), row.line)
+            if place is None:
                 tally.warnings[grid.UNPLACED] += 1
                 continue
-            offset, ref, alt = row.substitution
-            strand = "" if at.strand is None else row.fields[at.strand].upper()
-            if strand not in _MINUS and strand not in _PLUS and strand not in grid.MISSING:
-                raise RecordError(f"the strand is {grid.shown(strand)}. Write Plus or Minus.", row.line)
-            if strand in _MINUS:
+            if is_reversed and ref:
                 tally.notes[grid.REVERSED] += 1
                 ref, alt = ref.translate(grid.COMPLEMENT), alt.translate(grid.COMPLEMENT)
-            if at.at_tag:  # Two SNPs of one tag must not share a position.
-                place = grid.place(chrom, str(place[1] + int(offset)), row.line) or place
             variants.append((*place, ref, alt, row.allele_id or None, calls))
         if variants:
             *columns, names, matrix = map(list, zip(*variants, strict=True))
             yield make_records(*columns, calls=np.array(matrix), marker=names)
+
+
+def _holds_read_counts(rows: grid.Rows) -> bool:
+    """Whether rows are named as in DArTag's MADC report, or many cells exceed any crop's ploidy."""
+    numbers = (grid.whole_number(cell) for cell in rows.cells)
+    large = np.array([number.isdecimal() and float(number) > 8 for number in numbers])
+    return large[rows.codes].mean() > 0.1 or any(map(_COUNTED_READS.search, rows.leading[0]))
 
 
 def _has_pairs(rows: list[_Row]) -> bool:

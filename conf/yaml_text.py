@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import Any
 import yaml
 
 from ceara.genome.errors import InputError
+from ceara.genome.text import decode
 
 MAX_STUDY_BYTES = 4 << 20
 _MAX_VALUES = 500_000
@@ -138,15 +138,8 @@ def _scalar(text: str, *, in_list: bool) -> Any:
 def _decode(data: bytes, source: str) -> str:
     if data.startswith((b"{\\rtf", b"PK\x03\x04", b"\x1f\x8b")):
         raise InputError(f"{source} is not plain text. A study file is YAML; save it from a text editor.")
-    encoding = "utf-8"
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif 0 in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    # A comment in another encoding does no harm, but a name or path would be misread.
-    text = data.decode(encoding, errors="replace")
+    text = decode(data)
+    # A comment in an unknown encoding does no harm, but a name or path would be misread.
     for number, line in enumerate(text.splitlines(), start=1):
         if "\ufffd" in re.split(r"(?:^|\s)#", line)[0]:
             raise InputError(f"{source}, line {number}: the text is not UTF-8. Save the file as UTF-8.")

@@ -20,6 +20,7 @@ from ceara.formats import bgzf
 from ceara.formats.files import open_binary
 from ceara.genome.errors import InputError
 from ceara.genome.limits import MAX_LINE_BYTES
+from ceara.genome.text import UTF_8, WINDOWS, decode, encoding_of
 
 CHUNK_BYTES = 4 << 20
 PADDING = 64  # Spare bytes after a chunk, for kernels that read a word at a time.
@@ -31,7 +32,7 @@ _SIGNATURES = {
     b"\x28\xb5\x2f\xfd": "zstd",
     b"PK\x03\x04": "zip",
 }
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_SAMPLE_BYTES = 4096
 Piece = bytes | bytearray
 
 
@@ -106,26 +107,29 @@ def read_head(path: str, size: int = 1 << 16) -> bytes:
     return bytes(head[:size])
 
 
+def _wide_encoding(head: Piece) -> str | None:
+    """The encoding of a file that starts so, unless its lines can be cut and parsed as bytes."""
+    encoding = encoding_of(head[: min(len(head) // 4 * 4, _SAMPLE_BYTES)])
+    return None if encoding in (UTF_8, WINDOWS) else encoding
+
+
 def _as_utf8(pieces: Iterator[Piece], path: str) -> Iterator[Piece]:
-    """Drop a byte-order mark, and recode the UTF-16 that Windows programs call Unicode text."""
+    """Drop a byte-order mark, and recode UTF-16 and UTF-32."""
     first = next(pieces, b"")
-    if not first.startswith(_UTF16_MARKS):
+    if not (encoding := _wide_encoding(first)):
         yield first.removeprefix(codecs.BOM_UTF8)
         yield from pieces
         return
     try:
-        for text in codecs.iterdecode(map(bytes, chain([first], pieces)), "utf-16"):
-            yield text.encode()
+        for text in codecs.iterdecode(map(bytes, chain([first], pieces)), encoding):
+            yield text.removeprefix("\ufeff").encode()
     except UnicodeError:
-        raise InputError(f"{path} starts as UTF-16 text but is damaged. Save it again as UTF-8.") from None
+        raise InputError(f"{path} is damaged, or is not text. Save it again as UTF-8.") from None
 
 
 def decode_text(text: Piece) -> str:
-    """UTF-8, or Windows-1252 where it is not that."""
-    try:
-        return text.decode()
-    except UnicodeDecodeError:
-        return text.decode("cp1252", errors="replace")
+    """A line or a field. Readers call this millions of times, nearly always with ASCII."""
+    return text.decode() if text.isascii() else decode(text)
 
 
 def read_lines(path: str) -> Generator[bytes, None, None]:
@@ -136,7 +140,7 @@ def read_lines(path: str) -> Generator[bytes, None, None]:
 
 def text_splits(path: str, size: int) -> list[Split]:
     """Splits of about ``size`` stored bytes for plain or BGZF text; any other file is one split."""
-    if read_head(path, 2).startswith(_UTF16_MARKS):
+    if _wide_encoding(read_head(path, _SAMPLE_BYTES)):
         return [Split(path)]
     with open_binary(path) as file:
         kind, total = _compression(file), file.size()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bz2
-import codecs
 import csv
 import gzip
 import io
@@ -15,6 +14,7 @@ from typing import IO, Any
 
 from ceara.formats.files import open_binary
 from ceara.genome.errors import InputError
+from ceara.genome.text import WINDOWS, decode, encoding_of
 
 MAX_TABLE_BYTES = 512 << 20
 MAX_LINE_BYTES = 4 << 20
@@ -23,12 +23,6 @@ WHITESPACE = " "
 Row = tuple[int, list[str]]  # The line on which the row starts, and its cells.
 
 _COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ\x00": lzma.open}
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "an old Excel file (.xls) or a workbook with a password",
     b"%PDF-": "a PDF",
@@ -71,53 +65,31 @@ def decode_text(data: bytes, path: str, notes: list[str]) -> str:
     for magic, kind in _NOT_TEXT.items():
         if data.startswith(magic):
             raise InputError(f"{path} is {kind}, which Ceara does not read. Save it as UTF-8 text or xlsx.")
-    encoding = _wide_encoding(data)
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        if encoding:
-            raise InputError(f"{path} is broken {encoding.upper()} at byte {error.start:,}.") from None
-        text = _decode_legacy(data, path, notes)
-    if len(re.findall("[\x01-\x08\x0e-\x19]", text[:4096])) > 32:
-        raise InputError(f"{path} is not text. Save it as UTF-8 text or xlsx.")
+    encoding, text = encoding_of(data), decode(data)
+    if len(re.findall("[\x01-\x08\x0e-\x19]", text[:4096])) > 32 or (encoding is None and 0 in data):
+        raise InputError(f"{path} is not text, or is cut short. Save it as UTF-8 text or xlsx.")
+    if encoding in (WINDOWS, None):
+        notes.append(_windows_note(text, path))
     text = text.replace("\ufeff", "").replace("\x00", "").rstrip("\x1a")
     return (
         re.sub("\r+\n?", "\n", text) if "\r\r\n" in text else text.replace("\r\n", "\n").replace("\r", "\n")
     )
 
 
-def _wide_encoding(data: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    head = data[:512]
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 4 and min(even, odd) < len(head) / 20:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
-
-
-def _decode_legacy(data: bytes, path: str, notes: list[str]) -> str:
-    """Line by line, since a file edited on two systems may hold both encodings."""
-    lines, example = [], ""
-    for number, line in enumerate(data.splitlines(), start=1):
-        try:
-            lines.append(line.decode("utf-8"))
-            continue
-        except UnicodeDecodeError:
-            lines.append(line.decode("cp1252", errors="replace"))
-        # Western words have an accent here and there; other scripts give runs of high bytes.
-        if re.search(rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d]", line):
-            raise InputError(
-                f"{path}, line {number}: the encoding is neither UTF-8 nor Windows-1252. "
-                "Save the file as UTF-8 (in Excel, 'CSV UTF-8')."
-            )
-        word = re.search(r"\w{0,20}[^\x00-\x7f]\w{0,20}", lines[-1])
-        example = example or f"line {number} has {word.group() if word else ''!r}"
-    notes.append(
+def _windows_note(text: str, path: str) -> str:
+    """Western words have an accent here and there. Another script, read as Windows-1252, has nothing else."""
+    foreign = re.search("[\xa1-\xff]{4}|\ufffd", text)
+    found = foreign or re.search(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text)
+    line = f"line {len(text[: found.end()].splitlines()) if found else 1}"
+    if foreign:
+        raise InputError(
+            f"{path}, {line}: the encoding is neither UTF-8 nor Windows-1252. "
+            "Save the file as UTF-8 (in Excel, 'CSV UTF-8')."
+        )
+    example = f"{line} has {found.group() if found else ''!r}"
+    return (
         f"{path} is not UTF-8 and was read as Windows-1252 ({example}). If that is wrong, save it as UTF-8."
     )
-    return "\n".join(lines) + "\n"
 
 
 def split_rows(text: str, separator: str, path: str, *, forgiving: bool = False) -> Iterator[Row]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ceara.models.names.families import match_without_family
 from ceara.models.names.register import Match, Register, clone_of
-from ceara.models.names.spelling import name_in_file
+from ceara.models.names.spelling import compact_key, name_in_file, punctuation_key
 
 Synonyms = Mapping[str, Sequence[str]]
 RECORDS = ("plots", "clone_values")  # The sources that genotypes are there to be joined with.
@@ -31,7 +31,7 @@ class Sources:
 @dataclass(frozen=True)
 class Roster:
     """``samples`` has panel, sample, clone (or None), population, role, method, candidates, and ``stem``:
-    for a sample that fits no table's clone, its name without the laboratory's part.
+    for a sample that fits no table's clone, its name without the laboratory's part, in one spelling.
     """
 
     register: Register
@@ -83,7 +83,7 @@ def build_roster(sources: Sources) -> Roster:
     found = [
         Match((given_clones.get(clone, clone),), "listed")
         if clone is not None
-        else register.match(sample, sources.sample_synonyms.get(sample, ()))
+        else register.match(sample, _synonyms_of(sample, register, sources.sample_synonyms))
         for sample, clone in listed[["sample", "clone"]].values
     ]
     stems = [
@@ -100,7 +100,7 @@ def build_roster(sources: Sources) -> Roster:
         for sample, match in (own | _repeated_names(own)).items():
             found[in_panel[sample]] = match
     samples = listed[["sample", "population", "role"]].assign(
-        stem=pd.Series(stems, dtype=object),
+        stem=pd.Series(_spelled_alike(stems), dtype=object),
         panel=sources.samples["panel"].to_numpy(),
         clone=pd.Series([match.clone for match in found], dtype=object),
         method=[match.method for match in found],
@@ -109,6 +109,19 @@ def build_roster(sources: Sources) -> Roster:
     used = set(listed["listed_as"])
     unused = [name for name in sources.sheet["sample"] if name not in used]
     return Roster(register, matches, samples, unused, by_family)
+
+
+def _synonyms_of(sample: str, register: Register, synonyms: Synonyms) -> Sequence[str]:
+    """A VCF's header lists synonyms under the accession's name, without the ``|id`` or ``#2`` of its sample."""
+    stems = register.stems.of(sample) if synonyms else ()
+    return next((synonyms[stem] for stem in stems if stem in synonyms), ())
+
+
+def _spelled_alike(stems: Sequence[str | None]) -> list[str | None]:
+    """Each stem as the first by name of those that differ from it only in case and punctuation."""
+    keys = {stem: compact_key(punctuation_key(stem)) for stem in set(stems) if stem}
+    first = {keys[stem]: stem for stem in sorted(keys, reverse=True)}
+    return [stem and first[keys[stem]] for stem in stems]
 
 
 def _repeated_names(matches: Mapping[str, Match]) -> dict[str, Match]:

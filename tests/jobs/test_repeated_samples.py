@@ -45,6 +45,11 @@ def test_a_laboratory_part_joins_unnamed_samples_only_if_their_genotypes_agree(t
     assert verdicts == {"X": "same", "Y": "same", "Z": "conflict"}
 
 
+def test_an_unnamed_seedling_that_a_later_batch_spells_otherwise_is_one_clone(tmp_path, inline):
+    study = ingested(tmp_path, inline, {"seed.3": 0, "S-4": 1, "A": 3}, {"SEED-3": 0, "S.4": 2, "B": 4})
+    assert set(study.table("clones")["clone"]) == {"SEED-3", "S-4", "S.4", "A", "B"}
+
+
 def test_few_markers_merge_no_unnamed_samples_that_may_differ(tmp_path, inline):
     study = ingested(tmp_path, inline, {"A": 0, "F:1": 2, "F:2": 2}, {"A": 1, "B": 3}, markers=8)
     assert set(study.table("clones")["clone"]) == {"A", "A#2", "B", "F:1", "F:2"}

@@ -196,3 +196,8 @@ def test_plink_and_breedbase_names_join_their_clones_and_their_rows(written):
 def test_names_that_only_end_like_a_clone_are_not_joined(samples, plots):
     roster = roster_of(samples, names={"plots": plots})
     assert list(roster.samples["clone"]) == [name if name in plots else None for name in samples]
+
+
+def test_a_breedbase_sample_keeps_the_synonyms_of_its_accession():
+    roster = roster_of(["I070|38812"], names={"plots": ["KOLA"]}, sample_synonyms={"I070": ["KOLA"]})
+    assert list(roster.samples["clone"]) == ["KOLA"]

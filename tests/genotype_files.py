@@ -31,8 +31,8 @@ def matrix_text(sites, dosages):
     return ";".join(f"{':'.join(map(str, site))}={row}" for site, row in zip(sites, cells, strict=True))
 
 
-def read_file(path, split_size=1 << 30, **options):
-    source = open_source(str(path))
+def read_file(path, split_size=1 << 30, marker_map=None, **options):
+    source = open_source(str(path), marker_map)
     content = Content(source.header(), Tally(), [], [])
     for split in source.splits(split_size):
         tally = Tally()

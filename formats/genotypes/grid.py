@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 
 import numpy as np
@@ -20,6 +20,7 @@ import pyarrow as pa
 
 from ceara.formats.genotypes.source import GenotypeSource, RecordError, Tally
 from ceara.formats.streams import Split, decode_text, line_chunks, read_lines, text_splits
+from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.columns import column_of
 from ceara.genome.errors import InputError
 from ceara.genome.limits import MAX_IDLE_LINES, MAX_LINE_BYTES, MAX_POSITION, MAX_SAMPLES
@@ -27,8 +28,17 @@ from ceara.genome.limits import MAX_IDLE_LINES, MAX_LINE_BYTES, MAX_POSITION, MA
 MISSING = frozenset({"", ".", "-", "--", "?", "NA", "N/A", "#N/A", "NAN", "NULL", "NONE", "<NA>"})
 UNPLACED = "markers without a chromosome or position, left out"
 REVERSED = "markers on the minus strand, whose alleles were complemented"
+TEXT_LINES = "lines of text among the genotypes, such as footnotes, left out"
+NO_ALLELE = "markers without any allele or call, left out"
 COMPLEMENT = str.maketrans("ACGT", "TGCA")
 TOP_LINES = 200
+_MOST_COMMENTS = 100_000
+_COMMENT = re.compile(rb'\s*"?#(%|\s*fj)')  # Axiom's and Flapjack's, of which there may be one a sample.
+_NO_CHROMOSOME = re.compile(
+    r"(?:chromosome|chrom|chr|ch|lg)?(?:0*|na?|nd|u|un|unk|unkn|unknown|unplaced|unmapped|unanchored|unassigned"
+    r"|unaligned|unlinked|unlocali[sz]ed|notmapped|notplaced|nohit|missing|multi|multiple|inconnu|desconhecido"
+    r"|desconocido|unbekannt)(?:random)?"
+)
 _BLANK = b' \t,;"'
 _CELLS_AT_ONCE = 1 << 20
 _MOST_FIELDS = MAX_SAMPLES + 1000
@@ -38,17 +48,27 @@ _GROUPED = re.compile(r"\d{1,3}(?:[, \xa0\u202f]\d{3}){1,4}|\d{1,3}(?:\.\d{3}){2
 
 def top_lines(path: str) -> list[bytes]:
     """The first lines: enough to find a header and to see the rows below it."""
-    lines, size = [], 0
+    lines, size, counted = [], 0, 0
     with closing(read_lines(path)) as every:
-        for line in islice(every, TOP_LINES):
+        for line in islice(every, _MOST_COMMENTS):
             lines.append(line)
-            if (size := size + len(line)) > MAX_LINE_BYTES:
+            counted += not _COMMENT.match(line)
+            if (size := size + len(line)) > MAX_LINE_BYTES or counted == TOP_LINES:
                 break
     return lines
 
 
 def is_blank(line: bytes) -> bool:
     return not line.strip(_BLANK)
+
+
+def is_comment(line: bytes) -> bool:
+    return line.startswith(b"##") or _COMMENT.match(line) is not None
+
+
+def is_footnote(text: str) -> bool:
+    """Whether a cell that stands alone in its row is a remark, and not a name."""
+    return text.startswith(("#", "*", "†")) or ": " in text or text.count(" ") > 2
 
 
 def separator_of(line: bytes) -> str:
@@ -114,9 +134,21 @@ def whole_number(text: str) -> str:
     return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
 
 
+@lru_cache(maxsize=1 << 16)
+def is_unplaced(chrom: str) -> bool:
+    """Whether a chromosome's name says that there is none. A numbered scaffold is a place.
+
+    >>> [is_unplaced(name) for name in ["0", "Chr00", "UN", "chrUn", "---", "-9", "chrUn_12", "10", "X"]]
+    [True, True, True, True, True, True, False, False, False]
+    """
+    if chrom.upper() in MISSING or chrom in ("-1", "-9"):
+        return True
+    return _NO_CHROMOSOME.fullmatch(re.sub(r"[\W_]", "", chromosome_key(chrom))) is not None
+
+
 def place(chrom: str, position: str, line: int) -> tuple[str, int] | None:
     """A row's chromosome and position, or None for a marker that has no place on the genome."""
-    if chrom.upper() in MISSING:
+    if is_unplaced(chrom) or position in ("---", "-1", "-9"):
         return None
     try:
         pos = parse_position(position)
@@ -161,6 +193,27 @@ class Rows:
     codes: np.ndarray
     columns: tuple[str, ...]
 
+    def column(self, at: int) -> list[str]:
+        """The cells of a column, counted from the row's first field."""
+        if at < (count := len(self.leading[0])):
+            return [fields[at] for fields in self.leading]
+        return [self.cells[code] for code in self.codes[:, at - count].tolist()]
+
+    def take(self, rows: Sequence[int], columns: Sequence[int]) -> Rows:
+        """Some rows and some of ``columns``, in order, without the cells that only the others hold."""
+        if (len(rows), len(columns)) == self.codes.shape:
+            return self
+        codes = self.codes[np.asarray(rows, np.intp)][:, np.asarray(columns, np.intp)]
+        used = np.zeros(len(self.cells), bool)
+        used[codes] = True
+        return Rows(
+            [self.lines[row] for row in rows],
+            [self.leading[row] for row in rows],
+            [self.cells[code] for code in np.flatnonzero(used)],
+            (np.cumsum(used, dtype=np.int32) - 1)[codes],
+            tuple(self.columns[column] for column in columns),
+        )
+
     def decode(self, meaning: Callable[[str], float], dtype: type) -> np.ndarray:
         """Every cell's meaning. ``meaning`` raises ValueError with the rest of a sentence about the cell."""
         table: np.ndarray = np.empty(len(self.cells), dtype)
@@ -175,14 +228,14 @@ class Rows:
 
 
 def read_rows(split: Split, layout: Layout, tally: Tally) -> Iterator[Rows]:
-    """The rows of a split. Blank lines, comments and repeats of the header are passed over."""
+    """The rows of a split. Blank lines, comments, footnotes and repeats of the header are passed over."""
     above, idle = frozenset(layout.above), 0
     at_once = max(1, min(_CELLS_AT_ONCE // len(layout.columns), 1 << 15))
     for chunk in line_chunks(split):
         numbers, leading, rests = [], [], []
         for line in bytes(chunk.buffer[: chunk.size]).splitlines():
             tally.lines += 1
-            if is_blank(line) or line.startswith(b"##") or line in above:
+            if is_blank(line) or line.startswith(b"##") or line in above or _is_text(line, layout, tally):
                 if (idle := idle + 1) > MAX_IDLE_LINES:
                     problem = f"over {MAX_IDLE_LINES:,} lines are blank or comments. Remove them."
                     raise RecordError(problem, tally.lines)
@@ -196,6 +249,22 @@ def read_rows(split: Split, layout: Layout, tally: Tally) -> Iterator[Rows]:
                 numbers, leading, rests = [], [], []
         if rests:
             yield _encode(numbers, leading, rests, layout)
+
+
+def _is_text(line: bytes, layout: Layout, tally: Tally) -> bool:
+    """Whether a line is a footnote, which is then counted."""
+    if len(line := line.rstrip(_BLANK)) > 400:
+        return False
+    if line.startswith(b"#") and line[1:2] in b" %":
+        found = True
+    elif layout.separator == " " or (layout.separator.encode() in line and not line.startswith(b'"')):
+        found = False
+    else:
+        text, *others = split_fields(line, layout.separator)
+        found = not others and is_footnote(text)
+    if found:
+        tally.warnings[TEXT_LINES] += 1
+    return found
 
 
 def _split_row(line: bytes, layout: Layout, number: int) -> tuple[list[str], bytes]:

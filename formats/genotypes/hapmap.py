@@ -12,24 +12,13 @@ import pyarrow as pa
 
 from ceara.formats.genotypes import grid
 from ceara.formats.genotypes.source import INVARIANT, Header, ReadOptions, RecordError, Tally
+from ceara.formats.genotypes.table import TableSource
+from ceara.formats.genotypes.table_cells import IUPAC
+from ceara.formats.genotypes.table_records import Marker
 from ceara.formats.streams import Split
-from ceara.genome.errors import InputError
 from ceara.genome.records import NO_ALT, make_records
 
-_OPTIONAL = {
-    "strand",
-    "assembly",
-    "center",
-    "centre",
-    "protlsid",
-    "assaylsid",
-    "panel",
-    "panellsid",
-    "qccode",
-}
-_OPTIONAL |= {"prot", "assay", "qc"}
 _ALLELES = "ACGT+-ID"
-_IUPAC = {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC"}
 _UNKNOWN = "N?.X"
 _NO_CALL = (grid.MISSING - {"-", "--"}) | {"00", "0/0", "FAIL", "FAILED", "UNCALLABLE"}
 
@@ -63,9 +52,11 @@ def _call_code(cell: str) -> int:
     if len(letters) == 1:
         if letters in "BHV":
             return _PARTIAL
-        letters = _IUPAC.get(letters, letters * 2)
+        letters = IUPAC.get(letters, letters * 2)
     if not letters or any(letter not in _ALLELES + _UNKNOWN for letter in letters):
-        raise ValueError("is not a HapMap call such as A, R, AG or N. Export the calls as letters.")
+        raise ValueError(
+            "is not a HapMap call such as A, R, AG or N. Give every call as letters, or every call as 0, 1 or 2."
+        )
     if len(letters) > 2:
         raise ValueError(f"has ploidy {len(letters)}, or a long allele. Give diploid calls, or a VCF.")
     known = [_ALLELES.index(letter) for letter in letters if letter in _ALLELES]
@@ -110,22 +101,11 @@ def _site(column: str, letters_seen: int) -> _Site:
     return _Site(alleles, counts, overridden)
 
 
-class HapMapSource(grid.GridSource):
+class HapMapSource(TableSource):
     """The first listed allele stands as REF. The letters in the calls override the ``alleles`` column."""
 
-    format_name = "HapMap"
-
-    def find_layout(self, lines: list[bytes]) -> grid.Layout:
-        index = header_index(lines)
-        if index is None:
-            raise InputError(f"{self.path} has no HapMap header. It must start rs#, alleles, chrom, pos.")
-        separator = grid.separator_of(lines[index][:4096])
-        names = grid.split_fields(lines[index], separator)
-        known = [at for at, name in enumerate(names[:11]) if _word(name) in _OPTIONAL]
-        return grid.Layout.of(self.path, lines[: index + 1], separator, names, max(known, default=3) + 1)
-
     def _column(self, word: str) -> int | None:
-        return next((at for at, name in enumerate(self.layout.leading) if _word(name) == word), None)
+        return next((at for at, name in enumerate(self.shape.layout.leading) if _word(name) == word), None)
 
     def _assemblies(self, rows: grid.Rows) -> Iterator[tuple[str, int]]:
         if (at := self._column("assembly")) is not None:
@@ -134,50 +114,45 @@ class HapMapSource(grid.GridSource):
                     yield fields[at], line
 
     def header(self) -> Header:
-        rows = self.first_rows()
+        rows = self.shape.first_rows(self.path)
         assembly = next((name for name, _ in self._assemblies(rows)), None) if rows else None
-        return Header(self.layout.columns, assembly=assembly)
+        return Header(self.shape.names, assembly=assembly, warnings=self.shape.warnings)
 
     def read(self, split: Split, options: ReadOptions, tally: Tally) -> Iterator[pa.RecordBatch]:
         assembly = self.header().assembly
-        for rows in grid.read_rows(split, self.layout, tally):
-            tally.records += len(rows.lines)
+        for rows, markers in self.placed_rows(split, tally):
             for name, line in self._assemblies(rows):
                 if name.lower() != (assembly := assembly or name).lower():
                     problem = (
                         f"the file mixes different assemblies, {grid.shown(assembly)} and {grid.shown(name)}."
                     )
                     raise RecordError(f"{problem} Lift every marker to one of them.", line)
-            if (records := self._records(rows, tally)) is not None:
+            if (records := self._records(rows, markers, tally)) is not None:
                 yield records
 
-    def _records(self, rows: grid.Rows, tally: Tally) -> pa.RecordBatch | None:
+    def _records(self, rows: grid.Rows, markers: list[Marker], tally: Tally) -> pa.RecordBatch | None:
         codes = rows.decode(_call_code, np.uint8)
         if partial := np.count_nonzero(codes == _PARTIAL):
             tally.notes["half-missing calls, read as missing"] += int(partial)
         seen = np.bitwise_or.reduce(_LETTERS_OF_CODE[codes], axis=1).tolist()
         strand = self._column("strand")
         variants, calls = [], []
-        for row, fields in enumerate(rows.leading):
-            marker, listed, chrom, position = fields[:4]
-            if (place := grid.place(chrom, position, rows.lines[row])) is None:
-                tally.warnings[grid.UNPLACED] += 1
-                continue
-            site = _site(listed.upper(), seen[row])
+        for row, (fields, marker) in enumerate(zip(rows.leading, markers, strict=True)):
+            site = _site(fields[1].upper(), seen[row])
             if site.overridden:
                 tally.warnings[
                     "markers whose calls show letters that the alleles column lacks; the calls won"
                 ] += 1
             alleles = site.alleles
             if len(alleles) < 2:
-                tally.notes[INVARIANT] += 1
+                tally.notes[INVARIANT if alleles else grid.NO_ALLELE] += 1
             if strand is not None and fields[strand] == "-":
                 tally.notes[grid.REVERSED] += 1
                 alleles = alleles.translate(grid.COMPLEMENT)
             for alt, counts in zip(alleles[1:] or NO_ALT * len(alleles), site.counts, strict=True):
-                variants.append((*place, alleles[0], alt, None if marker in grid.MISSING else marker))
+                variants.append((marker.chrom, marker.pos, alleles[0], alt, marker.name))
                 calls.append(counts.take(codes[row]))
         if not variants:
             return None
-        *columns, markers = map(list, zip(*variants, strict=True))
-        return make_records(*columns, calls=np.array(calls), marker=markers)
+        *columns, names = map(list, zip(*variants, strict=True))
+        return make_records(*columns, calls=np.array(calls), marker=names)

@@ -117,7 +117,6 @@ def test_hapmap_calls(read, row, expected, said):
         ["_ Marker K1 T3", "1 S1_5 0 1", "2 S1_9 2 -9"],
         ["snp chrom pos K1 T3", "a 1 5 0 1", "b 1 9 2 ."],
         ["S1_5 S1_9", "K1 0 2", "T3 1 NA"],
-        ["FID IID PAT MAT SEX PHENOTYPE 1:5_A S1_9_G(/T)", "f K1 0 0 0 -9 0 2", "f T3 0 0 0 -9 1 NA"],
         ["Marker K1 T3", "S1_5 0 1", "Marker K1 T3", "X1.9 2.01 NaN"],
     ],
 )
@@ -163,7 +162,7 @@ def test_dart_strands_gaps_and_sorted_pairs(read):
     [
         ([HAPMAP, hapmap_row("A/G", "A R")], "line 2: the row has 13 fields"),
         ([HAPMAP, hapmap_row("A/G", "A AAGG G")], "column '007' has ploidy 4"),
-        ([HAPMAP, hapmap_row("A/G", "0 1 2")], "not a HapMap call"),
+        ([HAPMAP, hapmap_row("A/G", "A 1 G")], "not a HapMap call"),
         ([HAPMAP, hapmap_row("A/G", "A A G", pos="1.23457E+07")], "rounded by a spreadsheet"),
         ([HAPMAP, hapmap_row("A/G", "A A G", pos="12.5")], "not a whole number"),
         ([HAPMAP, *(hapmap_row("A/G", "A A G", assembly=v) for v in ("v6", "v8"))], "different assemblies"),

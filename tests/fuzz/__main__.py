@@ -16,7 +16,19 @@ import traceback
 from itertools import count
 from pathlib import Path
 
-PARSERS = ("vcf", "bcf", "plink", "hapmap", "dosage_table", "dart", "tables", "breeding_tables", "study")
+PARSERS = (
+    "vcf",
+    "bcf",
+    "plink",
+    "hapmap",
+    "dosage_table",
+    "call_table",
+    "marker_map",
+    "dart",
+    "tables",
+    "breeding_tables",
+    "study",
+)
 HANG_SECONDS = 600  # Room for a first compilation on a busy machine.
 SLOW_CPU_SECONDS = 5
 

@@ -40,6 +40,20 @@ PLINK = {
     ".bim": b"1\tm1\t0\t5\tG\tA\n1\t.\t0.5\t4000000000\t0\tC\n2 m3 0 1e+05 AT A\n",
     ".fam": b"".join(b"f s%d 0 0 0 -9\n" % number for number in range(5)),
 }
+CALL_TABLES = [
+    b"KBiosciences grid report\nPlates,P1\n\nDNA \\ Assay,S1_5,S2_9\nK1,A:A,TA:-\nNTC,NTC,NTC\nT3,G:A,?\n",
+    b"# fjFile = GENOTYPE\n\tS1_5\tS2_9\nK1\tA\tT\nT3\tA/G\t-\nZ4\tH\tT/C\n",
+    b"#%guid=1\nprobeset_id\tChr_id\tStart\tK1.CEL\tT3.CEL\nAX-1\t1\t5\t0\t-1\nAX-2\t---\t---\t2\t1\n",
+    b"probeset_id,K1,T3,Chr_id,Start,Strand,Allele_A,Allele_B\nAX-1,AA,AB,1,5,-,A,G\nAX-2,BB,NoCall,2,9,+,C,T\n",
+    b"chrom,pos,ref,alt,K1,T3\n1,5,G,A,AG,GG\n1,9,C,T,CC,N\n",
+    b"K1 K1 0 0 0 -9 A A C T\nT3 T3 0 0 0 -9 A G 0 0\n",
+    b"1 S1_5 5 G A 0 0 1 0.1 0.9 0\n1 S1_9 9 C T 0 0 1 0 0 1\n",
+]
+MAPS = [
+    b"SNP,Chr,Position\na,1,5\nb-1,2,1e+05\n",
+    b"1 a 0 5\n0 b-1 0.5 9\n",
+    b"# fjFile = MAP\na\t1\t5\nb-1\t2\t9\n",
+]
 TABLES = [
     b'Date of Download,2021\n\nclone,trial,yield\n007,"a, b",1.5\nNA-1,a,NA\n1E5,b,"2,5"\nTotal,,4\n',
     b"sep=;\r\nClone;Trial;Yield\r\nK\xe9;a;1,5\r\nT3;b;1.234,5\r\n",
@@ -70,8 +84,15 @@ def seeds(parser):
             b'"";"S1_5";"S1_9"\r\n"K1";0;1,5\r\n"T3";;2\r\n',
             b"chrom,pos,ref,alt,K1,T3\n1,5,A,G,0,1\n1,5,A,T,2,.\n",
             b"FID IID PAT MAT SEX PHENOTYPE 1:5_A S1_9_G\nf K1 0 0 0 -9 0 2\nf T3 0 0 0 -9 1 NA\n",
+            b"FID\tIID\tPAT\tMAT\tSEX\tPHENOTYPE\t1:5_0(/A)\t1:5_HET\tS1_9_G(/T)\n0\tK1\t0\t0\t0\t-9\t0\t0\t1.5\n",
+            b"CHR SNP (C)M POS COUNTED ALT 0_K1 0_T3\n1 a 0 5 G . 2 2\n2 b 0 900 T C 2 NA\n",
+            b",SNP,MAF,K1,Max,Z4,Note\n1,S1_5,0.5,0,1,2,\n2,S2_9,0.25,2,NA,1,x\n,Mean,0.4,1,1,1.5,\n",
+            b"Line,a,b,Het\nchrom,1,2,\npos,5,900,\nK1,0,2,0\nT3,1,NA,1\nMin,0,2,0\nMean,0.5,2,0.5\n",
+            b"rs#,alleles,chrom,pos,strand,a,b\nm,A/G,0,1,+,0,1\nn,A/G,2,7,+,2,NA\n",
         ]
-    return {"plink": list(PLINK.values()), "tables": TABLES}[parser]
+    return {"plink": list(PLINK.values()), "tables": TABLES, "call_table": CALL_TABLES, "marker_map": MAPS}[
+        parser
+    ]
 
 
 def check_genotypes(path, rng):
@@ -142,6 +163,9 @@ def attempt(parser, rng, folder):
         chosen, path = rng.choice(list(PLINK)), folder / "input.bed"
         for ending, data in PLINK.items():
             path.with_suffix(ending).write_bytes(mutated(data, rng, known) if ending == chosen else data)
+    elif parser == "marker_map":
+        path.write_bytes(b"taxa,a,b.1\nK1,0,2\nT3,1,NA\n")
+        (folder / "map").write_bytes(stored(mutated(rng.choice(known), rng, known), rng))
     elif parser == "tables" and rng.random() < 0.15:
         path.write_bytes(_workbook(rng))
     else:

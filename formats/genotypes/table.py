@@ -132,8 +132,6 @@ class MarkerRowsSource(TableSource):
         samples = self.shape.names
         if self.shape.is_axiom:
             samples = tuple(re.sub(r"(?i)_call(_code)?$", "", name) for name in samples)
-        if self.shape.is_plink and all(name.startswith("0_") for name in samples):  # PLINK 2's absent family.
-            samples = tuple(name[2:] for name in samples)
         return Header(samples, has_alleles=self._has_alleles(), warnings=self.warnings())
 
     def _has_alleles(self) -> bool:

@@ -137,7 +137,7 @@ KASP = (
          "AX-1,AA,AB,BB,1,5,+,A,G,G,A|AX-2,BB,NoCall,AB,2,900,-,G,A,C,T", "Axiom calls"),
         (f"{RAW} S1_5_G(/A) S2_900_T(/C)|f K1 0 0 0 -9 0 2|f T3 0 0 0 -9 1 NA|f Z4 0 0 0 -9 2 1", "PLINK raw"),
         (f"{RAW} 1:5:A:G_G 2:900:T:C_T|0 K1 0 0 1 2 0 2|0 T3 0 0 2 1 1 NA|0 Z4 0 0 1 1 2 1", "PLINK raw"),
-        ("CHR SNP (C)M POS COUNTED ALT 0_K1 0_T3 0_Z4|1 a 0 5 G A 0 1 2|2 b 0 900 T C 2 NA 1", "PLINK traw"),
+        ("CHR SNP (C)M POS COUNTED ALT K1 T3 Z4|1 a 0 5 G A 0 1 2|2 b 0 900 T C 2 NA 1", "PLINK traw"),
     ],
     ids=lambda value: value[:20],
 )  # fmt: skip

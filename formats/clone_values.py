@@ -44,7 +44,7 @@ def read_clone_values(path: str) -> pd.DataFrame:
     clones = table.names(position, required=True)
     others = [header for header in table.columns if header != table.headers[position]]
     if plink is not None:
-        others = [header for header in others if column_key(header) not in plink_phenotypes.LABELS]
+        others = plink_phenotypes.value_columns(table, others)
         if table.find("clone") == table.find("iid"):
             clones = plink_phenotypes.individuals(table)
     if counting := [header for header in others if _counts_rows(table, header)]:

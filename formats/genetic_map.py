@@ -54,6 +54,9 @@ def map_rows(table: TextTable, chrom: np.ndarray, pos: np.ndarray) -> tuple[pd.D
     notes = list(table.notes)
     header = table.find("cm") or ""
     if _in_morgans(unit_of(header), spans):
+        if 100 * spans["cm"].max() > LONGEST_CM:
+            problem = "the header says Morgans, but no chromosome is so long. If these are cM, head them cm."
+            raise table.error(int(np.nanargmax(cm)), "cm", problem)
         cm = 100 * cm
         notes.append(
             f"{table.path}: {header!r} is read as Morgans, so the longest chromosome has "

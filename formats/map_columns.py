@@ -71,7 +71,11 @@ def unit_of(header: str) -> str | None:
 
 
 def _says(header: str, pattern: str) -> bool:
-    return any(re.fullmatch(pattern, word) for word in re.findall(r"[^\W\d_]+", header.casefold()))
+    words = " ".join(re.findall(r"[^\W\d_]+", header.casefold()))
+    words = re.sub(
+        r"\b(c|centi|[km](?= b)) (m|morgans?|bp?)\b", r"\1\2", words
+    )  # snake_case makes c_m of cM.
+    return any(re.fullmatch(pattern, word) for word in words.split())
 
 
 def _by_words(table: TextTable) -> dict[str, tuple[str, ...]]:
@@ -82,10 +86,10 @@ def _by_words(table: TextTable) -> dict[str, tuple[str, ...]]:
         for header in table.columns
         if header not in taken and not _says(header, _NO_PLACE) and "cmmb" not in column_key(header)
     ]
-    free = [header for header in free if table.is_numeric(header)]
-    genetic = [header for header in free if unit_of(header) in ("cM", "M")]
+    genetic = [header for header in free if unit_of(header) == "cM"]
+    genetic = genetic or [header for header in free if unit_of(header) == "M" and table.is_numeric(header)]
     physical = [header for header in free if unit_of(header) in ("bp", "kb", "Mb")]
-    bare = [header for header in free if not unit_of(header)]
+    bare = [header for header in free if not unit_of(header) and table.is_numeric(header)]
     genetic = genetic or [header for header in bare if _says(header, _GENETIC)]
     placed = [
         header

@@ -54,6 +54,11 @@ def read_marker_list(path: str) -> tuple[pd.DataFrame, list[str]]:
         if wrong.any():
             row = int(wrong.idxmax())
             raise table.error(row, column, f"'{markers.at[row, column]}' {problem}.")
+    if overruled := ((markers["kind"] == "strict") & (markers["donor_frequency"] < 1)).sum():
+        notes.append(
+            f"{path}: {overruled:,} marker(s) with a donor frequency below 1 are taken as strict. "
+            "To use their frequency, give them the kind donor_polymorphic."
+        )
     markers.loc[markers["kind"] == "strict", "donor_frequency"] = 1.0
     keyed = markers.assign(chrom=markers["chrom"].map(chromosome_key))
     repeated = keyed.duplicated(["chrom", "pos", "donor_allele", "kind"])

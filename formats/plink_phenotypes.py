@@ -10,7 +10,6 @@ from ceara.formats.tables import TextTable, column_key, read_table
 from ceara.formats.tables.cells import is_missing_number, parse_number
 
 MISSING = -9.0
-LABELS = ("fid", "iid", "sid", "pat", "mat", "sex")
 _ENDINGS = (".pheno", ".phen", ".phe", ".fam", ".cov", ".covar", ".qcovar")
 
 
@@ -20,7 +19,7 @@ def plink_table(table: TextTable) -> TextTable | None:
     A file without a header is read again with PLINK 2's: FID, IID, PHENO1, PHENO2 and so on.
     """
     keys = [column_key(header) for header in table.headers]
-    if keys[:1] == ["iid"] or keys[:2] == ["fid", "iid"]:
+    if keys[:1] == ["iid"] or {"fid", "iid"} <= set(keys):
         return table
     if len(keys) < 3 or "clone" in table or not _is_value(table.headers[-1]):
         return None
@@ -33,6 +32,12 @@ def plink_table(table: TextTable) -> TextTable | None:
     traits = [f"PHENO{number + 1}" for number in range(len(keys) - len(labels))]
     whole.notes.append(f"{table.path} has no header, and is read as PLINK's {' '.join(labels)} PHENO1...")
     return replace(whole, headers=labels + traits, synonyms=table.synonyms)
+
+
+def value_columns(table: TextTable, headers: list[str]) -> list[str]:
+    """The headers that do not describe the individual. Without parents beside it, SEX is a covariate."""
+    labels = ("fid", "iid", "sid", *(("pat", "mat", "sex") if "pat" in table and "mat" in table else ()))
+    return [header for header in headers if column_key(header) not in labels]
 
 
 def individuals(table: TextTable) -> np.ndarray:

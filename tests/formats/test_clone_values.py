@@ -21,6 +21,7 @@ def read(tmp_path):
         ("#FID\tIID\tPHENO1\n", "0\t{0}\t{1}"),
         ("#IID\tPHENO1\n", "{0}\t{1}"),
         ("#FID IID PAT MAT SEX PHENO1\n", "7 {0} 0 0 2 {1}"),
+        ("PHENO1 IID FID\n", "{1} {0} 0"),
         ("fid,iid,PHENO1\n", "F,{0},{1}"),
         ("", "{0} {0} {1}"),
         ("", "0\t{0}\t{1}"),

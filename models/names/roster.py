@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -100,7 +101,7 @@ def build_roster(sources: Sources) -> Roster:
         for sample, match in (own | _repeated_names(own)).items():
             found[in_panel[sample]] = match
     samples = listed[["sample", "population", "role"]].assign(
-        stem=pd.Series(_spelled_alike(stems), dtype=object),
+        stem=pd.Series(_spelled_alike(stems, set(sources.sheet["sample"])), dtype=object),
         panel=sources.samples["panel"].to_numpy(),
         clone=pd.Series([match.clone for match in found], dtype=object),
         method=[match.method for match in found],
@@ -117,11 +118,16 @@ def _synonyms_of(sample: str, register: Register, synonyms: Synonyms) -> Sequenc
     return next((synonyms[stem] for stem in stems if stem in synonyms), ())
 
 
-def _spelled_alike(stems: Sequence[str | None]) -> list[str | None]:
-    """Each stem as the first by name of those that differ from it only in case and punctuation."""
+def _spelled_alike(stems: Sequence[str | None], listed: Collection[str]) -> list[str | None]:
+    """Each stem as the first by name of those that differ from it only in case and punctuation.
+
+    Spellings that the samples file has ``listed`` side by side stay apart.
+    """
     keys = {stem: compact_key(punctuation_key(stem)) for stem in set(stems) if stem}
+    rows = Counter(key for stem, key in keys.items() if stem in listed)
+    keys = {stem: key for stem, key in keys.items() if rows[key] < 2}
     first = {keys[stem]: stem for stem in sorted(keys, reverse=True)}
-    return [stem and first[keys[stem]] for stem in stems]
+    return [first[keys[stem]] if stem and stem in keys else stem for stem in stems]
 
 
 def _repeated_names(matches: Mapping[str, Match]) -> dict[str, Match]:

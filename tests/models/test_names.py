@@ -201,3 +201,8 @@ def test_names_that_only_end_like_a_clone_are_not_joined(samples, plots):
 def test_a_breedbase_sample_keeps_the_synonyms_of_its_accession():
     roster = roster_of(["I070|38812"], names={"plots": ["KOLA"]}, sample_synonyms={"I070": ["KOLA"]})
     assert list(roster.samples["clone"]) == ["KOLA"]
+
+
+def test_spellings_that_the_samples_file_lists_apart_are_no_repeats():
+    roster = roster_of(["Wild", "WILD", "Kola", "KOLA"], [("Wild", None, "donor"), ("WILD", None, "donor")])
+    assert list(roster.samples["stem"]) == ["Wild", "WILD", "KOLA", "KOLA"]

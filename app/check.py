@@ -28,7 +28,7 @@ from ceara.jobs.plan import planned
 from ceara.jobs.support.ingest.batches import require_one_assembly
 from ceara.jobs.support.ingest.catalogue import SIDE_FILES, StoredFile, distinct_names
 from ceara.jobs.support.name_sources import join_findings, read_study_names
-from ceara.jobs.support.plot_input import open_plots
+from ceara.jobs.support.plot_input import open_plots, study_traits
 from ceara.jobs.support.room import require_room
 from ceara.models.names.repeats import repeated_pairs, settle_samples
 from ceara.models.names.unmatched import unmatched_names
@@ -200,6 +200,8 @@ def _trait(settings: Settings, trait: str) -> Remarks:
     ]
     if settings.plots:
         plots = open_plots(settings.plots)
+        if trait not in (inside := study_traits(settings.plots, {trait: settings.traits[trait]})):
+            variables = list(inside)
         plots.frame()
         known = set(plots.notes)
         values = plots.frame(variables)[variables]

@@ -15,6 +15,7 @@ from ceara.jobs.support.association.cohorts import Fitted, fit_scan
 from ceara.jobs.support.association.inputs import Absent, ScanInputs
 from ceara.jobs.support.association.kinships import ScanKinships
 from ceara.jobs.support.association.locus_tables import numbered_leads, stacked, write_loci
+from ceara.jobs.support.kinships import kinship_names
 from ceara.models.association.digest import Digest
 from ceara.store.tables import declared
 from ceara.transforms.association.loci import Search, describe_leads, find_leads
@@ -77,6 +78,9 @@ def _fit(inputs: ScanInputs, scans: Mapping[str, ScanSettings]) -> dict[Analysis
             inputs.source(scan.markers)
             fitted.update(fit_scan(name, scan, inputs, kinships))
         except Absent as reason:
+            if not kinship_names(inputs.context):
+                inputs.context.warn(f"The scan {name} is skipped, since no marker varies among the clones.")
+                continue
             if not scan.optional:
                 raise InputError(f"association.scans.{name}: {reason}") from None
             inputs.context.warn(f"The optional scan {name} is skipped: {reason}")

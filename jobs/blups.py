@@ -12,6 +12,7 @@ import pandas as pd
 from ceara.conf.sections.trials import BlupSettings
 from ceara.jobs.context import Context, Skip
 from ceara.jobs.study import submit
+from ceara.jobs.support.plot_input import study_traits
 from ceara.jobs.support.trials.datasets import Dataset, datasets, fit_each
 from ceara.jobs.support.trials.fit_rows import FitRows, stacked, table_of, warn_of_failures
 from ceara.models.reml import FitError
@@ -24,7 +25,10 @@ def run(context: Context) -> None:
         raise Skip("The study has no plots with traits.")
     settings = context.settings.blups
     values = context.read("plot_values")
-    sets = datasets(values[values["used"]], context.read("plot_covariates"), context.settings.traits)
+    traits = context.settings.traits
+    if not set(values["trait"]) <= set(traits):  # Only the plot files know what a column in long form holds.
+        traits = study_traits(context.settings.plots, traits)
+    sets = datasets(values[values["used"]], context.read("plot_covariates"), traits)
     results = fit_each(context, partial(_fit, settings=settings), [one.plots for one in sets])
     fits, blups, summaries = FitRows("model_fits", "variance_components"), [], []
     for one, result in zip(sets, results, strict=True):

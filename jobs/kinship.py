@@ -93,7 +93,8 @@ def _sweep(
 
 
 def _write(context: Context, panel: Panel, sums: dict[str, KinshipSum]) -> None:
-    if not sums["all"].markers:
+    # Markers at which every clone is heterozygous have two alleles, and yet tell no clones apart.
+    if not sums["all"].markers or not np.ptp(sums["all"].triangle):
         raise Skip("No marker varies among the clones.")
     if empty := [name for name, total in sums.items() if not total.markers]:
         context.warn(f"No {empty[0]} marker varies among the clones, so the kinship cannot be partitioned.")

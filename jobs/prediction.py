@@ -20,7 +20,9 @@ def run(context: Context) -> None:
         raise Skip("The study has no clone values.")
     real = real_partition(context)
     if real is None:
-        raise Skip("The study has no genotypes.")
+        raise Skip(
+            "The study has no genotypes." if context.target is None else "No marker varies among the clones."
+        )
     sets = training_sets(context, values, real.clones, settings.traits)
     plans = plan_folds(context, settings, sets)
     predict(context, settings, sets, real)

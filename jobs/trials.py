@@ -5,9 +5,9 @@ from __future__ import annotations
 from ceara.conf.sections.trials import plot_variables
 from ceara.jobs.context import Context, Skip
 from ceara.jobs.study import submit
-from ceara.jobs.support.plot_input import load_plots
+from ceara.jobs.support.plot_input import load_plots, study_traits
 from ceara.jobs.support.trials.cleaning import clean_values
-from ceara.jobs.support.trials.datasets import datasets
+from ceara.jobs.support.trials.datasets import datasets, note_aliased
 from ceara.jobs.support.trials.fit_rows import stacked
 from ceara.jobs.support.trials.layout import lay_out
 from ceara.jobs.support.trials.multi_trial import fit_across_trials
@@ -21,14 +21,15 @@ def run(context: Context) -> None:
         raise Skip("The study has no plots.")
     if not any(trait.analyse for trait in settings.traits.values()):
         raise Skip("The study lists no traits.")
-    read = load_plots(context, plot_variables(settings.traits)).reset_index(drop=True)
+    traits = study_traits(settings.plots, settings.traits)
+    read = load_plots(context, plot_variables(traits)).reset_index(drop=True)
     plots, designs = lay_out(read)
     context.write("trial_designs", designs)
     context.write("plot_counts", plots.groupby("clone").size().reset_index(name="plots"))
-    values, covariates = clean_values(context, plots, read)
+    values, covariates = clean_values(context, plots, read, traits)
 
     real = real_partition(context)
-    rejected = fit_trials(context, datasets(values, covariates, settings.traits), real)
+    rejected = fit_trials(context, datasets(values, covariates, traits), real)
     values = values.assign(used=~values.index.isin(rejected))
     context.write("plot_values", stacked("plot_values", [values]))
     for (program, trait), used in values.groupby(["program", "trait"], sort=False)["used"].any().items():
@@ -37,7 +38,9 @@ def run(context: Context) -> None:
                 f"{trait} ({program}): curation dropped every trial, so it has no results. trial_curation has "
                 "the reasons; trials.curate: false keeps them."
             )
-    sets = datasets(values[values["used"]], covariates, settings.traits)
+    sets = datasets(values[values["used"]], covariates, traits)
+    for one in sets:
+        note_aliased(context, one, one.plots.aliased_covariates(), "every model")
     fit_across_trials(context, sets, compared_partitions(context, real))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
@@ -11,24 +12,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from ceara.formats.tables.cells import clean_text
+from ceara.formats.tables.cells import clean_text, is_missing_number, looks_numeric
+from ceara.formats.tables.summaries import is_footnote, is_prose, is_summary_label
 from ceara.formats.tables.text import WHITESPACE, Row
 from ceara.genome.errors import InputError, some_of
 
 _WORTH_ARROW = 200_000  # Characters.
 _CELLS_AT_ONCE = 100_000
-_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|overall)( ?\(.*\))?:?", flags=re.IGNORECASE)
+_FOOTER_ROWS = 20
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average|overall)( ?\(.*\))?:?", flags=re.IGNORECASE)
 
 
 def body_rows(
-    rows: Iterator[Row], names: list[str], separator: str | None, path: str, notes: list[str]
+    rows: Iterator[Row],
+    names: list[str],
+    separator: str | None,
+    path: str,
+    notes: list[str],
+    keep_summaries: bool,
 ) -> Iterator[Row]:
     """The rows of data, each as wide as the header."""
     width = len(names)
     named = max((index + 1 for index, name in enumerate(names) if name), default=width)
     skipped: dict[str, list[int]] = {}
     short: list[int] = []
-    held: Row | None = None
+    last: deque[Row] = deque()
     for line, cells in rows:
         first = cells[0].strip() if cells else ""
         if not first[:1].isalnum() and not clean_text("".join(cells)):
@@ -43,18 +51,22 @@ def body_rows(
             if len(cells) < named and separator is not None:
                 short.append(line)
             cells = _fit(cells, width, named, separator, f"{path}, line {line}")
-        if held:
-            yield held
-        held = line, cells
-    if held and named > 1 and _is_summary(held[1]):
-        skipped["a row of totals"] = [held[0]]
-    elif held:
-        if short == [held[0]] and separator != "\t":
-            raise InputError(
-                f"{path}, line {held[0]}: the last row has fewer cells than the header. "
-                "If the file was cut short, copy it again; if the row is a footnote, delete it."
-            )
-        yield held
+        last.append((line, cells))
+        if len(last) > _FOOTER_ROWS:
+            yield last.popleft()
+    footer = _footer([cells for _, cells in last]) if named > 1 else 0
+    rows_of_footer = [last.pop() for _ in range(footer)][::-1]
+    short = [line for line in short if line not in dict(rows_of_footer)]
+    if keep_summaries:
+        last += rows_of_footer
+    elif footer:
+        skipped["totals or footnotes"] = [line for line, _ in rows_of_footer]
+    if not footer and last and short == [last[-1][0]] and separator != "\t":
+        raise InputError(
+            f"{path}, line {short[0]}: the last row has fewer cells than the header. "
+            "If the file was cut short, copy it again; if the row is a footnote, delete it."
+        )
+    yield from last
     notes.extend(f"{path}: skipped {what} on line {some_of(lines)}." for what, lines in skipped.items())
     if short:
         notes.append(
@@ -62,9 +74,31 @@ def body_rows(
         )
 
 
-def _is_summary(cells: list[str]) -> bool:
-    label = next((cell for cell in map(clean_text, cells) if cell), "")
-    return _SUMMARY.fullmatch(label) is not None
+def _footer(rows: list[list[str]]) -> int:
+    """How many of a table's last rows are totals, other statistics or footnotes."""
+    labels = []
+    for cells in reversed(rows):
+        label, *others = [cell for cell in map(clean_text, cells) if cell] or [""]
+        is_statistic = is_summary_label(label) and others and all(map(_is_figure, others))
+        if not (
+            is_statistic
+            or _TOTAL.fullmatch(label)
+            or is_footnote(label)
+            or (not others and _is_remark(label))
+        ):
+            break
+        labels.append(label)
+    # Alone, a short word such as Max is more likely a name.
+    return 0 if len(labels) == 1 and len(labels[0]) <= 4 and not _TOTAL.fullmatch(labels[0]) else len(labels)
+
+
+def _is_figure(cell: str) -> bool:
+    return looks_numeric(cell) or is_missing_number(cell)
+
+
+def _is_remark(text: str) -> bool:
+    """A clone's name may have three words too, but seldom five."""
+    return is_prose(text) and (" = " in text or len(text.split()) >= 5)
 
 
 def _fit(cells: list[str], width: int, named: int, separator: str | None, place: str) -> list[str]:
@@ -116,7 +150,9 @@ def regular_body(
         len(table) != body.count(b"\n")
         or not pc.all(pc.match_substring_regex(first, "^[[:alnum:]]")).as_py()
         or pc.any(pc.equal(pc.utf8_trim_whitespace(first), names[0])).as_py()
-        or _is_summary([first[-1].as_py()])
+        or _footer(
+            [[column[row].as_py() for column in table.columns] for row in range(-min(2, len(table)), 0)]
+        )
         or any("\n" in column[-1].as_py() for column in table.columns)
     ):
         return None

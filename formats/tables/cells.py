@@ -14,6 +14,25 @@ _MISSING_WORDS = frozenset(
     {"", "na", "n/a", "n.a.", "<na>", "nan", "null", "none", "missing", "nd", "n.d.", "\\n"}
     | {".", "-", "--", "?", "*"}
 )
+# As spreadsheets and field apps write them in the usual languages.
+_TRUE = (
+    "true",
+    "yes",
+    "t",
+    "y",
+    "vrai",
+    "oui",
+    "verdadeiro",
+    "verdadero",
+    "sim",
+    "sí",
+    "si",
+    "wahr",
+    "ja",
+    "vero",
+)
+_FALSE = ("false", "no", "f", "n", "faux", "non", "falso", "não", "nao", "falsch", "nein")
+TRUTH_VALUES = {**dict.fromkeys((*_TRUE, "present"), "1"), **dict.fromkeys((*_FALSE, "absent"), "0")}
 _SPREADSHEET_ERROR = re.compile(r"#[^\W\d][\w/.]*[!?]?|Err:\d{3}")
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
 _DASHES = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"))
@@ -38,7 +57,7 @@ def clean_text(cell: str) -> str:
 
 def column_key(name: str) -> str:
     """What two spellings of a header share: ``Plot Number``, ``plot_number`` and ``plotNumber`` are one."""
-    folded = unicodedata.normalize("NFKC", name).casefold()
+    folded = unicodedata.normalize("NFKD", name).casefold()  # Accents come apart, and are left out.
     return "".join(character for character in folded if character.isalnum())
 
 

@@ -36,13 +36,15 @@ def read_table(
     headerless: Sequence[str] | Mapping[int, Sequence[str]] | None = None,
     sheet: str | None = None,
     allow_empty: bool = False,
+    keep_summaries: bool = False,
 ) -> TextTable:
     """Read CSV, TSV, space-separated text or xlsx, compressed or not, however it was saved.
 
     ``required`` columns must be there; they also tell the header from title rows, and choose a
     workbook's sheet. ``synonyms`` gives other headers for required or optional columns, best first.
     Letter case, spaces and punctuation in headers do not count. ``headerless`` names the columns of a
-    file in which no known header is found: one list, or a list for each number of columns.
+    file in which no known header is found: one list, or a list for each number of columns. Totals and
+    footnotes at the end are skipped, unless ``keep_summaries`` leaves them to the caller.
 
     Whatever was skipped or assumed is in the table's ``notes``, for the caller to report.
     """
@@ -79,7 +81,9 @@ def read_table(
     # A missing column explains more than the ragged rows that come with it.
     table_of(*gather(iter(()), len(names))).require(required)
     regular = regular_body(text, last_line, names, separator) if separator else None
-    body = body_rows((row for row in rows if row[0] > last_line), names, separator, path, notes)
+    body = body_rows(
+        (row for row in rows if row[0] > last_line), names, separator, path, notes, keep_summaries
+    )
     table = table_of(*(regular or gather(body, len(names))))
     if not len(table) and not allow_empty:
         raise InputError(f"{path} has a header but no rows.")

@@ -36,9 +36,15 @@ _QUALIFIERS = """
     testemunha, testemunhas, ensayo, bloque, testigo, testigos, versuch, p, alpha, tukey, pct, percent
 """
 _INITIALS = frozenset({"c v", "s d", "s e", "s e m", "s e d", "l s d", "d p", "d m s", "p p d s"})
+_DIGIT = re.compile(r"\d")
 _BRACKETS = re.compile(r"\([^)]*\)|\[[^\]]*\]")
 # A significance level, as in "LSD 5%" and "LSD0.05". Any other number makes a name, as in "SD 12".
 _LEVEL = re.compile(r"(?<![0-9])(0?[.,](05|01|10?)(?![0-9])|(1|5|10) ?%)")
+_FOOTNOTE = re.compile(
+    r"[*†‡]+ ?\w+\W+\w|(sources?|notes?|nb|n\.b\.|key|legend|remarks?|obs\.?|fonte|fuente|notas?|remarques?|"
+    r"l[eé]gend[ea]|leyenda|quelle|anmerkung|hinweis) ?:",
+    flags=re.IGNORECASE,
+)
 
 
 def _words(text: str) -> list[str]:
@@ -61,7 +67,17 @@ def is_summary_label(label: str) -> bool:
     "Total", "Grand mean", "C.V. (%)", "LSD 5%", "Écart-type" and "Média geral" do. "SD 12" and "Total Red"
     do not. A clone can still be called "Max", so a caller reports whatever it leaves out.
     """
-    if len(label) > 60:
+    if len(label) > 60 or _DIGIT.search(bare := _LEVEL.sub(" ", _BRACKETS.sub(" ", label))):
         return False
-    text = " ".join(_words(_LEVEL.sub(" ", _BRACKETS.sub(" ", label))))
+    text = " ".join(_words(bare))
     return bool(_SUMMARY.fullmatch(text) or _RUN_TOGETHER.fullmatch(text) or text in _INITIALS)
+
+
+def is_footnote(text: str) -> bool:
+    """Whether a cell starts as a footnote does: "Source: field book", "* not harvested"."""
+    return _FOOTNOTE.match(text) is not None
+
+
+def is_prose(text: str) -> bool:
+    """Whether a cell reads like a remark rather than a name: three words or more, or "NA = not scored"."""
+    return is_footnote(text) or " = " in text or len(re.findall(r"(?<!\S)[^\W\d_]{2,}", text)) >= 3

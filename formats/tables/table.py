@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from ceara.formats.tables.cells import (
     MISSING_NAMES,
+    TRUTH_VALUES,
     clean_text,
     column_key,
     decimal_mark,
@@ -123,16 +124,10 @@ class TextTable:
 
         The decimal mark is the one that the column proves or, failing that, the table. A value that
         could be read in two ways is refused. With ``repeated``, a cell may hold several measurements
-        separated by ``|``, each perhaps with Breedbase's timestamp, and gives their mean.
+        separated by ``|``, each perhaps with Breedbase's timestamp, and gives their mean. A column of
+        TRUE and FALSE, or of yes and no, is read as 1 and 0.
         """
         numbers = self._parse(column, repeated=repeated, whole=False)
-        coded = np.isin(numbers, MISSING_CODES)
-        if coded.any() and not self.kinds:
-            header, code = self.headers[self._index(column)], numbers[coded][0]
-            self._note(
-                f"{self.path}: {coded.sum():,} value(s) of {code:g} in {header!r} are taken as missing."
-            )
-        numbers[coded] = np.nan
         if required:
             self._refuse_missing(np.isnan(numbers), column)
         return numbers
@@ -211,25 +206,38 @@ class TextTable:
             plain = cells.cast(pa.float64()).to_numpy().copy()
             if np.isfinite(plain).all():
                 return plain
+        header = self.headers[self._index(column)]
         values, codes = self._distinct(column)
         split = [_TIMESTAMP.sub("", value).split("|") if repeated else [value] for value in values]
         parts = [[plain_digits(part.strip()) for part in cell] for cell in split]
         parts = [[part for part in cell if not self._is_missing(part)] for cell in parts]
+        words = {part.casefold() for cell in parts for part in cell} - {"0", "1"}
+        if words and not whole and words <= TRUTH_VALUES.keys():
+            parts = [[TRUTH_VALUES.get(part.casefold(), part) for part in cell] for cell in parts]
+            read_as = ", ".join(f"{word} as {TRUTH_VALUES[word]}" for word in sorted(words))
+            self._note(f"{self.path}: {header!r} is a yes-or-no trait; read {read_as}.")
         mark = self._decimal_mark([part for cell in parts for part in cell], whole)
-        numbers = np.full(len(values), np.nan)
+        own_codes = {parse_number(code, ".") for code in self.also_missing}
+        numbers, (kept, coded) = np.full(len(values), np.nan), np.zeros((2, len(values)), dtype=int)
+        first_code = 0.0
         for index, cell in enumerate(parts):
             read = [_number(part, mark) for part in cell]
             found = [number for number in read if number is not None]
             if len(found) < len(read):
                 problem = _why_no_number(cell[read.index(None)], mark)
                 raise self.error(int(np.argmax(codes == index)), column, problem)
-            if found:
-                numbers[index] = sum(found) / len(found)
-        several = np.array([len(cell) > 1 for cell in parts], dtype=bool)[codes].sum()
-        if several:
-            header = self.headers[self._index(column)]
+            if not whole and (usual := [number for number in found if number in MISSING_CODES]):
+                coded[index], first_code = len(usual), first_code or usual[0]
+                found = [number for number in found if number not in MISSING_CODES]
+            if found := [number for number in found if number not in own_codes]:
+                numbers[index], kept[index] = sum(found) / len(found), len(found)
+        if several := (kept[codes] > 1).sum():
             self._note(
                 f"{self.path}: {several:,} cell(s) of {header!r} hold several values; took their mean."
+            )
+        if coded.any() and not self.kinds:
+            self._note(
+                f"{self.path}: {coded[codes].sum():,} value(s) of {first_code:g} in {header!r} are taken as missing."
             )
         return numbers[codes]
 
@@ -246,7 +254,10 @@ class TextTable:
             return "," if self._table_marks == {","} else "."
         if commas:
             return next(iter(self._table_marks)) if len(self._table_marks) == 1 else None
-        return None if points and not self.from_workbook and self._table_marks == {","} else "."
+        if not points or self.from_workbook:
+            return "."
+        in_doubt = self._table_marks == {","} or (not self._table_marks and _dwarfed(points, cells))
+        return None if in_doubt else "."
 
     @cached_property
     def _table_marks(self) -> set[str]:
@@ -258,6 +269,13 @@ class TextTable:
             if all(any(parse_number(cell, mark) is not None for mark in ".,") for cell in cells):
                 marks.update(map(decimal_mark, cells))
         return {mark for mark in marks if mark}
+
+
+def _dwarfed(points: list[str], cells: list[str]) -> bool:
+    """Whether cells such as 1.250 would be far smaller, as decimals, than the column's whole numbers."""
+    whole = [float(cell) for cell in cells if cell.isascii() and cell.isdecimal() and float(cell)]
+    decimals = [parse_number(cell, ".") or 0.0 for cell in points]
+    return bool(whole) and max(whole) > 10 * float(np.median(np.abs(decimals)))
 
 
 def _number(cell: str, mark: str | None) -> float | None:
@@ -272,8 +290,9 @@ def _why_no_number(cell: str, mark: str | None) -> str:
     if all(parse_number(cell, other) is None for other in ".,"):
         return f"{shown} is not a number. Correct it, or write NA if it is missing."
     if mark is None:
+        small, large = sorted((parse_number(cell, other) or 0.0 for other in ".,"), key=abs)
         return (
-            f"{shown} could have a decimal mark or a thousands separator. "
+            f"{shown} could have a decimal mark or a thousands separator, and so be {small:g} or {large:g}. "
             "Save the table with decimal points and without thousands separators."
         )
     used = "point" if mark == "." else "comma"

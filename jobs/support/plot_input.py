@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from ceara.conf.sections.names import PlotSettings
+from ceara.conf.sections.trials import TraitSettings
 from ceara.formats import files
 from ceara.formats.plots import Plots, read_plots
 from ceara.genome.errors import InputError
@@ -31,6 +32,19 @@ def load_plots(context: Context, variables: Sequence[str], optional: Sequence[st
     names = names[names["source"] == "plots"]
     clones = frame["clone"].map(dict(zip(names["name"], names["clone"], strict=True)))
     return frame.assign(clone=clones.where(clones.notna(), frame["clone"]))
+
+
+def study_traits(
+    settings: PlotSettings | None, traits: Mapping[str, TraitSettings]
+) -> dict[str, TraitSettings]:
+    """The study's traits. One that names the values of a table in long form stands for each trait in it."""
+    plots, found = open_plots(settings) if settings else None, {}
+    for name, trait in traits.items():
+        if plots and trait.formula is None and (inside := plots.traits_in(trait.column or name)):
+            found |= {own: trait.model_copy(update={"column": own}) for own in inside if own not in traits}
+        else:
+            found[name] = trait
+    return found
 
 
 def open_plots(settings: PlotSettings) -> Plots:

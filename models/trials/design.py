@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from ceara.models.association.null import independent_columns
 from ceara.models.reml import Records, Term
 
 
@@ -29,10 +30,11 @@ def infer_design(clone: np.ndarray, replicate: np.ndarray, block: np.ndarray) ->
     """Classify one trial from the codes of its plots (-1 where a column is blank).
 
     Blocks count when they divide the replicates and hold at least two plots on average. In an augmented
-    trial only the checks repeat and `replicate` merely numbers their plots, so it is set aside.
+    trial only the checks repeat. Its `replicate` is set aside where it merely numbers their plots; where
+    the replicates have new entries of their own, blocks are counted within them.
     """
     single = np.zeros(len(clone), dtype=np.int64)
-    copies = np.unique(clone, return_counts=True)[1]
+    _, clones, copies = np.unique(clone, return_inverse=True, return_counts=True)
     replicates, blocks, nested = crossed(single, replicate), crossed(single, block), crossed(replicate, block)
 
     def divides(inner: np.ndarray, outer: np.ndarray) -> bool:
@@ -44,7 +46,11 @@ def infer_design(clone: np.ndarray, replicate: np.ndarray, block: np.ndarray) ->
 
     only_checks_repeat = np.median(copies) == 1 and copies.max() > 1
     if only_checks_repeat and divides(blocks, single) and not evenly_spread(replicates):
-        return Design("augmented", single, blocks)
+        new_entries = np.bincount(replicates, weights=copies[clones] == 1) / np.bincount(replicates)
+        is_sown_in_replicates = (new_entries >= 0.25).sum() > max(1, replicates.max() // 2)
+        return Design(
+            "augmented", single, nested if is_sown_in_replicates and divides(nested, single) else blocks
+        )
     if divides(nested, replicates):
         complete = replicates.max() == 0 and evenly_spread(nested) and np.median(copies) > 1
         return Design("complete blocks" if complete else "incomplete blocks", replicates, nested)
@@ -75,7 +81,15 @@ class Plots:
         return Plots(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def records(self) -> Records:
-        return Records.of(self.value, self.covariates)
+        """The values, with the covariates that can be estimated from these plots."""
+        return Records.of(self.value, np.delete(self.covariates, self.aliased_covariates(), axis=1))
+
+    def aliased_covariates(self) -> list[int]:
+        """The covariates that are constant, or follow from earlier ones. Models leave them out, as lme4 does."""
+        if not len(self) or not np.isfinite(self.covariates).all():
+            return []
+        kept = independent_columns(self.covariates, tolerance=1e-10)
+        return [index for index in range(self.covariates.shape[1]) if index not in kept]
 
     def design_terms(self) -> list[Term]:
         return [Term("trial", self.trial), Term("replicate", self.replicate), Term("block", self.block)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chdtrc
@@ -70,11 +70,6 @@ def donor_share(fit: RemlFit) -> float:
 def models_for(kinships: Mapping[str, object], wanted: Sequence[str]) -> list[str]:
     """Those of `wanted` that these kinships allow."""
     return [model for model in wanted if set(GENETIC_TERMS[model]) <= {"clone", *kinships}]
-
-
-def without_constant_covariates(plots: Plots) -> Plots:
-    """Within one trial a covariate is often the same on every plot, and the intercept takes its place."""
-    return replace(plots, covariates=plots.covariates[:, np.ptp(plots.covariates, axis=0) > 0])
 
 
 def fit_genetic_models(plots: Plots, kinships: Mapping[str, np.ndarray], models: Sequence[str]) -> Fits:

@@ -84,11 +84,16 @@ def test_fits_that_cannot_be_made_get_a_reason_and_the_others_go_on(tmp_path, in
     plots = field_book().assign(flat=2.5, twice=lambda p: 2 * p["stands"], nothing=np.nan)
     plots["once"] = plots["dm"].where(plots.index < 30)
     traits = {"flat": {}, "once": {}, "roots": {"covariates": ["stands", "twice"]}, "nothing": {}, "dm": {}}
+    traits["plain"] = {"column": "roots", "covariates": ["stands"]}
     study = run(tmp_path, inline, plots, traits=traits)
     reasons = study.table("model_fits").set_index("trait")["reason"]
     assert "constant" in reasons["flat"] and "one record a clone" in reasons["once"]
-    assert "aliased" in reasons["roots"] and pd.isna(reasons["dm"])
-    assert set(study.table("blups")["trait"]) == {"dm"}
+    assert pd.isna(reasons["roots"]) and pd.isna(reasons["dm"])
+    blups = study.table("blups").pivot(index="clone", columns="trait", values="blup")
+    assert list(blups) == ["dm", "plain", "roots"] and list(blups["roots"]) == pytest.approx(
+        list(blups["plain"])
+    )
+    assert "the covariate twice is left out of every model" in " ".join(study.table("notes")["text"])
     assert [s.title for s in drawn(study)] == ["Field trials", "Clone values"]
 
 

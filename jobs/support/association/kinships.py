@@ -108,7 +108,7 @@ class ScanKinships:
                 self.panel, groups, "gcta" if scan.kinship_method == "gcta" else "additive", maf
             )
         total = reduce(add, (part for name, part in self._sums[key].items() if name != chrom))
-        if not total.markers:
+        if not total.markers or not np.ptp(total.triangle):
             where = "" if chrom is None else f" outside chromosome {chrom}"
             raise Absent(
                 f"no marker{where} is left for the kinship. Use other markers, or give a kinship_file."

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from ceara.conf.sections.trials import TraitSettings
 from ceara.jobs.support.trials.datasets import datasets, fit_each
 from ceara.jobs.support.trials.fit_rows import stacked
 from ceara.jobs.support.trials.traits import TraitValues, describe_drops
@@ -25,10 +27,9 @@ _ONE_SIDED_FROM = 10
 
 
 def clean_values(
-    context: Context, plots: pd.DataFrame, columns: pd.DataFrame
+    context: Context, plots: pd.DataFrame, columns: pd.DataFrame, traits: Mapping[str, TraitSettings]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Write `plot_covariates`, `dropped_plots` and `trial_summaries`. Return the values and covariates."""
-    traits = context.settings.traits
     source = TraitValues(columns, traits)
     analysed = [name for name, trait in traits.items() if trait.analyse]
     records = [
@@ -47,7 +48,7 @@ def clean_values(
         [plots[["plot"]].assign(covariate=c, value=source.valid(c)).dropna() for c in wanted],
     )
     if (limit := context.settings.trials.outlier_limit) is not None:
-        _mark_outliers(context, values, covariates, limit)
+        _mark_outliers(context, values, covariates, traits, limit)
     helpers = [
         plots[_DESCRIPTORS].join(source.analysed(name, covariates=False), how="inner").assign(trait=name)
         for name in traits
@@ -68,8 +69,14 @@ def clean_values(
     return values[values["reason"] == ""], covariates
 
 
-def _mark_outliers(context: Context, values: pd.DataFrame, covariates: pd.DataFrame, limit: float) -> None:
-    settings, traits = context.settings.trials, context.settings.traits
+def _mark_outliers(
+    context: Context,
+    values: pd.DataFrame,
+    covariates: pd.DataFrame,
+    traits: Mapping[str, TraitSettings],
+    limit: float,
+) -> None:
+    settings = context.settings.trials
     sets = datasets(values[values["reason"] == ""], covariates, traits)
     sets = [one for one in sets if traits[one.trait].remove_outliers]
     search = partial(_outliers, limit=limit, rounds=settings.outlier_rounds)

@@ -31,6 +31,7 @@ class Dataset:
     clones: pd.Index
     trials: pd.Index
     rows: np.ndarray
+    covariates: Sequence[str]
 
     @property
     def key(self) -> dict[str, str]:
@@ -63,8 +64,19 @@ def datasets(
             location=location,
             year=year,
         )
-        found.append(Dataset(program, trait, plots, clones, trials, rows.index.to_numpy()))
+        found.append(
+            Dataset(program, trait, plots, clones, trials, rows.index.to_numpy(), traits[trait].covariates)
+        )
     return found
+
+
+def note_aliased(context: Context, one: Dataset, covariates: Sequence[int], models: str) -> None:
+    """Say which of a dataset's covariates, by their index, some models leave out."""
+    for index in covariates:
+        context.note(
+            f"{one.trait} ({one.program}): the covariate {one.covariates[index]} is left out of {models}, since "
+            "it is constant or follows from the other covariates (aliased)."
+        )
 
 
 def fit_each(context: Context, function: Callable[[Plots], R], sets: Sequence[Plots]) -> list[R]:

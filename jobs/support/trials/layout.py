@@ -11,7 +11,7 @@ from ceara.models.trials.design import infer_design
 def lay_out(plots: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The plots, numbered and with the levels of their design terms; and the rows of `trial_designs`."""
     plots = plots.reset_index(drop=True)
-    plots = plots.assign(plot=np.arange(1, len(plots) + 1), trial=_trial_names(plots))
+    plots = plots.assign(plot=np.arange(1, len(plots) + 1))
     codes = [pd.factorize(plots[column])[0] for column in ("clone", "replicate", "block")]
     replicate, block = np.zeros(len(plots)), np.zeros(len(plots))
     designs = []
@@ -32,12 +32,3 @@ def lay_out(plots: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
             }
         )
     return plots.assign(replicate=replicate, block=np.where(block > 0, block, np.nan)), pd.DataFrame(designs)
-
-
-def _trial_names(plots: pd.DataFrame) -> pd.Series:
-    """A trial is one experiment at one location in one year, even if its name was used again."""
-    names = plots["trial"]
-    for column in ("location", "year"):
-        reused = plots.groupby(["program", "trial"])[column].transform("nunique") > 1
-        names = names.where(~(reused & plots[column].notna()), names + " " + plots[column].astype(str))
-    return names

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ceara.jobs.support.room import fit_memory
-from ceara.jobs.support.trials.datasets import Dataset
+from ceara.jobs.support.trials.datasets import Dataset, note_aliased
 from ceara.jobs.support.trials.fit_rows import FitRows, warn_of_failures
 from ceara.jobs.support.trials.partitions import Partition
 from ceara.models.trials.design import Plots
@@ -33,6 +33,8 @@ def fit_across_trials(context: Context, sets: Sequence[Dataset], partitions: Seq
                 "genotypes. They count in the clone values, but not in the kinship models.",
                 count=lost,
             )
+        aliased = sorted(set(plots.aliased_covariates()) - set(one.plots.aliased_covariates()))
+        note_aliased(context, one, aliased, "the kinship models")
         work += [(one.key, partition, plots) for partition in partitions]
     items = [(plots, partition.kinships) for _, partition, plots in work]
     fits = context.workspace.map(_fit, items, fit_memory(len(np.unique(plots.clone)) for plots, _ in items))

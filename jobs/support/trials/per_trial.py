@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from ceara.genome.errors import some_of
 from ceara.jobs.support.room import fit_memory
-from ceara.jobs.support.trials.datasets import Dataset, fit_each
+from ceara.jobs.support.trials.datasets import Dataset, fit_each, note_aliased
 from ceara.jobs.support.trials.fit_rows import FitRows, table_of
 from ceara.jobs.support.trials.partitions import Partition
 from ceara.models.trials.curation import judge_trial
@@ -20,7 +21,6 @@ from ceara.models.trials.genetic_models import (
     Fits,
     fit_genetic_models,
     models_for,
-    without_constant_covariates,
 )
 from ceara.store.operands import Shared
 
@@ -37,14 +37,18 @@ def fit_trials(context: Context, sets: Sequence[Dataset], real: Partition | None
     plain, genomic = [], []
     for one in sets if settings.per_trial or settings.curate else ():
         indexed = one.indexed_by([] if real is None else real.clones)
+        fitted = {}
         for code, trial in enumerate(one.trials):
             inside = one.plots.trial == code
             genotyped = indexed.take(inside & (indexed.clone >= 0))
             key, rows = one.key | {"trial": trial}, one.rows[inside]
             if len(np.unique(genotyped.clone)) >= LEAST_GENOTYPED:
+                fitted[trial] = genotyped
                 genomic.append((key, rows, genotyped))
             else:
-                plain.append((key, rows, one.plots.take(inside)))
+                fitted[trial] = one.plots.take(inside)
+                plain.append((key, rows, fitted[trial]))
+        _note_aliased(context, one, fitted)
     fits = fit_each(context, _fit_trial, [plots for *_, plots in plain])
     if real is not None:
         items = [plots for *_, plots in genomic]
@@ -73,7 +77,15 @@ def fit_trials(context: Context, sets: Sequence[Dataset], real: Partition | None
     return pd.Index(np.concatenate(dropped) if dropped else [])
 
 
+def _note_aliased(context: Context, one: Dataset, trials: Mapping[str, Plots]) -> None:
+    """Name the covariates that only some trials' own models leave out."""
+    aliased = {trial: plots.aliased_covariates() for trial, plots in trials.items()}
+    for index in sorted({i for own in aliased.values() for i in own} - set(one.plots.aliased_covariates())):
+        names = [trial for trial, own in aliased.items() if index in own]
+        note_aliased(context, one, [index], f"the models of the trial(s) {some_of(names)}")
+
+
 def _fit_trial(plots: Plots, shared: Shared[Mapping[str, np.ndarray]] | None = None) -> Fits:
     kinships = {} if shared is None else shared.load()
     models = models_for(kinships, list(GENETIC_TERMS))
-    return fit_genetic_models(without_constant_covariates(plots), kinships, models)
+    return fit_genetic_models(plots, kinships, models)

@@ -1,0 +1,133 @@
+"""The rows of a plot file that are no plots of the trial: summaries, footnotes, fillers and borders."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from ceara.formats.plots.columns import PLOT, UNIT, first_filled
+from ceara.formats.plots.variables import Variables
+from ceara.formats.tables import column_key, is_summary_label
+from ceara.formats.tables.summaries import is_footnote, is_prose
+from ceara.genome.errors import some_of
+
+_FILLER = re.compile(
+    r"(filler|fill|border|guard|buffer|blank|empty|discard|bordure|remplissage|vide|bordadura|enchimento|vazio|"
+    r"borde|bordo|bordura|relleno|vacio|fuller|fullparzelle|randparzelle)s?(plot|row|entry|plant|clone)?s?\d*"
+)
+_GROUPS = (["trial", "location", "year", "replicate", "block"], ["trial", "location", "year", "replicate"])
+
+
+def plot_rows(variables: Variables, labels: pd.DataFrame) -> np.ndarray:
+    """Which rows to keep. The others are counted in the table's notes, by kind."""
+    table, clone = variables.table, labels["clone"]
+    kept = np.ones(len(table), dtype=bool)
+
+    def leave_out(rows: np.ndarray, kind: str, *, named: bool = True) -> None:
+        if (rows := rows & kept).any():
+            names = f"{some_of(repr(name[:40]) for name in clone[rows].unique())}; " if named else ""
+            table.notes.append(
+                f"{table.path}: left out {rows.sum():,} row(s) {kind} ({names}line {some_of(table.lines[rows])})."
+            )
+            kept[rows] = False
+
+    leave_out(clone.isna().to_numpy(), "without a clone", named=False)
+    identifier = first_filled(table, (*UNIT, *PLOT))
+    places = labels[_GROUPS[0]].assign(plot=table.names(identifier) if identifier else None)
+    suspects = _where(clone, is_summary_label)
+    labelled = _fully_labelled(places, kept & ~suspects)
+    leave_out(
+        _summaries(variables, clone, suspects, places, labelled), "of totals, means or other statistics"
+    )
+    leave_out(_footnotes(variables, clone, places, labelled), "of footnotes")
+    fillers = _where(clone, _is_filler) | _where(labels["entry_type"], _is_filler)
+    leave_out(fillers, "of filler or border plots")
+    if doubtful := list(clone[kept & suspects].unique()):
+        table.notes.append(
+            f"{table.path}: {some_of(map(repr, doubtful))} is taken as a clone, since its rows are like those "
+            "of plots. If it is a statistic, delete its rows."
+        )
+    return kept
+
+
+def _where(cells: pd.Series, test: Callable[[str], bool]) -> np.ndarray:
+    return cells.isin(
+        [cell for cell in cells.dropna().unique() if not cell.isdecimal() and test(cell)]
+    ).to_numpy()
+
+
+def _is_filler(name: str) -> bool:
+    return _FILLER.fullmatch(column_key(name)) is not None
+
+
+def _fully_labelled(places: pd.DataFrame, usual: np.ndarray) -> np.ndarray:
+    """The rows that have every label which most of their trial's ``usual`` rows have."""
+    present, trial = places.notna(), places["trial"]
+    shares = present[usual].groupby(trial[usual]).mean().reindex(trial).fillna(present[usual].mean())
+    return (present.to_numpy() | ~(shares.to_numpy(float) > 0.5)).all(axis=1)
+
+
+def _summaries(
+    variables: Variables, clone: pd.Series, suspects: np.ndarray, places: pd.DataFrame, labelled: np.ndarray
+) -> np.ndarray:
+    within = places[["replicate", "block", "plot"]]
+    found = np.any([_where(within[column], is_summary_label) for column in within], axis=0)
+    # A clone's mean over trials has no replicate. A place that is called Soma or SE has.
+    for column in ("trial", "location", "year"):
+        if places[column].nunique() > 2 or within.notna().any(axis=None):
+            across = _where(places[column], lambda name: len(column_key(name)) > 3 and is_summary_label(name))
+            found |= across & within.isna().all(axis=1).to_numpy()
+    for name in clone[suspects].unique():
+        rows = (clone == name).to_numpy()
+        others = suspects & ~rows
+        beside_another = np.r_[others[1:], False] | np.r_[False, others[:-1]]
+        own = rows & labelled & ~found
+        if places["plot"][own].notna().any():
+            found |= rows & ~own
+            continue
+        is_short = len(column_key(name)) <= 3
+        could_be_clone = own.any() and (is_short or within[own].notna().any(axis=None))
+        if (
+            could_be_clone
+            and not beside_another[own].all()
+            and _like_plots(variables, places, own, ~suspects)
+        ):
+            found |= rows & ~own
+        else:
+            found |= rows
+    return found
+
+
+def _like_plots(variables: Variables, places: pd.DataFrame, rows: np.ndarray, plots: np.ndarray) -> bool:
+    """Whether the rows' values lie among those of the plots, and are not just their groups' means."""
+    groups = [places[columns].fillna("").groupby(columns).ngroup().to_numpy() for columns in _GROUPS]
+    inside: list[bool] = []
+    central: list[bool] = []
+    for values in variables.readable.values():
+        others = plots & np.isfinite(values)
+        if not others.any() or not (span := np.ptp(values[others])):
+            continue
+        for row in np.flatnonzero(rows & np.isfinite(values)):
+            inside.append(values[others].min() - span / 2 <= values[row] <= values[others].max() + span / 2)
+            peers = [values[others & (group == group[row])] for group in groups]
+            central.append(
+                any(abs(values[row] - own.mean()) <= 0.1 * own.std() + 1e-9 for own in peers if len(own))
+            )
+    return bool(inside) and np.mean(inside) > 0.5 and not all(central)
+
+
+def _footnotes(
+    variables: Variables, clone: pd.Series, places: pd.DataFrame, labelled: np.ndarray
+) -> np.ndarray:
+    found = _where(clone, is_footnote) & places["plot"].isna().to_numpy()
+    bare = places.isna().all(axis=1).to_numpy()
+    suspects = (~labelled & bare) | (_where(clone, is_prose) & (~labelled | bare))
+    if suspects.any():
+        for values in variables.readable.values():
+            suspects = suspects & np.isnan(values)
+        # Where no trait could be read, a row with a value may be among them.
+        found |= suspects & (bool(variables.readable) | _where(clone, is_prose))
+    return found

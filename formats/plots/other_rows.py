@@ -116,7 +116,7 @@ def _like_plots(variables: Variables, places: pd.DataFrame, rows: np.ndarray, pl
             central.append(
                 any(abs(values[row] - own.mean()) <= 0.1 * own.std() + 1e-9 for own in peers if len(own))
             )
-    return bool(inside) and np.mean(inside) > 0.5 and not all(central)
+    return 2 * sum(inside) > len(inside) and not all(central)
 
 
 def _footnotes(

@@ -69,7 +69,7 @@ def number_plots(variables: Variables, design: pd.DataFrame) -> pd.DataFrame:
     unit[depth > 0] = None
 
     layout = [h for h in table.columns if looks_like_design(h) and _is_label(table, h)]
-    spot = group_codes(pd.DataFrame({0: place, **{header: table.text(header) for header in layout}}))
+    spot = group_codes(pd.DataFrame({"": place, **{header: table.text(header) for header in layout}}))
     named = numbered & (depth == 0) & pd.isna(unit)
     named &= _is_one_plot(variables, spot, named)
     turn = np.where(named, 0, _turns(variables, design, spot, plant))

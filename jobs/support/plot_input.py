@@ -38,7 +38,8 @@ def study_traits(
     settings: PlotSettings | None, traits: Mapping[str, TraitSettings]
 ) -> dict[str, TraitSettings]:
     """The study's traits. One that names the values of a table in long form stands for each trait in it."""
-    plots, found = open_plots(settings) if settings else None, {}
+    plots = open_plots(settings) if settings else None
+    found: dict[str, TraitSettings] = {}
     for name, trait in traits.items():
         if plots and trait.formula is None and (inside := plots.traits_in(trait.column or name)):
             found |= {own: trait.model_copy(update={"column": own}) for own in inside if own not in traits}

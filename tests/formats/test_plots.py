@@ -29,7 +29,7 @@ def trial(seed=0, **columns):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("TRIAL_INSTANCE,ENTRY_TYPE,GID,DESIGNATION,REP_NO,PLOT_NO,BLOCK_NO\n1,Check entry,9,A,2,7,3", "plots A 2 3 check"),
+        ("TRIAL_INSTANCE,ENTRY_TYPE,DESIGNATION,REP_NO,PLOT_NO,BLOCK_NO\n1,Check entry,A,2,7,3", "plots A 2 3 check"),
         ("ID,LOCATION,PLOT,REP,IBLOCK,UNIT,ENTRY,TREATMENT\n1,FARGO,101,2,3,1,5,A", "FARGO A 2 3 -"),
         ("EXPT,PLOT,CHECKS,BLOCK,ENTRY,TREATMENT\nE1,101,2,3,2,A", "E1 A - 3 check"),
         ("plots,r,block,trt\n101,2,3,A", "plots A 2 3 -"),

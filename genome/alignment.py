@@ -25,7 +25,11 @@ from ceara.genome.batch_rows import (
 )
 from ceara.genome.block import site_columns
 from ceara.genome.columns import concatenate, numbers_of
-from ceara.genome.single_alleles import join_single_alleles, set_aside_single_alleles
+from ceara.genome.single_alleles import (
+    count_one_numbered_allele,
+    join_single_alleles,
+    set_aside_single_alleles,
+)
 from ceara.genome.site_keys import site_keys
 
 
@@ -35,6 +39,7 @@ def align(batches: Sequence[BatchRows]) -> tuple[pa.RecordBatch, list[np.ndarray
     The batches' ``records`` are replaced where they had to change. The union may hold invariant
     sites, to which no batch gives an ALT allele.
     """
+    count_one_numbered_allele(batches)
     for batch in batches:
         _merge_repeats(batch)
     union = site_columns(batches[0].records)

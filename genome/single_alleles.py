@@ -5,6 +5,7 @@
 | Invariant | The only allele seen | ``.`` | 0, or missing |
 | Counted, as in PLINK's .raw | '' | The counted allele | Copies of it |
 | Nothing counted | '' | ``0`` | 0, or missing: the file does not name the only allele seen |
+| Numbered | '' | ``1`` or ``2`` | Copies of that allele of a marker without letters |
 | Unlettered | '' | '' | Taken to count the same allele as the other batches |
 """
 
@@ -54,6 +55,25 @@ def _is_substitution(sites: pa.RecordBatch) -> np.ndarray:
     """The rows whose alleles can change places: all but indels and invariant sites."""
     ref = _lengths(sites["ref"])
     return ((ref == 0) | (ref == _lengths(sites["alt"]))) & ~is_invariant(sites)
+
+
+def count_one_numbered_allele(batches: Sequence[BatchRows]) -> None:
+    """Make the numbered rows at a position count the allele that the first of them counts, as unlettered rows."""
+    positions, seconds = np.empty(0, np.int64), np.empty(0, bool)
+    for batch in batches:
+        ref, alt = batch.records["ref"], batch.records["alt"]
+        if pc.all(pc.not_equal(ref, "")).as_py() or not (numbered := _is(alt, "1", "2") & _is(ref, "")).any():
+            continue
+        rows = np.flatnonzero(numbered)
+        pos, second = numbers_of(batch.records, "pos")[rows], _is(alt, "2")[rows]
+        positions, first = np.unique(np.r_[positions, pos], return_index=True)
+        seconds = np.r_[seconds, second][first]
+        if len(turned := rows[second != seconds[np.searchsorted(positions, pos)]]):
+            edit, every = RowEditor(batch, turned), np.arange(len(turned))
+            edit.count_reference(every, every[:, None])
+            edit.put_back()
+            batch.found["swapped"] += len(turned)
+        batch.records = with_alleles(batch.records, ref, pc.if_else(pa.array(numbered), "", alt))
 
 
 def set_aside_single_alleles(batch: BatchRows) -> pa.RecordBatch:
@@ -205,7 +225,7 @@ def _place_letterless(batch: BatchRows, rows: pa.RecordBatch, union: pa.RecordBa
     targets = _only_row(rows, union)
     unnamed = _is(rows["alt"], NOTHING_COUNTED) & np.append(_lengths(union["ref"]) > 0, False)[targets]
     targets = np.where(unnamed, -1, np.where(targets < 0, rows_of(rows, union), targets))
-    batch.found["unnamed"] += int((targets < 0).sum())
+    batch.found.update(unnamed=int((targets < 0).sum()))
     return _moved(batch, rows, targets, union)
 
 

@@ -169,7 +169,7 @@ class PlinkSource(GenotypeSource):
             if count := int((keep & invariant).sum()):
                 tally.notes[INVARIANT] += count
         else:
-            ref = alt = pa.repeat("", len(lines))
+            ref, alt = pa.repeat("", len(lines)), _counted_number(ref, alt)
         marker = pc.if_else(pc.equal(marker, "."), pa.scalar(None, pa.string()), marker)
         packed = packed if keep.all() else packed[keep]
         nothing = pa.nulls(len(packed), pa.binary())
@@ -192,6 +192,12 @@ def _lettered(
     ref = pc.if_else(pa.array(fixed), alt, pc.if_else(pa.array(no_ref), "N", ref))
     alt = pc.if_else(pa.array(fixed | no_alt), NO_ALT, alt)
     return pc.ascii_upper(ref), pc.ascii_upper(alt), fixed | no_alt
+
+
+def _counted_number(ref: pa.Array, alt: pa.Array) -> pa.Array:
+    """Which of two alleles without letters each marker counts, as 1 or 2: batches may differ in that."""
+    first, second = pa.array(["1", "A"]), pa.array(["2", "B"])
+    return pc.if_else(pc.or_(pc.is_in(alt, first), pc.is_in(ref, second)), "1", "2")
 
 
 def _positions(bim: str, texts: pa.Array, lines: list[tuple[int, bytes]]) -> np.ndarray:

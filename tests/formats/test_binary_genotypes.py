@@ -95,8 +95,8 @@ def test_plink_markers_without_alleles_or_places(plink):
     content = plink("1 a 0 5 G A\n1 b 0 3e+09 0 C\n0 c 0 0 A C\n", b"\x38\xff\xff")
     assert (content.text, content.tally.records) == ("1:5:A:G=2,1,0;1:3000000000:C:.=0,0,0", 3)
     assert [*content.tally.notes.values(), *content.tally.warnings.values()] == [1, 1]
-    numbered = plink("1 a 0 5 2 1\n1 b 0 9 2 1\n")
-    assert (numbered.text, numbered.header.has_alleles) == ("1:5::=2,1,0;1:9::=0,1,NA", False)
+    numbered = plink("1 a 0 5 2 1\n1 b 0 9 1 2\n")
+    assert (numbered.text, numbered.header.has_alleles) == ("1:5::2=2,1,0;1:9::1=0,1,NA", False)
 
 
 def test_plink_families_tell_repeated_names_apart(plink):

@@ -20,6 +20,9 @@ def bcftools_rows(bcftools, path):
         genotypes = [re.split("[/|]", cell.lstrip("/|")) for cell in cells]
         if not cells or max(map(len, genotypes)) > 2:
             return None
+        if alts == "." and any(set(gt) == {"0"} for gt in genotypes):
+            sites.append((chrom, int(pos), ref.upper(), "."))
+            calls.append([0 if set(gt) == {"0"} else -1 for gt in genotypes])
         for number, alt in enumerate(alts.split(","), 1):
             if alt not in "*.":
                 sites.append((chrom, int(pos), ref.upper(), alt.upper()))

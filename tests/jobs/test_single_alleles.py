@@ -5,6 +5,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from ceara.formats.genotypes.glow import GLOW_SCHEMA, GlowSource
+from ceara.formats.genotypes.source import ReadOptions, Tally
+from ceara.formats.genotypes.writers import vcf_text, write_plink
 from ceara.genome.alignment import align
 from ceara.genome.batch_rows import BatchRows
 from ceara.genome.block import Block, Part
@@ -53,6 +56,7 @@ def aligned(*batches, strand="same"):
         ([[(5, "", "0", [0, -1])], [(5, "", "G", [1])]], "5::G=0,NA,1"),
         ([[(5, "", "G", [1])], [(5, "", "A", [1])], [(5, "", "0", [0])]], "5:A:G=1,1,NA"),
         ([[(5, "", "", [2])], [(5, "", "G", [1])]], "5::G=2,1"),
+        ([[(5, "", "1", [2])], [(5, "", "2", [2, -1])], [(5, "", "1", [0])]], "5::=2,0,NA,0"),
     ],
 )
 def test_rows_with_one_allele_are_aligned(batches, expected):
@@ -173,3 +177,31 @@ def test_a_panel_of_invariant_sites_alone_is_refused(tmp_path, inline):
     write_vcf(tmp_path / "a.vcf", [[0, 0]], alt=".")
     with pytest.raises(InputError, match="a.vcf holds no variant with an ALT allele"):
         open_study(tmp_path, inline, genotypes={"gbs": "a.vcf"}).run("ingest")
+
+
+def test_a_glow_row_without_alt_alleles_keeps_its_calls():
+    genotypes = [{"sampleId": "a", "calls": [0, 0]}, {"sampleId": "b", "calls": [-1, -1]}]
+    row = {
+        "contigName": "1",
+        "start": 4,
+        "referenceAllele": "A",
+        "alternateAlleles": [],
+        "genotypes": genotypes,
+    }
+    rows = pa.RecordBatch.from_pylist([row], GLOW_SCHEMA)
+    [records] = GlowSource("table", ["a", "b"]).convert([rows], ReadOptions(), Tally())
+    assert (records["alt"].to_pylist(), Block.of_records("1", records, 2).calls().tolist()) == (
+        ["."],
+        [[0, -1]],
+    )
+
+
+def test_counted_alleles_are_exported_as_valid_files(tmp_path):
+    block = Block.of_arrays("1", [1, 2], ["", ""], ["G", "0"], calls=np.array([[0, 1], [0, 0]]))
+    (tmp_path / "a.vcf").write_bytes(b"".join(map(bytes, vcf_text(["a", "b"], ["1"], [block]))))
+    assert read_file(tmp_path / "a.vcf").text == "1:1:N:G=0,1;1:2:N:<UNKNOWN>=0,0"
+    write_plink(str(tmp_path / "a"), ["a", "b"], [block])
+    assert [line.split()[4:] for line in (tmp_path / "a.bim").read_text().splitlines()] == [
+        ["G", "0"],
+        ["2", "1"],
+    ]

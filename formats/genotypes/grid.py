@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import csv
 import re
+import unicodedata
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -141,20 +142,28 @@ def is_unplaced(chrom: str) -> bool:
     >>> [is_unplaced(name) for name in ["0", "Chr00", "UN", "chrUn", "---", "-9", "chrUn_12", "10", "X"]]
     [True, True, True, True, True, True, False, False, False]
     """
-    if chrom.upper() in MISSING or chrom in ("-1", "-9"):
+    if chrom.upper() in MISSING or chrom in ("-1", "-9", "#DIV/0!", "#VALUE!", "#REF!"):
         return True
     return _NO_CHROMOSOME.fullmatch(re.sub(r"[\W_]", "", chromosome_key(chrom))) is not None
 
 
+@lru_cache(maxsize=1 << 16)
+def _plain_chromosome(cell: str) -> str:
+    """A chromosome's name without the formatting that a spreadsheet gives to numbers."""
+    text = unicodedata.normalize("NFKC", cell)
+    number = re.fullmatch(r"\d{1,3}(\.\d*)?[eE]\+0[0-2]|\d{1,15}\.0+", text, re.ASCII)
+    return str(int(Decimal(text))) if number else text
+
+
 def place(chrom: str, position: str, line: int) -> tuple[str, int] | None:
     """A row's chromosome and position, or None for a marker that has no place on the genome."""
-    if is_unplaced(chrom) or position in ("---", "-1", "-9"):
+    if is_unplaced(chrom := _plain_chromosome(chrom)) or position in ("---", "-1", "-9"):
         return None
     try:
         pos = parse_position(position)
     except ValueError as error:
         raise RecordError(str(error), line) from None
-    return None if pos is None else (whole_number(chrom), pos)
+    return None if pos is None else (chrom, pos)
 
 
 @dataclass(frozen=True)
@@ -255,7 +264,7 @@ def _is_text(line: bytes, layout: Layout, tally: Tally) -> bool:
     """Whether a line is a footnote, which is then counted."""
     if len(line := line.rstrip(_BLANK)) > 400:
         return False
-    if line.startswith(b"#") and line[1:2] in b" %":
+    if line.startswith((b"# ", b"#%", b"```")):
         found = True
     elif layout.separator == " " or (layout.separator.encode() in line and not line.startswith(b'"')):
         found = False

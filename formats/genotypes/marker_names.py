@@ -1,8 +1,9 @@
-"""The chromosome and position inside a marker's name, such as S12_7926132."""
+"""What a marker's name holds: a chromosome and position, as in S12_7926132, and PLINK's counted allele."""
 
 from __future__ import annotations
 
 import re
+import unicodedata
 
 from ceara.formats.genotypes.grid import parse_position
 from ceara.genome.chromosomes import chromosome_key
@@ -50,7 +51,7 @@ def locate_marker(name: str) -> tuple[str, int] | None:
 
 def is_dominance_column(name: str) -> bool:
     """Whether a column is the second of a marker's two in PLINK's ``--recode AD``."""
-    return name.endswith(_EFFECTS)
+    return name[-7:].upper().endswith(_EFFECTS)
 
 
 def ends_in_counted_allele(name: str) -> bool:
@@ -64,7 +65,7 @@ def split_counted(name: str) -> tuple[str, str, str]:
     >>> [split_counted(name) for name in ["my_snp_G", "S1_5_0(/A)", "1:9:C:T_T", "S1_5"]]
     [('my_snp', '', 'G'), ('S1_5', 'A', '0'), ('1:9:C:T', 'C', 'T'), ('S1_5', '', '')]
     """
-    found = _COUNTED.fullmatch(name) if len(name) <= _LONGEST else None
+    found = _COUNTED.fullmatch(unicodedata.normalize("NFKC", name)) if len(name) <= _LONGEST else None
     if not found:
         return name, "", ""
     marker, counted, other = found.group(1), found.group(2).upper(), (found.group(3) or "").upper()

@@ -17,6 +17,7 @@ from ceara.formats.genotypes.table_cells import NO_CALL, Coding
 from ceara.formats.genotypes.table_records import Decoder, Marker, are_letters
 from ceara.formats.genotypes.table_shape import Shape
 from ceara.formats.streams import Split, text_splits
+from ceara.formats.tables import is_summary_label
 
 
 class TableSource(GenotypeSource):
@@ -67,7 +68,7 @@ class TableSource(GenotypeSource):
             kept, markers = [], []
             for row, (name, chrom, position) in enumerate(zip(names, chroms, positions, strict=True)):
                 label = name or next(filter(None, rows.leading[row]), "")
-                if not label[-1:].isdigit() and self._is_summary(label, rows, row, chrom, position):
+                if not label[-1:].isdigit() and self._is_summary(label, position.isdigit()):
                     tally.warnings[f"rows that are not markers, left out: {grid.shown(label)}"] += 1
                     continue
                 place = grid.place(chrom, position, rows.lines[row]) if has_places else None
@@ -77,15 +78,11 @@ class TableSource(GenotypeSource):
             if kept:
                 yield rows.take(kept, shape.genotypes), markers
 
-    def _is_summary(self, label: str, rows: grid.Rows, row: int, chrom: str, position: str) -> bool:
-        """A marker may be named like a statistic, if it has a place and calls."""
+    def _is_summary(self, label: str, has_position: bool) -> bool:
+        """A marker with a place may be named like a statistic of markers, but not like a total or a mean."""
         if not headings.names_statistic(label) or is_usual(label):
             return False
-        cells = [rows.cells[code] for code in rows.codes[row, self.shape.genotypes]]
-        if not headings.holds_calls(cells, self.shape.coding):
-            return not (position.isdigit() and chrom) or headings.is_summary_label(label)
-        placed = position.isdigit() and chrom or self.shape.placed_by_map
-        return not placed or headings.is_summary_label(label) and any("." in cell for cell in cells)
+        return is_summary_label(label) or not (has_position or self.shape.placed_by_map)
 
     def _allele_roles(self) -> tuple[str, str] | None:
         """The columns of the allele that is not counted and of the one that is."""
@@ -142,7 +139,8 @@ class MarkerRowsSource(TableSource):
         if (rows := self.shape.first_rows(self.path)) is None:
             return False
         names = rows.column(self.shape.name_at or 0)
-        return are_letters(self._allele_columns(rows) or [split_counted(name)[1:] for name in names])
+        alleles = self._allele_columns(rows) or [split_counted(name)[1:] for name in names]
+        return are_letters([pair for pair in alleles if any(pair)])
 
     def read(self, split: Split, options: ReadOptions, tally: Tally) -> Iterator[pa.RecordBatch]:
         decoder = Decoder(self.shape, self._has_alleles(), tally)

@@ -12,11 +12,13 @@ from ceara.formats.genotypes import table_headings as headings
 from ceara.formats.genotypes.marker_names import is_usual, locate_marker
 from ceara.formats.genotypes.table_cells import Coding, coding_of, is_call
 from ceara.formats.genotypes.table_headings import role_of
+from ceara.genome.limits import MAX_SAMPLES
 
 KASP_CORNER = re.compile(rb"DNA\s*[\\/]+\s*Assay", re.IGNORECASE)
 _CEL = re.compile(r"\.CEL(_call(_code)?)?$", re.IGNORECASE)
 _CEL_MEASURE = re.compile(r"\.CEL_(?!call)", re.IGNORECASE)
 _SAMPLED_ROWS, _SAMPLED_COLUMNS, _HEADER_AMONG = 50, 200, 30
+_NEVER_A_SAMPLE = re.compile(r"(?i:.*allele.*|strand|counted)|cM|\(C\)M")
 _MAY_NAME_SAMPLES = ("ref", "alt", "name", "sample", "marker", "pedigree")
 
 
@@ -110,6 +112,8 @@ class TableTop:
     def genotype_columns(self, fixed: int = 1) -> list[int]:
         """The columns after the first ``fixed`` that hold genotypes, or calls so faulty that they are refused."""
         first, last = fixed, len(self.names)
+        if last - first > MAX_SAMPLES:  # Refused with the layout, so not worth sorting out.
+            return list(range(first, last))
         if self.axiom and (arrays := [at for at, name in enumerate(self.names) if at and _CEL.search(name)]):
             first, last = arrays[0], arrays[-1] + 1
         while first < last and self._is_other(first, leading=True, at_edge=True):
@@ -133,9 +137,9 @@ class TableTop:
                 return all(len(cell) < 2 for cell in cells)
             if role in _MAY_NAME_SAMPLES:
                 return leading and self.is_plink
-            return (
-                leading or role.startswith("allele") or role == "chrom" and "pos" in map(role_of, self.names)
-            )
+            if role == "chrom":
+                return leading or "pos" in map(role_of, self.names)
+            return leading or _NEVER_A_SAMPLE.fullmatch(name) is not None
         if headings.names_statistic(name):
             return headings.is_statistic(name, self.cells(at), self._peers, coding)
         if _CEL_MEASURE.search(name) or name and headings.is_control(name, self.cells(at), coding):

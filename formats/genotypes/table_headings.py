@@ -130,15 +130,16 @@ def is_annotation(cells: Sequence[str], peers: Sequence[Sequence[str]], coding: 
 
 
 def is_control(name: str, cells: Sequence[str], coding: Coding) -> bool:
-    """Whether a row or column is a well without DNA."""
+    """Whether a row or column is a well without DNA, or has neither a name nor a call."""
     key = heading_key(name)
     if _CONTROL.fullmatch(key):
         return True
-    said = (not name or _EMPTY_WELL.fullmatch(key)) and coding is Coding.BASES
-    return bool(said) and not holds_calls(cells, coding)
+    said = not name or _EMPTY_WELL.fullmatch(key) and coding is Coding.BASES
+    return bool(said) and not any(is_call(cell, coding) for cell in set(cells))
 
 
-def names_control(name: str) -> bool:
+def may_be_control(name: str) -> bool:
+    """Whether ``is_control`` needs to see the cells."""
     key = heading_key(name)
     return bool(not name or _CONTROL.fullmatch(key) or _EMPTY_WELL.fullmatch(key))
 

@@ -20,7 +20,7 @@ from ceara.formats.genotypes.marker_names import (
 from ceara.formats.genotypes.source import RecordError, Tally
 from ceara.formats.genotypes.table_cells import NUMBER, Coding
 from ceara.formats.genotypes.table_columns import KASP_CORNER, TableTop, header_index
-from ceara.formats.genotypes.table_headings import heading_key, role_of
+from ceara.formats.genotypes.table_headings import heading_key, holds_calls, role_of
 from ceara.formats.streams import Split
 from ceara.genome.errors import InputError, some_of
 
@@ -97,6 +97,7 @@ def find_shape(path: str, lines: list[bytes], marker_map: str | None) -> Shape |
         role: at for at in reversed(others) if (role := role_of(top.names[at])) in _READ_ROLES and role
     }
     name_at = top.name_column(leading)
+    _refuse_late_names(path, top, name_at, others)
     if top.is_plink or any(map(ends_in_counted_allele, top.names[leading : leading + 1])):
         columns = [at for at in columns if not is_dominance_column(top.names[at])]
     side, across = top.cells(name_at), [top.names[at] for at in columns[:200] if top.names[at]]
@@ -175,16 +176,25 @@ def _listing_map(
     """The map that lists the table's markers: the one named, or else the only one in the file's folder."""
     if marker_map:
         named = MarkerMap(marker_map)
-        return named if named.share(side) or named.share(across) else None
+        listed = named.share(side) or named.share(across)
+        return named if listed and not _repeats_names(named, side + across) else None
     if not top.is_mostly_calls or max(_share(is_usual, side), _share(is_usual, across)) > 0.5:
         return None
     found = maps_beside(path, side, across)
+    if any(_repeats_names(other, side + across) for other in found):
+        return None
     if len(found) > 1 and max(_share(locate_marker, side), _share(locate_marker, across)) <= 0.5:
         raise InputError(
             f"{path}: the markers' names hold no position, and several tables place them: "
             f"{some_of(os.path.basename(other.path) for other in found)}. Name one under the panel's marker_map."
         )
     return found[0] if len(found) == 1 else None
+
+
+def _repeats_names(marker_map: MarkerMap, names: list[str]) -> bool:
+    """Whether a map shows that the names hold their positions, so that those it lacks are placed too."""
+    places = ((locate_marker(name), marker_map.place(name)) for name in names)
+    return any(own and listed and own[1] == listed[1] for own, listed in places)
 
 
 def _turned_by_names(
@@ -216,6 +226,15 @@ def _turned_by_names(
     )
     line = top.index + 1 + ("marker" in roles)
     raise InputError(f"{path}, line {line}: the markers' names hold no position, and {mend}")
+
+
+def _refuse_late_names(path: str, top: TableTop, name_at: int, others: list[int]) -> None:
+    """With the names further right, the first column's genotypes would be taken for names."""
+    late = [top.names[at] for at in others if at > name_at and role_of(top.names[at]) in ("marker", "sample")]
+    if late and not role_of(top.names[name_at]) and holds_calls(top.cells(name_at), top.coding):
+        raise InputError(
+            f"{path}, line {top.index + 1}: genotypes come before the column {late[0]!r}. Move it to the front."
+        )
 
 
 def _refuse_column_for_each_allele(path: str, top: TableTop, columns: list[int]) -> None:

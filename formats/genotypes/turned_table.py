@@ -54,7 +54,7 @@ class SampleRowsSource(TableSource):
     def _samples_among(self, rows: grid.Rows, others: _OtherRows) -> list[int]:
         """The rows that are samples. The rest are added to ``others``."""
         shape, names = self.shape, rows.column(self.shape.name_at or 0)
-        if shape.is_plink:
+        if shape.is_plink and all(names):
             return list(range(len(names)))
 
         def cells(row: int, most: int | None = _COMPARED_COLUMNS) -> list[str]:
@@ -83,7 +83,7 @@ class SampleRowsSource(TableSource):
                 ) or not headings.holds_calls(cells(row), shape.coding)
             elif row in statistics:
                 left_out = headings.is_statistic(label, cells(row), peers, shape.coding)
-            elif headings.names_control(names[row]):
+            elif headings.may_be_control(names[row]):
                 left_out = headings.is_control(names[row], cells(row, None), shape.coding)
             else:
                 left_out = grid.is_footnote(label) and not any(cells(row, None))

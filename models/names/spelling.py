@@ -18,6 +18,7 @@ SAMPLE_PATTERNS = (
     r"(.+):\d+",  # GBS library: I000070:250249804
     r"(.+)[._]\d{9}",  # The same after R or DArT. Shorter numbers are often a part of the name.
     r"(.+)_A\d{5}",  # DArT: TMS20F1286P0032_A35051
+    r"(.+)\.(?i:CEL)",  # An Axiom array's file: KOLA01.CEL
     r"X(\d.*)",  # R starts no name with a digit.
 )
 _PUNCTUATION = re.compile(r"[\W_]")

@@ -73,6 +73,8 @@ def test_names_on_no_chromosome_are_unplaced_but_scaffolds_are_not(read):
         ("SNP,K1,T3,Z4,Min,Max,Total|S1_5,0,1,2,0,2,3|S2_900,2,NA,1,1,2,3", "'Min', 'Max', 'Total'"),
         ("SNP,Gene,Reads,K1,T3,Z4,He|S1_5,psy2,310,0,1,2,0.5|S2_900,,88,2,NA,1,0", "'Gene', 'Reads', 'He'"),
         ("No.,Assay,K1,T3,Z4|1,S1_5,0,1,2|2,S2_900,2,NA,1", "'No.'"),
+        ("SNP,chr,pos,K1,T3,Z4,cM|a,1E+00,5,0,1,2,0|b,2.0,900,2,NA,1,0|Total,3,905,2,1,2,0", "'cM'"),
+        ("Line,S1_5,S2_900|,copies,copies|K1,0,2|T3,1,NA|Z4,2,1", "line 2"),
         ("SNP,K1,T3,Z4,Chr,Position|a,0,1,2,1,5|b,2,NA,1,2,900", ""),
         ("SNP,K1,T3,Z4|S1_5,0,1,2|S2_900,2,NA,1|Total,2,1,3|Média,1,1,1.5", "'Média'"),
         ("SNP,chr,pos,K1,T3,Z4|a,1,5,0,1,2|b,2,900,2,NA,1|Mean,1.5,452.5,1,1,1.5", "'Mean'"),
@@ -181,7 +183,7 @@ def test_a_and_b_count_b_without_letters(read):
     "text, expected",
     [
         (f"{RAW} S1_5_G S1_5_HET chr2:9_0 chr2:9_HET|f K1 0 0 0 -9 2 0 0 0", "1:5::G=2;chr2:9::0=0"),
-        (f"{RAW} S1_5_G S1_5_DOMDEV|f K1 0 0 0 -9 1 1", "1:5::G=1"),
+        (f"{RAW} S1_5_g S1_5_domdev|f K1 0 0 0 -9 1 1", "1:5::G=1"),
         (f"{RAW} S1_5_A Scaffold_12_7_GAT 1:9:C:T_C|0 K1 0 0 0 -9 1.9 0 1".replace(" ", "\t"),
          "1:5::A=1.9;Scaffold_12:7::GAT=0;1:9::C=1"),
         (f"{RAW} S1_5_0(/A) S1_7_G(/.) S1_9_G(/T)|f K1 0 0 0 -9 0 2 2", "1:5:A:.=0;1:7:G:.=0;1:9:T:G=2"),
@@ -241,6 +243,12 @@ def test_a_map_places_every_kind_of_table(write, text, expected):
     assert read_file(write(text), marker_map=write("id,chr,bp|a,1,5|b_x,2,900", "map")).text == expected
 
 
+def test_a_list_of_some_markers_beside_the_file_drops_none(write):
+    write("marker,chrom,pos|Scaffold_1_5,Scaffold_1,5|Scaffold_1_7,Scaffold_1,7", "list")
+    path = write("SNP,K1|Scaffold_1_5,0|Scaffold_1_7,1|Scaffold_2_9,2")
+    assert (len(read_file(path).sites), open_source(path).companions()) == (3, ())
+
+
 def test_without_one_sure_map_the_message_names_the_key(write):
     path = write("taxa,a,b|K1,0,2")
     with pytest.raises(InputError, match="hold no position.*marker_map"):
@@ -274,6 +282,7 @@ def test_without_one_sure_map_the_message_names_the_key(write):
         ("marker,sample,genotype|S1_5,K1,1|S1_5,T3,0", "long table"),
         ("Line,S1_5,S1_5,S1_9,S1_9|K1,A,G,C,C|T3,G,G,C,T", "two columns"),
         ("SNP,Chromosome,Position|a,1,5", "marker_map"),
+        ("K1,T3,pos,chr,SNP|0,1,5,1,a|2,1,9,1,b", "before the column 'SNP'"),
     ],
 )
 def test_formats_that_are_not_read_are_refused_by_name(read, text, cause):

@@ -38,6 +38,7 @@ def roster_of(samples, sheet=(), **sources):
     ("name", "clone"),
     [
         ("IITA.TMS.IBA000070_A35051", "IITA-TMS-IBA000070"),
+        ("IITA-TMS-IBA000070.CEL", "IITA-TMS-IBA000070"),
         ("iitatmsiba000070:250249804", "IITA-TMS-IBA000070"),
         ("KIROBA:CA8RLANXX:2:525796", "KIROBA"),
         ("KIROBA.250437577", "KIROBA"),

@@ -18,7 +18,7 @@ IUPAC = {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC"}
 ROUNDING = 0.05
 NO_CALL = (
     grid.MISSING
-    | {"-9", "-99", "-999", "./.", "N", "NN", "---", "#DIV/0!"}
+    | {"-9", "-99", "-999", "./.", ".|.", "N", "NN", "---", "#DIV/0!"}
     | {"NOCALL", "NO CALL", "NO_CALL", "NC", "OTV", "NOCALL_1", "OTV_1", "FAIL", "FAILED", "UNDETERMINED"}
     | {
         "UNCALLABLE",
@@ -35,6 +35,7 @@ NO_CALL = (
     }
 )
 NUMBER = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+_GT = re.compile(r"[01][/|][01]")
 _AXIOM_NO_CALL = (-1, -2, -3, -4)
 _ALLELE = re.compile(r"[ACGT]+|INS|DEL|[ID+-]")
 _UNKNOWN_ALLELES = ("N", "?", ".", "0", "")
@@ -73,6 +74,8 @@ def dosage(cell: str, coding: Coding) -> float:
         if letters in NO_CALL or letters in ("U", "00"):
             return math.nan
         raise ValueError("is not a call such as AA, AB or BB, as the first rows have. Use one coding.")
+    if _GT.fullmatch(cell):
+        return cell.count("1")
     if not NUMBER.fullmatch(cell):
         raise ValueError("is not a dosage. Give a number from 0 to 2, or NA.")
     value = float(cell.replace(",", "."))

@@ -10,7 +10,7 @@ from functools import cached_property
 from ceara.formats.genotypes import grid
 from ceara.formats.genotypes import table_headings as headings
 from ceara.formats.genotypes.marker_names import is_usual, locate_marker
-from ceara.formats.genotypes.table_cells import Coding, coding_of, is_call
+from ceara.formats.genotypes.table_cells import NUMBER, Coding, coding_of, is_call
 from ceara.formats.genotypes.table_headings import role_of
 from ceara.genome.limits import MAX_SAMPLES
 
@@ -18,7 +18,7 @@ KASP_CORNER = re.compile(rb"DNA\s*[\\/]+\s*Assay", re.IGNORECASE)
 _CEL = re.compile(r"\.CEL(_call(_code)?)?$", re.IGNORECASE)
 _CEL_MEASURE = re.compile(r"\.CEL_(?!call)", re.IGNORECASE)
 _SAMPLED_ROWS, _SAMPLED_COLUMNS, _HEADER_AMONG = 50, 200, 30
-_NEVER_A_SAMPLE = re.compile(r"(?i:.*allele.*|strand|counted)|cM|\(C\)M")
+_NEVER_A_SAMPLE = re.compile(r"(?i:.*allele.*|strand|counted|major|minor)|cM|\(C\)M")
 _MAY_NAME_SAMPLES = ("ref", "alt", "name", "sample", "marker", "pedigree")
 
 
@@ -41,14 +41,14 @@ def header_index(lines: list[bytes]) -> int | None:
             return at
         if named >= fullest - 1:
             below = set(grid.split_fields(lines[following], separator)[1:])
-            if (
-                named > 1
-                and not names[0]
-                or any(is_call(cell, coding) for cell in below for coding in Coding)
-            ):
+            if named > 1 and not names[0] or any(map(_is_value, below)):
                 return at
             titles.append(at)
     return next(iter(titles), None)
+
+
+def _is_value(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell)) or any(is_call(cell, coding) for coding in Coding)
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,11 @@ class TableTop:
 
     @property
     def is_mostly_calls(self) -> bool:
-        return 2 * len(self._peers) > len(self._plain_columns) or len(self._peers) > 2
+        """Whether this looks like genotypes, and not like plots or results with a few small numbers."""
+        filled = sum(
+            any(is_call(cell, self.coding) is not None for cell in cells) for cells in self._plain_columns
+        )
+        return 2 * len(self._peers) > filled
 
     def genotype_columns(self, fixed: int = 1) -> list[int]:
         """The columns after the first ``fixed`` that hold genotypes, or calls so faulty that they are refused."""
@@ -129,6 +133,8 @@ class TableTop:
     def _is_other(self, at: int, leading: bool, at_edge: bool) -> bool:
         """Unknown headings count only at the table's edges, so a sample with faulty calls is refused."""
         name, coding = self.names[at], self.coding
+        if leading and headings.numbers_rows(name, self.cells(at)):
+            return True
         if role := role_of(name):
             cells = self.cells(at)
             if not headings.holds_calls(cells, coding):

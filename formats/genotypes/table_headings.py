@@ -30,7 +30,7 @@ _WORDS = {
     "allele_b": "alleleb",
     "strand": "strand",
     "pedigree": "fid sid pat mat sex phenotype",
-    "other": """cm alleles allele snpalleles qual filter info assembly center centre protlsid assaylsid panel
+    "other": """cm major minor allele1 allele2 qual filter info assembly center centre protlsid assaylsid panel
         panellsid qccode prot qc remark remarks comment comments note notes remarque remarques commentaire
         commentaires observacao observacoes observaciones comentarios bemerkung bemerkungen""",
 }
@@ -38,7 +38,8 @@ _ROLES = {word: role for role, words in _WORDS.items() for word in words.split()
 # No sample is likely to have one of these names. The short ones below could be a sample's.
 _RATE = re.compile(
     r"^(maf|mac|aaf|raf|hwe|fis|fst|pct|perc|percent|prop|proportion|taux|taxa|tasa)(?![aeiou])|maf$|freq|frecuen"
-    r"|callrate|heteroz[iy]g|heterocig|homoz[iy]g|homocig|onerati|repavg|avgpic|polymorphi|hardyweinberg|pvalue"
+    r"|(obs|exp)het|^het(obs|exp|rate|prop|pct)|callrate"
+    r"|heteroz[iy]g|heterocig|homoz[iy]g|homocig|onerati|repavg|avgpic|polymorphi|hardyweinberg|pvalue"
 )
 _COUNT = re.compile(
     r"missing|manquant|faltant|perdido|fehlend|nocall|minorallele|majorallele|^n?called$|^[fnp]miss$|^n(aa|ab|bb|nc)$"
@@ -47,6 +48,7 @@ _COUNT = re.compile(
 _SHORT = re.compile(r"(af|ac|an|cr|he|ho|het|hexp|hobs|pic|p|q|n|na|ns|miss|r2|dr2|ar2|depth|fld|homro)")
 _NOT_ALPHANUMERIC = re.compile(r"[^a-z0-9]+")
 _SEVERAL_DIGITS = re.compile(r"\d\d$")
+_ROW_NUMBER = re.compile(r"x?|n[or°]?|num|number|numero|sn|sno|slno|id|index|row|order|entry|unnamed0")
 _CONTROL = re.compile(r"(ntc|notemplatecontrol|negativecontrol)\d*")
 _EMPTY_WELL = re.compile(r"(blank|empty|water|h2o|unused)\d*")
 _LARGEST_PLOIDY = 10
@@ -62,7 +64,8 @@ def heading_key(name: str) -> str:
 
 def role_of(name: str) -> str | None:
     """What a heading says that its column holds, such as 'chrom' or 'sample'."""
-    return _ROLES.get(heading_key(name))
+    key = heading_key(name)
+    return _ROLES.get(key, "other" if key.endswith(("allele", "alleles")) else None)
 
 
 def names_statistic(name: str) -> bool:
@@ -105,7 +108,7 @@ def is_statistic(name: str, cells: Sequence[str], peers: Sequence[Sequence[str]]
             return bool(np.nanmean(np.abs(values - mean)) < 0.15)
         if key in ("na", "miss"):
             return bool((values == np.isnan(others).sum(axis=0)).all())
-        middles = (mean, np.nanmedian(others, axis=0))
+        middles = (mean, np.nanmedian(others, axis=0), np.nanstd(others, axis=0, ddof=1))
     if key == "cr":
         return bool((values == 1).all())
     bounds = not (values < most).any() or not (values > least).any()
@@ -120,7 +123,16 @@ def is_annotation(cells: Sequence[str], peers: Sequence[Sequence[str]], coding: 
     foreign = sum(not is_call(cell, coding) and not _is_faulty_call(cell, coding) for cell in filled)
     if 2 * foreign > len(filled) or (are_row_numbers(cells) and not holds_calls(cells, coding)):
         return True
-    if coding in (Coding.BASES, Coding.AB) or len(filled) < 8 or len(peers) < 3:
+    if coding in (Coding.BASES, Coding.AB):
+        # One letter a cell, where calls have two, is a column of alleles.
+        calls = {cell for peer in peers for cell in peer if is_call(cell, coding)}
+        return (
+            bool(filled and calls)
+            and max(map(len, filled)) == 1
+            and min(map(len, calls)) > 1
+            and any(call[0] == call[-1] for call in calls)
+        )
+    if len(filled) < 8 or len(peers) < 3:
         return False
     # Imputed dosages have fractions in every column.
     fractions = sum(bool(re.search(r"[.,]\d*[1-9]", cell)) for cell in filled)
@@ -142,6 +154,11 @@ def may_be_control(name: str) -> bool:
     """Whether ``is_control`` needs to see the cells."""
     key = heading_key(name)
     return bool(not name or _CONTROL.fullmatch(key) or _EMPTY_WELL.fullmatch(key))
+
+
+def numbers_rows(name: str, cells: Sequence[str]) -> bool:
+    """Whether a column is headed and filled as row numbers, which in a short table could pass for dosages."""
+    return _ROW_NUMBER.fullmatch(heading_key(name)) is not None and are_row_numbers(cells)
 
 
 def are_row_numbers(cells: Sequence[str]) -> bool:

@@ -139,6 +139,7 @@ def find_shape(path: str, lines: list[bytes], marker_map: str | None) -> Shape |
     known = {name_at, *columns, *([] if turned else role_at.values())}
     known |= {at for at in others if top.is_plink and role_of(top.names[at]) == "pedigree"}
     known |= {at for at in others if "counted" in role_at and heading_key(top.names[at]) == "cm"}
+    known |= {at for at, name in enumerate(top.names) if counted_across and is_dominance_column(name)}
     warnings = _left_out(top, known, "markers" if turned else "samples")
     if top.coding is Coding.AXIOM and not top.axiom:
         warnings += ("the table holds both -1 and 2, so -1 was read as a missing call.",)
@@ -209,7 +210,7 @@ def _turned_by_names(
     elif "marker" in roles:
         if _share(locate_marker, side) or _share(is_usual, across):
             return not _share(locate_marker, side)
-    elif down[1] or along[1]:
+    elif down[0] or along[0] or (down[1] or along[1]) and top.is_mostly_calls:
         if down == along and "sample" not in roles:
             raise InputError(
                 f"{path}, line {top.index + 1}: both the rows and the columns are named like markers. "
@@ -250,9 +251,7 @@ def _refuse_column_for_each_allele(path: str, top: TableTop, columns: list[int])
 
 def _left_out(top: TableTop, used: set[int], what: str) -> tuple[str, ...]:
     names = [
-        repr(name) if name else f"column {at + 1}"
-        for at, name in enumerate(top.names)
-        if at not in used and not is_dominance_column(name)
+        repr(name) if name else f"column {at + 1}" for at, name in enumerate(top.names) if at not in used
     ]
     return (f"{len(names):,} column(s) are not {what}, and were left out: {some_of(names, 30)}.",) * bool(
         names

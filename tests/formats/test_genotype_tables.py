@@ -75,6 +75,8 @@ def test_names_on_no_chromosome_are_unplaced_but_scaffolds_are_not(read):
         ("No.,Assay,K1,T3,Z4|1,S1_5,0,1,2|2,S2_900,2,NA,1", "'No.'"),
         ("SNP,chr,pos,K1,T3,Z4,cM|a,1E+00,5,0,1,2,0|b,2.0,900,2,NA,1,0|Total,3,905,2,1,2,0", "'cM'"),
         ("Line,S1_5,S2_900|,copies,copies|K1,0,2|T3,1,NA|Z4,2,1", "line 2"),
+        ("SNP,Index,K1,T3,Z4,Major,Obs.Het|S1_5,1,0,1,2,A,0.3|S2_900,2,2,NA,1,C,0.5", "'Index', 'Major'"),
+        ("SNP,K1,T3,Z4|S1_5,0/0,0/1,1/1|S2_900,1/1,./.,1/0", ""),
         ("SNP,K1,T3,Z4,Chr,Position|a,0,1,2,1,5|b,2,NA,1,2,900", ""),
         ("SNP,K1,T3,Z4|S1_5,0,1,2|S2_900,2,NA,1|Total,2,1,3|Média,1,1,1.5", "'Média'"),
         ("SNP,chr,pos,K1,T3,Z4|a,1,5,0,1,2|b,2,900,2,NA,1|Mean,1.5,452.5,1,1,1.5", "'Mean'"),
@@ -133,6 +135,7 @@ KASP = (
         ("SNP,K1,T3,Z4,NTC|S1_5,A:A,A:G,G:G,?|S2_900,T:T,?,C:T,C:C", "KASP grid"),
         ("# fjFile = GENOTYPE|" + "# fjFavAllele\tS1_5\tG|" * 300 + "\tS1_5\tS2_900|K1\tA\tT|T3\tA/G\t-|Z4\tG\tT/C",
          "Flapjack genotypes"),
+        ("SNP,Ancestral,K1,T3,Z4,Minor|S1_5,A,AA,AG,GG,G|S2_900,T,TT,NN,CT,C", "table of calls"),
         ("Marker K1 T3 Z4|S1_5 AA ag GG|S2_900 T N Y", "table of calls"),
         ("probeset_id,K1,T3,Z4,Chr_id,Start|AX-1,A/A,A/G,G/G,1,5|AX-2,T/T,---,C/T,2,900", "Axiom calls"),
         ("probeset_id,K1,T3,Z4,Chr_id,Start,Strand,Allele_A,Allele_B,Ref_Allele,Alt_Allele|"
@@ -282,6 +285,9 @@ def test_without_one_sure_map_the_message_names_the_key(write):
         ("marker,sample,genotype|S1_5,K1,1|S1_5,T3,0", "long table"),
         ("Line,S1_5,S1_5,S1_9,S1_9|K1,A,G,C,C|T3,G,G,C,T", "two columns"),
         ("SNP,Chromosome,Position|a,1,5", "marker_map"),
+        ("trait,variance|DM,10.3277|HI,0.59", "no known format"),
+        ("chrom,pos,donor_allele|1,5,A", "holds no genotypes"),
+        ("rep,plot_name,yield,height,score|1,UYT_2019_101,3.5,8,2|1,UYT_2019_102,4,9,1", "no known format"),
         ("K1,T3,pos,chr,SNP|0,1,5,1,a|2,1,9,1,b", "before the column 'SNP'"),
     ],
 )

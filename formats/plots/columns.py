@@ -46,6 +46,7 @@ _CHECK_FLAGS = (
     "control",
     "testemunha",
     "testigo",
+    "témoin",
 )
 
 # What each column is called when the study has no column map, best first.
@@ -68,7 +69,7 @@ DESIGN_HEADERS: dict[str, tuple[str, ...]] = {
         "reps", "repl", "wiederholung", "wdh", "ulangan",
     ),
     "block": (*_numbered("block", "blk", "bloc", "bloco", "bloque", "blocco", "blok"), "blocks", *_SUBBLOCKS),
-    "entry_type": ("Test (T) or Check (C)", "test or check", "check type", *_CHECK_FLAGS, "témoin"),
+    "entry_type": ("Test (T) or Check (C)", "test or check", "check type", *_CHECK_FLAGS),
 }  # fmt: skip
 LABELS = tuple(DESIGN_HEADERS)
 
@@ -227,10 +228,10 @@ def _gives_types(table: TextTable, header: str) -> bool:
 def entry_types(cells: set[str], header: str) -> dict[str, str]:
     """``check`` or ``test`` for each cell that means one of them, and otherwise the cell in lower case."""
     keys = {cell: column_key(cell) for cell in cells}
-    is_flag = column_key(header) in map(column_key, (*_CHECK_FLAGS, "témoin")) and "c" not in keys.values()
+    is_flag = column_key(header) in map(column_key, _CHECK_FLAGS) and "c" not in keys.values()
     types = {}
     for cell, key in keys.items():
-        if is_flag:
+        if is_flag and (key in _YES | _NO or key.isdecimal()):
             types[cell] = "test" if key in _NO else "check"
         else:
             types[cell] = "check" if _CHECK_WORDS.fullmatch(key) else "test" if key in _TEST_WORDS else key

@@ -39,6 +39,7 @@ def plot_rows(variables: Variables, labels: pd.DataFrame) -> np.ndarray:
     places = labels[_GROUPS[0]].assign(plot=table.names(identifier) if identifier else None)
     suspects = _where(clone, is_summary_label)
     labelled = _fully_labelled(places, kept & ~suspects)
+    suspects = suspects | _subtotals(labels, labelled)
     leave_out(
         _summaries(variables, clone, suspects, places, labelled), "of totals, means or other statistics"
     )
@@ -49,6 +50,11 @@ def plot_rows(variables: Variables, labels: pd.DataFrame) -> np.ndarray:
         table.notes.append(
             f"{table.path}: {some_of(map(repr, doubtful))} is taken as a clone, since its rows are like those "
             "of plots. If it is a statistic, delete its rows."
+        )
+    if strays := list(clone[kept & ~labelled & ~clone.isin(clone[labelled]).to_numpy()].unique()):
+        table.notes.append(
+            f"{table.path}: the rows of {some_of(map(repr, strays))} lack a replicate or another label that the "
+            "other plots have. They count as plots; delete any that are not."
         )
     return kept
 
@@ -68,6 +74,24 @@ def _fully_labelled(places: pd.DataFrame, usual: np.ndarray) -> np.ndarray:
     present, trial = places.notna(), places["trial"]
     shares = present[usual].groupby(trial[usual]).mean().reindex(trial).fillna(present[usual].mean())
     return (present.to_numpy() | ~(shares.to_numpy(float) > 0.5)).all(axis=1)
+
+
+def _subtotals(labels: pd.DataFrame, labelled: np.ndarray) -> np.ndarray:
+    """Rows such as "Mean T1" and "CL01 Total": a statistic beside another row's label, or short of labels."""
+    clone, found = labels["clone"], []
+    known = {name for column in ("clone", *_GROUPS[0]) for name in labels[column].unique()}
+    unlabelled = set(clone[~labelled]) - set(clone[labelled])
+    for name in clone.dropna().unique():
+        for gap in re.finditer(r"[ :_-]* [ :_-]*", name):
+            sides = name[: gap.start()], name[gap.end() :]
+            for statistic, subject in (sides, sides[::-1]):
+                if (
+                    len(statistic) > 3
+                    and (subject in known or name in unlabelled)
+                    and is_summary_label(statistic)
+                ):
+                    found.append(name)
+    return clone.isin(found).to_numpy()
 
 
 def _summaries(

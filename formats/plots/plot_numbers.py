@@ -119,7 +119,7 @@ def _turns(variables: Variables, design: pd.DataFrame, spot: np.ndarray, plant: 
     """For rows with no plot number: the first, second, ... plot that has these labels."""
     table, key = variables.table, pd.DataFrame({"spot": spot})
     if variables.long_form:
-        key["trait"] = table.text(variables.long_form.trait)
+        key["trait"] = variables.row_traits
     has_design = design[["replicate", "block"]].notna().any(axis=None)
     # Plants or dates explain the repeats only if most labels repeat; otherwise these are a check's plots.
     if has_design and np.median(np.bincount(group_codes(key))) > 1:
@@ -169,7 +169,7 @@ def _report(variables: Variables, plot: np.ndarray, depth: np.ndarray) -> None:
             "their plot. A plot without a value of its own gets their mean."
         )
     if variables.long_form:
-        rows["trait"] = table.text(variables.long_form.trait)
+        rows["trait"] = variables.row_traits
         table.notes.append(
             f"{table.path} is in long form: its {len(rows):,} rows give {some_of(variables.in_rows)} "
             f"for {len(np.unique(plot[plot >= 0])):,} plots."

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -48,13 +49,19 @@ class Variables:
     long_form: LongForm | None
 
     @cached_property
-    def _row_traits(self) -> np.ndarray:
-        return self.table.names(self.long_form.trait) if self.long_form else np.empty(0, dtype=object)
+    def row_traits(self) -> np.ndarray:
+        """Each row's trait in long form. Spellings that differ only in letter case are the first one."""
+        if self.long_form is None:
+            return np.empty(0, dtype=object)
+        codes, names = pd.factorize(self.table.names(self.long_form.trait))
+        first: dict[str, str] = {}
+        spelt = [first.setdefault(normalize("NFKC", name).casefold().rstrip("."), name) for name in names]
+        return np.array([*spelt, None], dtype=object)[codes]
 
     @cached_property
     def in_rows(self) -> list[str]:
         """The traits of a table in long form."""
-        return [name for name in pd.unique(self._row_traits) if name is not None]
+        return [name for name in pd.unique(self.row_traits) if name is not None]
 
     @property
     def names(self) -> list[str]:
@@ -87,7 +94,7 @@ class Variables:
         """A value for each row, NaN where the row has none. ``name`` is one that ``find`` gave."""
         if self.long_form is None or name not in self.in_rows:
             return self.table.numbers(name, repeated=True)
-        rows, values = self._row_traits == name, np.full(len(self.table), np.nan)
+        rows, values = self.row_traits == name, np.full(len(self.table), np.nan)
         column = self.table.headers.index(self.long_form.value)
         headers = [name if index == column else header for index, header in enumerate(self.table.headers)]
         values[rows] = replace(self.table, headers=headers).take(rows).numbers(column, repeated=True)
@@ -115,7 +122,7 @@ class Variables:
         return [
             name
             for name in self.in_rows
-            if name in self.readable or self.table.take(self._row_traits == name).is_numeric(value)
+            if name in self.readable or self.table.take(self.row_traits == name).is_numeric(value)
         ]
 
 

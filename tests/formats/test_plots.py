@@ -125,6 +125,7 @@ def test_a_cumulative_file_adds_only_its_new_plots_and_a_correction_is_refused(f
         "Média,,T,30\nDesvio padrão,,T,2\nFonte: caderno de campo",
         "Moyenne,1,T,31\nMin,1,T,28\nMax,1,T,32",
         "Summe,2,T,180",
+        "A Total,,T,61\nMean of 6 clones,,T,30\nTotal rep 1,1,T,180",
         "A,Mean,T,30\nB,Mean,T,31",
         "A,,Overall,30",
         "LSD (5%),,,n.s.\n* lodged in May,,,\nrecorded by Ada,,,",
@@ -138,7 +139,9 @@ def test_rows_that_are_no_plots_are_left_out_and_counted(file, rows):
     assert sum(counts) == len(rows.splitlines())
 
 
-@pytest.mark.parametrize("name", ["Max", "SD", "Media", "Total", "SD 12", "Borderline", "Olho de Boi Roxo"])
+@pytest.mark.parametrize(
+    "name", ["Max", "SD", "Media", "Total", "SD 12", "Borderline", "Total Red", "Olho de Boi Roxo"]
+)
 @pytest.mark.parametrize("columns", [{}, {"plot": range(12)}])
 def test_a_clone_with_such_a_name_stays(file, name, columns):
     plots = trial(trial="T", location="SE", **columns).replace("F", name)
@@ -185,8 +188,8 @@ def test_rows_with_one_plot_number_on_two_farms_stay_apart(file):
 
 
 def test_long_form_names_the_line_of_a_faulty_value(file):
-    plots = read_plots([file("clone,trait,value\nA,DM,30\nA,height,tall\nB,DM,31\nB,note,fine\n")])
-    assert plots.traits_in("value") == ["DM"]
+    plots = read_plots([file("clone,trait,value\nA,DM,30\nA,height,tall\nB,dm,31\nB,note,fine\n")])
+    assert plots.traits_in("value") == ["DM"] and list(plots.frame(["DM"])["DM"]) == [30, 31]
     with pytest.raises(InputError, match="line 3, column 'height': 'tall' is not a number"):
         plots.frame(["height"])
     with pytest.raises(InputError, match="long form"):
@@ -224,3 +227,25 @@ def test_a_treatment_is_no_clone_beside_more_entries(file):
 def test_a_download_with_a_corrected_location_repeats_its_plots(file):
     first, later = (trial(trial="T", observationUnitDbId=range(12), site=name) for name in ("Nort", "North"))
     assert len(read_plots([file(first), file(later, "later.csv")]).frame(["DM"])) == 12
+
+
+@pytest.mark.parametrize("cells", ["yes no", "1 0", "C T", "T F", "Check new"])
+def test_only_checks_are_checks(file, cells):
+    path = file(pd.DataFrame({"clone": ["A", "B"], "Check": cells.split()}))
+    frame = read_plots([path], columns={"clone": "clone", "entry_type": "Check"}).frame()
+    assert list(frame["entry_type"] == "check") == [True, False]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_files_give_the_same_plots_in_any_order_and_with_any_copies(file, seed):
+    random = np.random.default_rng(seed)
+    columns = [{}, {"trial": "AYT"}, {"site": "North", "plot": range(12)}][seed % 3]
+    seasons = {year: trial(year + seed, **columns) for year in (2023, 2024, 2025)}
+    paths = [file(plots, f"{year}/plots.csv") for year, plots in seasons.items()]
+    for year in random.choice(list(seasons), 2, replace=False):
+        copy = seasons[year].iloc[random.permutation(12)].to_csv(index=False) + "Mean,,\n" * (not columns)
+        paths.append(file(copy, f"{year}/plots (1).csv"))
+    frame = read_plots(list(random.permutation(paths))).frame(["DM"])
+    assert frame.groupby("trial")["DM"].agg(list).tolist() == [
+        list(plots["DM"]) for plots in seasons.values()
+    ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -113,13 +113,16 @@ class HapMapSource(TableSource):
                 if fields[at].upper() not in grid.MISSING:
                     yield fields[at], line
 
-    def header(self) -> Header:
+    @cached_property
+    def _assembly(self) -> str | None:
         rows = self.shape.first_rows(self.path)
-        assembly = next((name for name, _ in self._assemblies(rows)), None) if rows else None
-        return Header(self.shape.names, assembly=assembly, warnings=self.shape.warnings)
+        return next((name for name, _ in self._assemblies(rows)), None) if rows else None
+
+    def header(self) -> Header:
+        return Header(self.shape.names, assembly=self._assembly, warnings=self.shape.warnings)
 
     def read(self, split: Split, options: ReadOptions, tally: Tally) -> Iterator[pa.RecordBatch]:
-        assembly = self.header().assembly
+        assembly = self._assembly
         for rows, markers in self.placed_rows(split, tally):
             for name, line in self._assemblies(rows):
                 if name.lower() != (assembly := assembly or name).lower():

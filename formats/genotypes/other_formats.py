@@ -14,12 +14,15 @@ _ALLELE = re.compile(r"[ACGT]+|[0-4BDIN.*-]|00", re.IGNORECASE)
 _INTEGER = re.compile(r"-?\d+")
 _PROBABILITY = re.compile(r"[01](\.\d*)?|\d(\.\d+)?e-\d+")
 _CALL_HEADINGS = re.compile(r"calls?|genotype|gt|gtype|result|dosage|allele[12].*")
+_LATE_HEADER = re.compile(rb"snp[ _]?(id|name)|^pop\s*$", re.IGNORECASE)
 _AS_TABLE = "a table with a row for each marker and a column for each sample"
 
 
 def refuse_by_header(path: str, lines: list[bytes]) -> None:
     """Raise InputError if the first filled lines hold the header of a format that is not read."""
     for number, line in enumerate(lines):
+        if number >= 10 and not _LATE_HEADER.search(line[:200]):
+            continue
         names = grid.split_fields(line[:1000], grid.separator_of(line[:1000]))[:40]
         keys = set(map(heading_key, names))
         if "gsgtversion" in keys or {"snpname", "sampleid"} <= keys and any("allele1" in key for key in keys):

@@ -1,9 +1,10 @@
-"""``ceara init``: a commented study file for the files in a folder. What is only a guess is commented out."""
+"""``ceara init``: a commented study file for the files in a folder. What it leaves out, it says."""
 
 from __future__ import annotations
 
 import glob
 import json
+import logging
 import os
 import re
 from collections import Counter
@@ -11,12 +12,17 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from ceara.file_choice import Batch, Choice, choose_files
+from ceara.formats.tables import column_key
 from ceara.genome.errors import InputError
 from ceara.survey import Found, survey
+
+log = logging.getLogger("ceara")
 
 STUDY_FILE = "study.yaml"
 _TRAITS_CHOSEN = 8
 _SCORE_LEVELS = 12
+_REASONS_SHOWN = 20
 _INTRODUCTION = """\
 # A Ceara study, written by `ceara init`. Paths are relative to this file.
 # Read it through, then run `ceara check study.yaml` and `ceara run study.yaml`.
@@ -38,40 +44,40 @@ _STAGES = """\
 
 
 def write_study_file(directory: str | Path) -> Path:
-    """Write ``study.yaml`` in the folder, from the files in and below it. It never replaces one."""
+    """Write ``study.yaml`` in the folder, from the files in and below it. It never replaces one.
+
+    The files that it leaves out are logged, and listed at the end of the study file, each with the reason.
+    """
     folder = Path(directory)
     path = folder / STUDY_FILE
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name the one that holds your genotypes and plots.")
     if path.exists():
         raise InputError(f"{path} is already there. Edit it, or move it away to start again.")
-    text = study_text(survey(folder))
+    choice = choose_files(survey(folder))
+    text = study_text(choice)
     try:
         with open(path, "x", encoding="utf-8", errors="backslashreplace") as file:
             file.write(text)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from None
+    for name, reason in list(choice.left_out.items())[:_REASONS_SHOWN]:
+        log.warning("Left out %s: %s.", _comment(name), _comment(reason.rstrip(".")))
+    if len(choice.left_out) > _REASONS_SHOWN:
+        log.warning("The end of %s lists all %d files that are left out.", path, len(choice.left_out))
     return path
 
 
-def study_text(found: Sequence[Found]) -> str:
-    def of_kind(kind: str) -> list[Found]:
-        # Of several, the one that is named for its kind is the likeliest.
-        return sorted(
-            (file for file in found if file.kind == kind), key=lambda file: kind[:5] not in file.path
-        )
-
-    donors = set(of_kind("samples")[0].samples) if of_kind("samples") else set()
-    panels, discover_in = _panels(of_kind("genotypes"), donors)
-    donor_panel = None if discover_in is None else "main" if discover_in is panels[0] else "reference"
+def study_text(choice: Choice) -> str:
+    of_kind = choice.of_kind
     blocks = [
         [_INTRODUCTION],
-        _genotypes(panels, discover_in, [file.path for file in found]),
+        _genotypes(choice),
         *([f"# {about}", *_one_of(key, of_kind(key))] for key, about in _TABLES.items()),
-        _markers(of_kind("markers"), donor_panel),
-        _values(of_kind("plots"), of_kind("clone_values")),
+        _markers(of_kind("markers"), choice.discover_in),
+        _values(choice),
         [_STAGES, *_annotation(of_kind("genes"), of_kind("genome"))],
-        _left_out([*of_kind("covariates"), *of_kind("unknown")]),
+        _left_out(choice),
     ]
     return "\n\n".join(text for block in blocks if (text := "\n".join(block))) + "\n"
 
@@ -85,7 +91,7 @@ def _quoted(text: str) -> str:
 
 
 def _comment(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)[:200]
+    return "".join(character if character.isprintable() else " " for character in text)[:400]
 
 
 def _one_of(key: str, files: Sequence[Found], chosen: bool = True) -> list[str]:
@@ -93,35 +99,21 @@ def _one_of(key: str, files: Sequence[Found], chosen: bool = True) -> list[str]:
     return [lines[0].removeprefix("# "), *lines[1:]] if files and chosen else lines
 
 
-def _panels(files: Sequence[Found], donors: set[str]) -> tuple[list[list[Found]], list[Found] | None]:
-    """The sets of files that share samples, the one to analyse first, and the one that has the donors."""
-    batches: dict[tuple[frozenset[str], str, str], list[Found]] = {}
-    for file in files:
-        batches.setdefault((frozenset(file.samples), file.remark, os.path.dirname(file.path)), []).append(
-            file
-        )
-    panels = sorted(
-        batches.values(), key=lambda batch: (not donors.isdisjoint(batch[0].samples), -len(batch[0].samples))
-    )
-    return panels, next((panel for panel in panels if not donors.isdisjoint(panel[0].samples)), None)
-
-
-def _genotypes(panels: list[list[Found]], discover_in: list[Found] | None, every: list[str]) -> Iterator[str]:
+def _genotypes(choice: Choice) -> Iterator[str]:
     yield "# Genotypes. Files with new samples are a new batch of the panel that lists them."
-    if not panels:
-        yield "# genotypes:\n#   main: genotypes/*.vcf.gz"
-        return
-    yield "genotypes:"
-    yield "  main:"
-    for panel in panels:
-        if panel is panels[0] or panel is not discover_in:
-            yield from _batch(panel, every, "    " if panel is panels[0] else "    # ")
-    if discover_in is not None and discover_in is not panels[0]:
-        yield "  reference:"
-        yield from _batch(discover_in, every, "    ")
+    yield "genotypes:" if choice.panels else "# genotypes:\n#   main: genotypes/*.vcf.gz"
+    every = [file.path for files in choice.files.values() for file in files]
+    for name, batches in choice.panels.items():
+        yield f"  {name}:"
+        taken = [batch for batch in batches if batch[0].path not in choice.left_out]
+        marker_map = next(filter(None, (batch[0].marker_map for batch in taken)), None)
+        if marker_map:
+            yield f"    marker_map: {_quoted(marker_map)}\n    files:"
+        for batch in batches:
+            yield from _batch(batch, every, "    " + "  " * bool(marker_map) + "# " * (batch not in taken))
 
 
-def _batch(files: list[Found], every: list[str], indent: str) -> Iterator[str]:
+def _batch(files: Batch, every: list[str], indent: str) -> Iterator[str]:
     paths = [file.path for file in files]
     start = os.path.commonprefix(paths).rstrip("0123456789")
     end = os.path.commonprefix([path[len(start) :][::-1] for path in paths])[::-1].lstrip("0123456789")
@@ -146,24 +138,24 @@ def _markers(lists: Sequence[Found], discover_in: str | None) -> Iterator[str]:
     yield '# regions:\n#   chr1: "1:25000000-"'
 
 
-def _values(plots: Sequence[Found], values: Sequence[Found]) -> Iterator[str]:
+def _values(choice: Choice) -> Iterator[str]:
     yield "# Field plots, one row each; or clone_values, with one row for each clone."
-    # Files with other layouts may be other copies of the same plots.
-    first = max(
-        plots, key=lambda file: (file.layout == ("Breedbase",), "xlsx" not in file.path), default=None
-    )
-    chosen = [file for file in plots if first and file.layout == first.layout]
-    if first:
+    plots, chosen, values = choice.of_kind("plots"), choice.taken("plots"), choice.of_kind("clone_values")
+    if plots:
         yield "plots:\n  files:"
         yield from (f"    {'' if file in chosen else '# '}- {_quoted(file.path)}" for file in plots)
-        yield f"  # Found by their headers: {_comment(first.remark)}"
+        for remark in dict.fromkeys(file.remark for file in chosen):
+            yield f"  # Found by their headers: {_comment(remark)}"
         yield "  # columns: {clone: ..., trial: ..., replicate: ...}  # to name them all yourself"
     else:
         yield "# plots:\n#   files: plots.csv"
     yield from _one_of("clone_values", values, chosen=not plots)
     counts: Counter[str] = Counter()
     variety: Counter[str] = Counter()
-    for header, count, distinct in (trait for file in chosen or values[:1] for trait in file.traits):
+    spelled: dict[str, str] = {}  # Seasons differ in a header's case, or in the words before its identifier.
+    for written, count, distinct in (trait for file in chosen or values[:1] for trait in file.traits):
+        identifier = re.search(r"\|(\w+:\d{7})$", written)
+        header = spelled.setdefault(identifier[1] if identifier else column_key(written) or written, written)
         counts[header] += count
         variety[header] = max(variety[header], distinct)
     yield from _traits(counts, variety)
@@ -190,8 +182,8 @@ def _annotation(genes: Sequence[Found], genomes: Sequence[Found]) -> Iterator[st
         yield from (f"#   genome: {_quoted(file.path)}" for file in genomes[:1])
 
 
-def _left_out(files: Sequence[Found]) -> Iterator[str]:
-    if files:
-        yield "# Not used:"
-    for file in files:
-        yield f"#   {_comment(file.path)}: {_comment(file.remark) or 'covariates, for a scan in association'}"
+def _left_out(choice: Choice) -> Iterator[str]:
+    if choice.left_out:
+        yield "# Left out:"
+    for path, reason in choice.left_out.items():
+        yield f"#   {_comment(path)}: {_comment(reason)}"

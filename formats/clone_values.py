@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ceara.formats import headers, plink_phenotypes
-from ceara.formats.tables import TextTable, column_key, read_table
+from ceara.formats.tables import TextTable, column_key, is_summary_label, read_table
 from ceara.genome.errors import InputError, some_of
 
 _NAME_HEADERS = {"clone": (*headers.CLONE, "sample", *headers.SAMPLE, *headers.ROW_NAME)}
@@ -41,6 +41,7 @@ def read_clone_values(path: str) -> pd.DataFrame:
     plink = plink_phenotypes.plink_table(table)
     table = table if plink is None else plink
     position = _name_position(table)
+    table = _without_summaries(table, position)
     clones = table.names(position, required=True)
     others = [header for header in table.columns if header != table.headers[position]]
     if plink is not None:
@@ -82,6 +83,21 @@ def _name_position(table: TextTable) -> int:
             "numbers. Put 'clone' above the clones' names."
         )
     return position
+
+
+def _without_summaries(table: TextTable, position: int) -> TextTable:
+    """The table less its rows of means and totals, which also stand above the clones and between families."""
+    names = table.text(position)
+    summary = np.array([is_summary_label(name) for name in names], bool)
+    # Alone, a short word such as Max is more likely a name.
+    alone = summary.sum() == 1 and len(names[summary][0]) < 4
+    if alone or summary.all() or not summary.any():
+        return table
+    table.notes.append(
+        f"{table.path}: skipped {some_of(map(repr, dict.fromkeys(names[summary])))} on line "
+        f"{some_of(table.lines[summary])}, as statistics of the other rows."
+    )
+    return table.take(~summary)
 
 
 def _counts_rows(table: TextTable, column: str | int) -> bool:

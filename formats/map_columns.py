@@ -100,7 +100,7 @@ def _by_words(table: TextTable) -> dict[str, tuple[str, ...]]:
         "cm": [header for header in genetic if _says(header, _BOTH_SEXES)] or genetic,
         "pos": [header for header in physical if unit_of(header) == "bp"] or physical or placed,
     }
-    found = {}
+    found: dict[str, tuple[str, ...]] = {}
     for column, headers in choices.items():
         if headers and column not in table:
             if len(headers) > 1:

@@ -77,3 +77,17 @@ def test_a_code_is_missing_only_where_it_cannot_be_a_value(read, cells, missing)
 def test_row_numbers_are_no_trait(read, header, first):
     values = read(header + "\n" + "".join(f"{row + first},C{row},{row}.5\n" for row in range(3)))
     assert values.to_dict() == {"y": {"C0": 0.5, "C1": 1.5, "C2": 2.5}}
+
+
+@pytest.mark.parametrize(
+    ("names", "clones"),
+    [
+        ("A|B|Mean|SD|CV (%)|LSD 5%", "A|B"),
+        ("Média geral|A|B", "A|B"),
+        ("A|B|Moyenne|C|D|Moyenne", "A|B|C|D"),
+        ("A|Max|SD 12|B", "A|Max|SD 12|B"),
+    ],
+)
+def test_statistics_are_no_clones(read, names, clones):
+    rows = "".join(f"{name},{row}.5\n" for row, name in enumerate(names.split("|")))
+    assert list(read("clone,y\n" + rows).index) == clones.split("|")

@@ -2,40 +2,47 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
-from pydantic import BaseModel
 
-from ceara.conf.fields import InputPath
+from ceara.conf.fields import InputPath, input_paths
 from ceara.conf.sections.trials import plot_variables
 from ceara.conf.settings import Settings
 from ceara.formats import files
 from ceara.formats.clone_values import read_clone_values
 from ceara.formats.genetic_map import read_genetic_map
-from ceara.formats.genotypes.detect import open_source
-from ceara.formats.genotypes.source import Header
 from ceara.formats.headers import CLONE
 from ceara.formats.marker_list import read_marker_list
 from ceara.formats.tables import column_key, read_table
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError, some_of
 from ceara.jobs.plan import planned
-from ceara.jobs.support.ingest.batches import require_one_assembly
-from ceara.jobs.support.ingest.catalogue import SIDE_FILES, StoredFile, distinct_names
+from ceara.jobs.support.ingest.arrangement import Arrangement, arrange, require_compatible_files
+from ceara.jobs.support.ingest.catalogue import Catalogue, by_sample_set, published_catalogues
+from ceara.jobs.support.ingest.stock import Stocktaker, genotype_paths
+from ceara.jobs.support.inputs import Fingerprints
 from ceara.jobs.support.name_sources import join_findings, read_study_names
 from ceara.jobs.support.plot_input import open_plots, study_traits
 from ceara.jobs.support.room import require_room
 from ceara.models.names.repeats import repeated_pairs, settle_samples
 from ceara.models.names.unmatched import unmatched_names
+from ceara.store.catalog_lake import CatalogLake
 from ceara.store.glow_bridge import spark_format
+from ceara.store.lake import Lake
+from ceara.store.ledger import Ledger
+from ceara.store.snapshot import digest_of
 
 Level = Literal["note", "warning", "error"]
 Remarks = Iterator[tuple[Level, str]]
+_QUICKLY_READ_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,7 @@ class Finding:
 class _Checker:
     settings: Settings
     findings: list[Finding] = field(default_factory=list)
-    headers: dict[str, dict[str, Header]] = field(default_factory=dict)  # By panel and file.
+    panels: dict[str, Arrangement] = field(default_factory=dict)
 
     def attempt(self, subject: str, check: Callable[[], Remarks]) -> None:
         """One file's fault must not hide the next one's."""
@@ -67,14 +74,19 @@ class _Checker:
         return not any(place.startswith(subject + ".") for place in faulty for subject in subjects)
 
 
-def check_study(settings: Settings) -> list[Finding]:
-    """Read every table and every genotype file's header, and join the names. Nothing is written."""
+def check_study(settings: Settings, folder: Path | None = None, lake: Lake | None = None) -> list[Finding]:
+    """Read every table and every new genotype file's header, and join the names. Nothing is written.
+
+    ``folder`` is the study file's. With its ``lake``, the files that have been archived count as in a run.
+    """
     checker = _Checker(settings)
     checker.attempt("study", partial(_sections, settings))
-    for key, path in _paths(settings):
-        checker.attempt(key, partial(_exists, path))
+    patterns = {pattern for panel in settings.genotypes.values() for pattern in panel.files}
+    for key, path in input_paths(settings):
+        if path not in patterns:
+            checker.attempt(key, partial(_exists, path))
+    _panels(checker, folder or Path.cwd(), lake)
     checks: dict[str, Callable[[], Remarks]] = {
-        **{f"genotypes.{panel}": partial(_panel, checker, panel) for panel in settings.genotypes},
         "regions": partial(_regions, checker),
         "plots": partial(_plots, settings),
         "clone_values": partial(_clone_values, settings),
@@ -90,17 +102,6 @@ def check_study(settings: Settings) -> list[Finding]:
         checker.attempt("names", partial(_names, checker))
         checker.attempt("memory", partial(_memory, checker))
     return checker.findings
-
-
-def _paths(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, InputPath):
-        yield key, value
-    elif isinstance(value, BaseModel | Mapping):
-        for name, inner in dict(value).items():
-            yield from _paths(inner, f"{key}.{name}" if key else name)
-    elif isinstance(value, list | tuple):
-        for inner in value:
-            yield from _paths(inner, key)
 
 
 def _exists(path: str) -> Remarks:
@@ -124,50 +125,75 @@ def _sections(settings: Settings) -> Remarks:
         yield "note", "Without markers.file or markers.discover_in, donor segments are not looked for."
 
 
-def _panel(checker: _Checker, panel: str) -> Remarks:
-    patterns = checker.settings.genotypes[panel].files
-    paths = dict.fromkeys(path for pattern in patterns for path in files.expand(pattern))
-    own = [path for path in paths if path in patterns or not path.endswith(SIDE_FILES)]
-    if unread := [*checker.settings.genotypes[panel].tables, *filter(spark_format, own)]:
-        yield "note", f"Only Spark reads {some_of(unread)}, so a run checks that."
-    sources = [open_source(path) for path in own if path not in unread]
-    headers = checker.headers[panel] = {source.path: source.header() for source in sources}
-    kinds = some_of(dict.fromkeys(source.format_name for source in sources))
-    batches = len({tuple(sorted(header.samples)) for header in headers.values()})
-    yield (
-        "note",
-        f"{len(headers)} file(s) ({kinds}) in {batches} batch(es), {len(_samples(headers)):,} samples.",
-    )
-    described = []
-    for source, (path, header) in zip(sources, headers.items(), strict=True):
-        yield from (("warning", text if path in text else f"{path}: {text}") for text in header.warnings)
-        if repeated := [name for name, count in Counter(header.samples).items() if count > 1]:
-            yield "warning", f"{path} repeats the sample name(s) {some_of(repeated)}. Each column is kept."
-        facts = (header.has_alleles, header.assembly, dict(header.chromosome_lengths))
-        described.append(StoredFile(panel, path, "", source.format_name, [], "", *facts))
-    require_one_assembly(described, "panel")
+def _panels(checker: _Checker, folder: Path, lake: Lake | None) -> None:
+    """Take stock as a run would, so that archived files count. A large file that may be new is taken to be."""
+    panels = checker.settings.genotypes
+    # A catalog needs Spark, so it is asked only about a pattern that finds nothing.
+    unmatched = any(not files.expand(pattern) for panel in panels.values() for pattern in panel.files)
+    stored: dict[str, Catalogue] = {}
+    known = Fingerprints({})
+    if lake is not None and (unmatched or not isinstance(lake, CatalogLake)):
+        ledger = Ledger(lake)
+        stored, known = published_catalogues(lake, ledger), Fingerprints(ledger.fingerprints())
+    is_asked = any("@" in name for panel in panels.values() for name in panel.withdrawn_files)
+
+    def fingerprint(path: str) -> str:
+        if is_asked or files.stamp(path).size < _QUICKLY_READ_BYTES:
+            return known.of(path)
+        return known.remembered(path) or digest_of(path)
+
+    readable = {
+        name: panel
+        for name, panel in panels.items()
+        if not (panel.tables or any(map(spark_format, genotype_paths(panel))))
+    }
+    for name in panels.keys() - readable.keys():
+        checker.findings.append(
+            Finding("note", f"genotypes.{name}", "Only Spark reads it, so a run checks it.")
+        )
+    stocktaker = Stocktaker(str(folder), sys.maxsize, fingerprint)
+    for name, panel in readable.items():
+        own = {
+            other: deepcopy(kept) for other, kept in stored.items() if other == name or other not in panels
+        }
+        take_stock = partial(stocktaker.take_stock, {name: panel}, own)
+        checker.attempt(f"genotypes.{name}", partial(_panel, checker, take_stock))
 
 
-def _samples(headers: Mapping[str, Header]) -> list[str]:
-    """The names that ingest gives: files with one set of samples are a batch, and repeats are numbered."""
-    batches = {tuple(sorted(header.samples)): header.samples for header in headers.values()}
-    return distinct_names([name for samples in batches.values() for name in samples])
+def _panel(checker: _Checker, take_stock: Callable[[], list[Catalogue]]) -> Remarks:
+    catalogue = take_stock()[0]
+    for file, source in catalogue.readers.items():
+        yield from (
+            ("warning", text if file.path in text else f"{source.path}: {text}") for text in file.warnings
+        )
+        names = Counter(catalogue.samples[file.sample_set])
+        if repeated := [name for name, count in names.items() if count > 1]:
+            yield (
+                "warning",
+                f"{source.path} repeats the sample name(s) {some_of(repeated)}. Each column is kept.",
+            )
+    panel = checker.panels[catalogue.name] = arrange(catalogue, is_read=False)
+    require_compatible_files(panel, used := panel.files_in_use())
+    kinds, batches = some_of(dict.fromkeys(file.format for file in used)), len(by_sample_set(used))
+    yield "note", f"{len(used)} file(s) ({kinds}) in {batches} batch(es), {len(panel.columns):,} samples."
+    if archived := [file.path for file in used if file.left is not None]:
+        yield "note", f"No longer on disk, and kept in the lake: {some_of(archived)}."
 
 
 def _memory(checker: _Checker) -> Remarks:
     settings = checker.settings
-    if (target := settings.target_panel) in checker.headers:
-        samples = set(_samples(checker.headers[target])) - set(settings.genotypes[target].withdrawn_samples)
+    if (target := checker.panels.get(settings.target_panel or "")) is not None:
         try:
-            require_room(settings, planned(settings), samples)
+            require_room(settings, planned(settings), set(target.sample_names()))
         except InputError as error:  # The run may well be meant for another machine.
             yield "warning", f"On this machine a whole run would be refused. {error}"
 
 
 def _regions(checker: _Checker) -> Remarks:
-    headers = checker.headers.get(checker.settings.target_panel or "", {}).values()
-    declared = {chromosome_key(chrom): chrom for header in headers for chrom in header.chromosome_lengths}
-    complete = declared and all(header.chromosome_lengths for header in headers)
+    target = checker.panels.get(checker.settings.target_panel or "")
+    listed = [{**file.lengths, **file.last} for file in (target.files_in_use() if target else ())]
+    declared = {chromosome_key(chrom): chrom for chromosomes in listed for chrom in chromosomes}
+    complete = declared and all(listed)
     for name, region in checker.settings.regions.items():
         if complete and chromosome_key(region.chrom) not in declared:
             known = some_of(declared.values())
@@ -230,7 +256,7 @@ def _tables(settings: Settings) -> Iterator[tuple[str, Callable[[str], Any], str
         yield "markers.file", read_marker_list, settings.markers.file
     if settings.map.file and not settings.map.lift:
         yield "map.file", read_genetic_map, settings.map.file
-    for key, path in _paths(settings.association, "association"):
+    for key, path in input_paths(settings.association, "association"):
         if key.endswith(".covariates"):
             yield key, read_clone_values, path
     if settings.prediction and isinstance(settings.prediction.folds, InputPath):
@@ -245,19 +271,14 @@ def _table(read: Callable[[str], Any], path: str) -> Remarks:
 
 def _names(checker: _Checker) -> Remarks:
     settings, target = checker.settings, checker.settings.target_panel
-    listed = [
-        (panel, sample)
-        for panel, headers in checker.headers.items()
-        for sample in _samples(headers)
-        if sample not in settings.genotypes[panel].withdrawn_samples
-    ]
+    listed = [(name, sample) for name, panel in checker.panels.items() for sample in panel.sample_names()]
     study = read_study_names(settings, pd.DataFrame(listed, columns=["panel", "sample"], dtype=object))
     yield from (("note", note) for note in study.notes)
     pairs = repeated_pairs(study.roster.samples, target).assign(verdict="unconfirmed")
     samples = settle_samples(
         study.roster.samples, target, pairs, known=study.roster.register.clones, called={}
     )
-    if target and not samples["used"][samples["panel"] == target].any():
+    if target in checker.panels and not samples["used"][samples["panel"] == target].any():
         yield "error", f"No sample of the panel {target} is left to analyse. Check the samples file's roles."
     for level, text, _ in join_findings(
         study.roster, samples, unmatched_names(study.roster, samples, target), target
@@ -268,7 +289,7 @@ def _names(checker: _Checker) -> Remarks:
             "note",
             f"{pairs['clone'].nunique():,} clone(s) have several samples; a run compares their genotypes.",
         )
-    if panel := settings.markers.discover_in:
+    if (panel := settings.markers.discover_in) in checker.panels:
         roles = set(samples["role"][samples["panel"] == panel])
         if "donor" not in roles:
             yield (

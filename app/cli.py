@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ceara import __version__, terminal
-from ceara.genome.errors import CearaError
+from ceara.genome.errors import CearaError, InputError
 
 if TYPE_CHECKING:
     from ceara.study import Study
@@ -126,7 +126,8 @@ def check(study: StudyFile, lake: LakeOption = None, as_json: JsonOption = False
     with _failures(as_json):
         from ceara.check import check_study
 
-        findings = check_study(_open(study, lake).settings)
+        opened = _open(study, lake)
+        findings = check_study(opened.settings, opened.folder, opened.lake)
         errors = sum(finding.level == "error" for finding in findings)
         if as_json:
             _print_json(
@@ -251,8 +252,12 @@ def lift(
     """Move a map or a marker list to another assembly."""
     with _failures():
         from ceara.exports import write_frame
+        from ceara.formats.output import require_no_input
         from ceara.lift import lift as lift_file
 
+        require_no_input(filter(None, (output, failures)), filter(None, (file, chain, genome, source_genome)))
+        if output and failures and os.path.realpath(output) == os.path.realpath(failures):
+            raise InputError(f"--output and --failures are both {output}. Name two files.")
         lifted = lift_file(file, chain=chain, genome=genome, source_genome=source_genome, flank=flank)
         write_frame(lifted.moved, output)
         if failures:

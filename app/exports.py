@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import glob
+import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -11,9 +13,14 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from ceara.formats.output import whole_file
+from ceara.conf.fields import input_paths
+from ceara.formats.files import expand, whole_path
+from ceara.formats.output import require_no_input, whole_file
 from ceara.formats.table_writer import TABLE_FORMATS, write_table
 from ceara.genome.errors import InputError
+from ceara.jobs.plan import planned
+from ceara.status import stage_states
+from ceara.store.ledger import Ledger
 from ceara.store.snapshot import Snapshot
 from ceara.store.tables import TABLES, declared
 
@@ -23,6 +30,7 @@ if TYPE_CHECKING:
     from ceara.store.panel import Panel
     from ceara.study import Study
 
+log = logging.getLogger("ceara")
 FORMATS = (*TABLE_FORMATS, "vcf", "plink", "grm", "newick")
 _ENDINGS = {
     **{f".{name}": name for name in TABLE_FORMATS},
@@ -49,10 +57,15 @@ def export(
     ``table`` is a table's name, or a panel's; ``dosages`` is the target panel. ``format`` is one of
     ``FORMATS``, by default the one that the path's ending shows. Without a path, text goes to standard
     output. Text is compressed if the path ends in ``.gz``. ``vcf`` and ``plink`` take a panel, ``grm``
-    takes ``kinships``, and ``newick`` takes ``tree_newick``.
+    takes ``kinships``, and ``newick`` takes ``tree_newick``. A file that the study reads is never
+    written over, and a table that is out of date gets a warning.
     """
     name, format = _destination(path, format)
     snapshot = study.snapshot(run)
+    if name is not None:
+        require_no_input(_files_written(name, format), _inputs(study))
+    if run is None:
+        _warn_if_stale(study, snapshot, table)
     if name is not None and format == "grm":
         return _export_kinships(snapshot, table, _prefix(name, format))
     if format == "newick":
@@ -78,6 +91,48 @@ def export(
         for text in vcf_text(panel.samples, panel.chromosomes, panel.blocks()):
             file.write(text)
     return [name] if name else []
+
+
+def _files_written(path: str, format: str) -> list[str]:
+    """The existing files, at least, that an export to this path would replace."""
+    prefix = _prefix(path, format)
+    if format == "grm":
+        return glob.glob(f"{glob.escape(prefix)}.*grm.*")
+    return [prefix + ending for ending in (".bed", ".bim", ".fam")] if format == "plink" else [path]
+
+
+def _inputs(study: Study) -> Iterator[str]:
+    """The study file, the files that it names, and those that were read beside them, such as a .bim."""
+    yield from [str(study.file)] if study.file else []
+    for _, pattern in input_paths(study.settings):
+        yield from expand(pattern)
+    for record in study.snapshot().stages:
+        traced = (name.removeprefix("file:") for name in record.inputs if name.startswith("file:"))
+        yield from (whole_path(path, study.folder) for path in traced)
+
+
+def _warn_if_stale(study: Study, snapshot: Snapshot, table: str) -> None:
+    if table == "dosages" or table in snapshot.panel_names:
+        stage: str | None = "imputation"  # The last one that changes a panel.
+    else:
+        name = "kinships" if table == "kinship" else table
+        writers = (
+            record.name for record in reversed(snapshot.stages) if name in record.tables or name == "notes"
+        )
+        stage = next(writers, None)
+    if stage is None:
+        return
+    try:
+        states, _ = stage_states(study.settings, study.folder, study.lake, Ledger(study.lake), stage)
+    except InputError as error:
+        log.warning("Whether %s is up to date cannot be told: %s", table, error)
+        return
+    needed = planned(study.settings, [stage])
+    if outdated := [s for s in states if s.stage in needed and s.state in ("stale", "finished")]:
+        first = outdated[0]
+        log.warning(
+            "%s is stale (%s: %s). Run the study to bring it up to date.", table, first.stage, first.reason
+        )
 
 
 def write_frame(frame: pd.DataFrame, path: str | os.PathLike[str] | None = None) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ceara.genome.errors import InputError
+from ceara.jobs.ownership import flat_settings
 from ceara.store.lake import Lake
 from ceara.store.ledger import Ledger
 from ceara.store.snapshot import Snapshot
@@ -60,7 +60,7 @@ def compare_runs(lake: Lake, before: int | None, after: int | None) -> Changes:
             f"{lake.location} has no earlier complete run to compare with. `ceara status` lists the runs."
         )
     snapshots = [Snapshot(lake, ledger.published(number)) for number in (before, after)]
-    old, new = (dict(_flat(complete[number].provenance["settings"])) for number in (before, after))
+    old, new = (dict(flat_settings(complete[number].provenance["settings"])) for number in (before, after))
     settings = {key: [old.get(key), new.get(key)] for key in {**old, **new} if old.get(key) != new.get(key)}
     had, has = (complete[number].inputs for number in (before, after))
     files = {
@@ -74,14 +74,6 @@ def compare_runs(lake: Lake, before: int | None, after: int | None) -> Changes:
         if any(snapshot.has(how[0]) for snapshot in snapshots)
     }
     return Changes(before, after, settings, files, rows)
-
-
-def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, Mapping) and value:
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
 
 
 def _changed_rows(snapshots: list[Snapshot], table: str, key: list[str], values: list[str]) -> pd.DataFrame:
@@ -121,6 +113,7 @@ def clean_lake(lake: Lake, keep: int) -> Cleaned:
             {"ledger": ()}
         )  # What the previous clean-up replaced; no reader still has it open.
         ledger = Ledger(lake)
+        ledger.look_for_deleted_tables()
         forgotten = ledger.forget_all_but(keep)
         versions: dict[str, set[int]] = {name: set() for name in TABLES}
         for run in ledger.runs():

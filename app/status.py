@@ -18,7 +18,10 @@ from ceara.store.snapshot import Snapshot
 
 @dataclass(frozen=True)
 class StageStatus:
-    """``state`` is ``up to date``, ``stale``, ``skipped``, ``not run`` or ``off``; ``reason`` says why."""
+    """``state`` is ``up to date``, ``stale``, ``skipped``, ``not run`` or ``off``; ``reason`` says why.
+
+    It is ``finished`` for a stage of a run that did not complete, whose tables the next run will publish.
+    """
 
     stage: str
     state: str
@@ -42,29 +45,43 @@ class Status:
 
 def study_status(settings: Settings, folder: Path, lake: Lake) -> Status:
     ledger = Ledger(lake)
+    stages, records = stage_states(settings, folder, lake, ledger)
+    snapshot = Snapshot(lake, records)
+    batches = snapshot.read_arrow("batches").to_pylist() if snapshot.has("batches") else []
+    return Status(lake.location, stages, batches, snapshot.read_arrow("notes").to_pylist(), ledger.runs())
+
+
+def stage_states(
+    settings: Settings, folder: Path, lake: Lake, ledger: Ledger, last: str | None = None
+) -> tuple[list[StageStatus], list[StageRecord]]:
+    """The state of each stage, as far as ``last``, and the records that the states describe."""
+    ledger.look_for_deleted_tables()
     environment = Environment(settings, lake, Fingerprints(ledger.fingerprints()), folder)
-    published, wanted = {record.name: record for record in ledger.published()}, planned(settings)
+    published, unpublished = {record.name: record for record in ledger.published()}, ledger.unpublished()
+    wanted = planned(settings)
     earlier: list[StageRecord] = []
     stages: list[StageStatus] = []
     for stage in STAGES:
-        if (record := published.get(stage.name)) is None:
+        if stages and stages[-1].stage == last:
+            break
+        record = published.get(stage.name)
+        reason = stale_reason(environment, stage, record, earlier)
+        state = "stale" if reason else "up to date"
+        if reason and not stale_reason(environment, stage, unpublished.get(stage.name), earlier):
+            record, state = unpublished[stage.name], "finished"
+            reason = f"run {record.run} did not complete; the next one takes this over"
+        if record is None:
             stages.append(
                 StageStatus(stage.name, "not run" if stage.name in wanted else "off", None, None, None, {})
             )
             continue
-        reason = stale_reason(environment, stage, record, earlier)
-        if reason is None and not record.skipped:
+        if state != "stale" and record.skipped:
+            state, reason = "skipped", record.skipped
+        elif state != "stale":
             before = planned(settings, [stage.name])
-            reason = next(
-                (f"it may change with {s.stage}" for s in stages if s.state == "stale" and s.stage in before),
-                None,
-            )
-        state = "stale" if reason else "skipped" if record.skipped else "up to date"
+            if stale := next((s.stage for s in stages if s.state == "stale" and s.stage in before), None):
+                state, reason = "stale", f"it may change with {stale}"
         tables = {name: written.rows for name, written in record.tables.items()}
-        stages.append(
-            StageStatus(stage.name, state, reason or record.skipped, record.run, record.seconds, tables)
-        )
+        stages.append(StageStatus(stage.name, state, reason, record.run, record.seconds, tables))
         earlier.append(record)
-    snapshot = Snapshot(lake, earlier)
-    batches = snapshot.read_arrow("batches").to_pylist() if snapshot.has("batches") else []
-    return Status(lake.location, stages, batches, snapshot.read_arrow("notes").to_pylist(), ledger.runs())
+    return stages, earlier

@@ -14,8 +14,10 @@ from ceara.conf.loading import load_settings
 from ceara.conf.sections.genotypes import PanelSettings
 from ceara.conf.settings import Settings
 from ceara.history import Changes, Cleaned, clean_lake, compare_runs
+from ceara.jobs.ownership import DEFAULT_LAKE, default_lake
 from ceara.jobs.runner import Listener, RunResult, run_study
 from ceara.status import Status, study_status
+from ceara.store.glow_bridge import FRAME_VIEW_PREFIX
 from ceara.store.lake import Where
 from ceara.store.ledger import Ledger, Run
 from ceara.store.opening import open_lake
@@ -45,9 +47,13 @@ class Study:
         folder: Path,
         lake: str | os.PathLike[str] | None = None,
         spark: SparkSession | None = None,
+        file: Path | None = None,
     ) -> None:
         self.settings = settings
         self.folder = folder
+        self.file = file
+        if lake is None:
+            lake = folder / DEFAULT_LAKE if file is None else default_lake(file)
         self.lake = open_lake(lake, folder, settings.spark, spark)
 
     @classmethod
@@ -57,8 +63,12 @@ class Study:
         lake: str | os.PathLike[str] | None = None,
         spark: SparkSession | None = None,
     ) -> Study:
-        """Read a study file. The lake defaults to ``lake/`` beside it; a given session is used as it is."""
-        return cls(load_settings(Path(path)), Path(os.path.abspath(path)).parent, lake, spark)
+        """Read a study file. A given session is used as it is.
+
+        The lake defaults to ``lake/`` beside the file, or to ``lake-<its name>/`` for a second study there.
+        """
+        file = Path(os.path.abspath(path))
+        return cls(load_settings(Path(path)), file.parent, lake, spark, file)
 
     @property
     def spark(self) -> SparkSession:
@@ -68,9 +78,9 @@ class Study:
     def add_genotypes(self, name: str, frame: DataFrame) -> None:
         """Add a DataFrame in Glow's schema to the panel ``name``, for the runs of this object.
 
-        It becomes a batch like any file. The study file does not know it: a run without it drops the batch.
+        It becomes a batch like any file. A later run without the frame keeps it, like an archived file's.
         """
-        view = f"ceara_{uuid.uuid4().hex}"
+        view = FRAME_VIEW_PREFIX + uuid.uuid4().hex
         frame.createOrReplaceTempView(view)
         panel = self.settings.genotypes.get(name) or PanelSettings(tables=[view])
         panels = {
@@ -88,7 +98,7 @@ class Study:
 
         ``force`` runs the stages even if they are not stale. Bad input raises ``ceara.InputError``.
         """
-        return run_study(self.settings, self.folder, self.lake, stages, force, listener)
+        return run_study(self.settings, self.folder, self.lake, stages, force, listener, self.file)
 
     def status(self) -> Status:
         """The stages, batches, notes and runs."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,6 +38,18 @@ class InputPath(str):
             return cls(text)
         folder = (info.context or {}).get("folder", Path.cwd())
         return cls(os.path.normpath(os.path.join(folder, os.path.expanduser(text))))
+
+
+def input_paths(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Every file, glob or URI in some settings, each with its dotted key."""
+    if isinstance(value, InputPath):
+        yield key, value
+    elif isinstance(value, BaseModel | Mapping):
+        for name, inner in dict(value).items():
+            yield from input_paths(inner, f"{key}.{name}" if key else name)
+    elif isinstance(value, list | tuple):
+        for inner in value:
+            yield from input_paths(inner, key)
 
 
 def one_or_many(value: Any) -> Any:

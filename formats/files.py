@@ -25,6 +25,8 @@ class FileStamp:
 
     size: int
     modified: int  # Nanoseconds.
+    # Copying and unpacking can keep the size and that time, but not a local file's inode and time of change.
+    identity: str = ""
 
 
 def is_uri(path: str) -> bool:
@@ -90,7 +92,10 @@ def stamp(path: str) -> FileStamp:
         raise _absent(path)
     if info.type != fs.FileType.File:
         raise InputError(f"{path} is a folder. Name a file, or a pattern such as {path}/*.vcf.gz.")
-    return FileStamp(info.size, info.mtime_ns or 0)
+    if is_uri(path):
+        return FileStamp(info.size, info.mtime_ns or 0)
+    status = os.stat(path)
+    return FileStamp(info.size, info.mtime_ns or 0, f"{status.st_ino} {status.st_ctime_ns}")
 
 
 def fingerprint(path: str) -> str:
@@ -116,7 +121,24 @@ def expand(pattern: str) -> list[str]:
         found = [pattern]
     else:
         found = [path for path in glob.glob(_literal_folder(pattern), recursive=True) if os.path.isfile(path)]
-    return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits.group().zfill(20), path))
+    return sorted(found, key=natural_key)
+
+
+def natural_key(path: str) -> str:
+    """A sort key that puts chr2.vcf before chr10.vcf."""
+    padded = re.sub(r"\d+", lambda digits: digits.group().zfill(20), path)
+    return f"{padded}\0{path}"
+
+
+def portable_path(path: str, folder: str | os.PathLike[str]) -> str:
+    """A path from ``folder``, so that a study can move with its files. One far from it stays whole."""
+    relative = path if is_uri(path) else os.path.relpath(path, folder)
+    return path if relative.startswith("../../") else relative
+
+
+def whole_path(path: str, folder: str | os.PathLike[str]) -> str:
+    """The reverse of ``portable_path``."""
+    return path if is_uri(path) else os.path.normpath(os.path.join(folder, path))
 
 
 def matches(path: str, pattern: str) -> bool:

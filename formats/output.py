@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -21,6 +21,16 @@ class _Compressing:
 
     def write(self, text: bytes) -> None:
         self.file.write(compress_blocks(text, level=4))
+
+
+def require_no_input(
+    outputs: Iterable[str | os.PathLike[str]], inputs: Iterable[str | os.PathLike[str]]
+) -> None:
+    """Refuse to write over a file that is read as input, under whatever path or link."""
+    if existing := [path for path in outputs if os.path.isfile(path)]:
+        for source in filter(os.path.isfile, inputs):
+            for path in (path for path in existing if os.path.samefile(path, source)):
+                raise InputError(f"{path} is an input, and is not written over. Name another file.")
 
 
 @contextmanager

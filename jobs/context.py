@@ -15,7 +15,9 @@ import pandas as pd
 import pyarrow as pa
 
 from ceara.conf.settings import Settings
+from ceara.formats.files import portable_path, whole_path
 from ceara.jobs.support.inputs import Fingerprints, TracedSettings
+from ceara.store.glow_bridge import TABLE_PREFIX, table_fingerprint
 from ceara.store.lake import Lake
 from ceara.store.layout import Layout
 from ceara.store.ledger import Note, StageRecord, Written
@@ -46,16 +48,24 @@ class Environment:
     folder: Path  # The study file's.
     planned: frozenset[str] = frozenset()  # The stages that the run brings up to date.
 
+    @property
+    def output_folder(self) -> Path:
+        """A local folder for files that are not tables: the lake, or else the study file's folder."""
+        return Path(self.lake.location) if os.path.isabs(self.lake.location) else self.folder
+
+    def setting_digest(self, value: Any) -> str:
+        return self.fingerprints.of_setting(value, self.folder)
+
     def digest(self, name: str, earlier: Snapshot) -> str:
         """The present state of a traced input."""
         kind, _, subject = name.partition(":")
         if kind == "setting":
-            return self.fingerprints.of_setting(getattr(self.settings, subject, None))
-        if kind == "file" and subject.startswith("table:"):
-            from ceara.store.glow_bridge import table_fingerprint
-
+            return self.setting_digest(getattr(self.settings, subject, None))
+        if kind == "file" and subject.startswith(TABLE_PREFIX):
             return table_fingerprint(self.lake.workspace.spark, subject)
-        return self.fingerprints.of(subject) if kind == "file" else earlier.digest(name)
+        return (
+            self.fingerprints.of(whole_path(subject, self.folder)) if kind == "file" else earlier.digest(name)
+        )
 
 
 class Context(Snapshot):
@@ -75,6 +85,7 @@ class Context(Snapshot):
         self.previous = Snapshot(self.lake, [previous.alone()] if previous else [])
         self.previous_memo: dict[str, Any] = dict(previous.memo) if previous else {}
         self.afresh = False  # Set where `previous` is given although its work is to be redone.
+        self.unfinished: StageRecord | None = None  # For ingest: what it did in a run that then failed.
         self.memo: dict[str, Any] = {}
         self.committed: set[str] = set()
         self._earlier = Snapshot(self.lake, earlier)
@@ -89,19 +100,17 @@ class Context(Snapshot):
     def workspace(self) -> Workspace:
         return self.lake.workspace
 
-    @property
-    def output_folder(self) -> Path:
-        """A local folder for files that are not tables: the lake, or else the study file's folder."""
-        return Path(self.lake.location) if os.path.isabs(self.lake.location) else self.environment.folder
-
     def _trace(self, name: str) -> None:
         if name not in self._inputs and name.partition(":")[2] not in self._own:
             self._inputs[name] = self.environment.digest(name, self._earlier)
 
     def fingerprint(self, path: str) -> str:
         """A digest of a file. The stage now depends on it, even if no setting names it."""
-        self._trace(f"file:{path}")
-        return self._inputs[f"file:{path}"]
+        name = (
+            f"file:{path if path.startswith(TABLE_PREFIX) else portable_path(path, self.environment.folder)}"
+        )
+        self._trace(name)
+        return self._inputs[name]
 
     def digest_of(self, *inputs: str) -> str:
         """One digest of traced inputs, such as ``"panel:wgs"`` or ``"table:clones"``, for a memo."""
@@ -192,7 +201,7 @@ class Context(Snapshot):
 
     def produced(self, path: str | Path) -> None:
         """A file that this stage made outside the tables. The stage is stale once the file is gone."""
-        self._files.append(str(path))
+        self._files.append(os.path.relpath(path, self.environment.output_folder))
 
     def record(self, name: str, version: int, seconds: float, skipped: str | None) -> StageRecord:
         """What the ledger keeps of this stage."""

@@ -1,110 +1,159 @@
-"""The ingest stage: new genotype files into the lake, in one commit."""
+"""The ingest stage: new genotype files into the lake, and the catalogue of those that it holds."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from itertools import chain
 
 import pandas as pd
 
+from ceara.genome.errors import InputError, some_of
 from ceara.jobs.context import Context, Skip
+from ceara.jobs.ownership import first_lake_beside
 from ceara.jobs.study import submit
-from ceara.jobs.support.ingest.batches import is_withdrawn, require_one_assembly
-from ceara.jobs.support.ingest.catalogue import Catalogue, take_stock
-from ceara.jobs.support.ingest.panels import (
-    PanelState,
-    align_batches,
-    apply_rules,
-    batch_rows,
-    report_files,
-    sample_table,
+from ceara.jobs.support.ingest.arrangement import Arrangement, arrange
+from ceara.jobs.support.ingest.assemblies import require_one_assembly
+from ceara.jobs.support.ingest.catalogue import (
+    Catalogue,
+    by_sample_set,
+    published_catalogues,
+    stored_catalogues,
 )
-from ceara.jobs.support.ingest.reading import read_new_files
+from ceara.jobs.support.ingest.description import batch_rows, file_rows, reader_remarks, remarks, sample_table
+from ceara.jobs.support.ingest.edits import edit_warnings
+from ceara.jobs.support.ingest.reading import read_new_files, take_over_unfinished
+from ceara.jobs.support.ingest.stock import Stocktaker
+from ceara.jobs.support.ingest.surveys import align_batches
 from ceara.jobs.support.room import require_room
 from ceara.store.layout import Piece
-from ceara.store.ledger import Written
+from ceara.store.ledger import Ledger, Written
 from ceara.store.snapshot import digest_of
 from ceara.store.tables.genotypes import GENOTYPES
 
+_HOLDINGS = ("genotypes", "panel_samples")
+
 
 def run(context: Context) -> None:
-    settings = context.settings
+    settings, published = context.settings, next(iter(context.previous.stages), None)
     if not settings.genotypes:
+        context.memo = context.previous_memo
+        context.keep(*filter(context.previous.has, _HOLDINGS))
         raise Skip("The study has no genotypes.")
-    memo = {name: context.previous_memo.get(name, {}) for name in settings.genotypes}
-    catalogues = [take_stock(context, name, panel, memo[name]) for name, panel in settings.genotypes.items()]
+    is_whole = all(map(context.previous.has, _HOLDINGS))
+    stocktaker = Stocktaker(
+        str(context.environment.folder),
+        context.run,
+        context.fingerprint,
+        lambda: context.workspace.spark,
+        context.afresh,
+    )
+    stored = stored_catalogues(context.lake, published)
+    if stored and not is_whole:
+        stocktaker.require_on_disk(settings.genotypes, stored, context.lake.location)
+    catalogues = stocktaker.take_stock(settings.genotypes, stored if is_whole else {})
+    _warn_of_other_lake(context, stocktaker, catalogues)
     _require_room(context, next(c for c in catalogues if c.name == settings.target_panel))
-    before = context.previous.written("genotypes").version if context.previous.has("genotypes") else None
+    before = context.previous.written("genotypes").version if is_whole else None
+    onto = take_over_unfinished(context, catalogues)
     try:
         pieces = read_new_files(context, catalogues)
-        states = [apply_rules(context, catalogue) for catalogue in catalogues]
+        panels = [_arranged(context, catalogue) for catalogue in catalogues]
         compared = (
             settings.target_panel,
             settings.markers.discover_in,
             settings.imputation and settings.imputation.reference,
         )
         require_one_assembly(
-            [f for s in states if s.catalogue.name in compared for f in s.used_files], "study"
+            [file for panel in panels if panel.catalogue.name in compared for file in panel.files_in_use()],
+            "study",
         )
     except BaseException:
-        context.lake.discard_genotypes(
-            GENOTYPES, [f.source for c in catalogues for f in c.files if f.source in c.readers or not f.rows]
-        )
+        context.lake.discard_genotypes(GENOTYPES, [file.source for c in catalogues for file in c.readers])
         raise
-    version = _commit(context, catalogues, pieces, before)
+    version = _commit(context, panels, pieces, before if onto is None else onto)
     try:
-        for state in states:
-            align_batches(context, state, version, memo[state.catalogue.name].get("findings", {}))
+        for panel in (panel for panel in panels if panel.columns):
+            align_batches(context, panel, version)
     except BaseException:
         if before is not None:
             context.lake.make_current(GENOTYPES, before)
         raise
-    _describe(context, states, version)
+    _describe(context, panels, version)
+
+
+def _warn_of_other_lake(context: Context, stocktaker: Stocktaker, catalogues: Sequence[Catalogue]) -> None:
+    """A second study in a folder has its own lake, which lacks what was archived before it first ran."""
+    if (first := first_lake_beside(context.lake, context.environment.folder)) is None:
+        return
+    others = published_catalogues(first, Ledger(first)).values()
+    if unseen := [path for own in catalogues for path in stocktaker.archived_elsewhere(own, others)]:
+        context.warn(
+            f"This study has a lake of its own, which lacks the archived {some_of(unseen)}. To use those "
+            f"calls, put the files back for one run, or replace {context.lake.location} with a copy of "
+            f"{first.location}.",
+            len(unseen),
+        )
 
 
 def _require_room(context: Context, target: Catalogue) -> None:
     """The headers tell the number of clones, so a study that cannot fit is refused before any work."""
-    used = (number for number in target.batches if not is_withdrawn(target, number))
-    samples = {name for number in used for name in target.samples[number]} - {
-        *target.settings.withdrawn_samples
-    }
+    panel = arrange(target, is_read=False)
+    samples = set(map(panel.name_in_file, panel.columns))
     # The untraced settings, or a change to any of them would make ingest stale.
     require_room(context.environment.settings, context.environment.planned, samples, context.workspace)
 
 
+def _arranged(context: Context, catalogue: Catalogue) -> Arrangement:
+    for warning in edit_warnings(catalogue):
+        context.warn(warning)
+    panel = arrange(catalogue)
+    in_use = panel.files_in_use()
+    for file in in_use:
+        if catalogue.settings and file.depth_bounds != catalogue.settings.depth_bounds:
+            raise InputError(
+                f"New depth bounds need {file.path}, which is gone. Put it back, or restore the bounds."
+            )
+    for files in by_sample_set(in_use).values():
+        for file in (file for file in files if not file.rows):
+            if not any(other.rows for other in files):
+                raise InputError(
+                    f"{file.path} holds no variant with an ALT allele. Export it again, or remove it."
+                )
+            context.warn(f"{file.path} holds no variant with an ALT allele.")
+    if in_use and not any(any(file.rows.values()) for file in in_use):
+        raise InputError(
+            f"{in_use[0].path} holds no variant with an ALT allele. Export it again, or remove it."
+        )
+    for number, files in enumerate(panel.batches.values(), 1):
+        for file in files:
+            file.batch = number
+    return panel
+
+
 def _commit(
-    context: Context, catalogues: Sequence[Catalogue], pieces: Sequence[Piece], before: int | None
+    context: Context, panels: Sequence[Arrangement], pieces: Sequence[Piece], onto: int | None
 ) -> int:
-    files = {file.source: file for catalogue in catalogues for file in catalogue.files}
-    added: dict[tuple[str, int], list[Piece]] = {}
-    for piece in pieces:
-        added.setdefault((files[piece.source].panel, files[piece.source].batch), []).append(piece)
-    version = context.lake.commit_genotypes(GENOTYPES, added, files, context.run, before)
-    rows = sum(sum(file.rows.values()) for file in files.values())
-    context.adopt("genotypes", Written(version, digest_of(sorted(files)), rows))
+    files = [file for panel in panels for file in panel.catalogue.files]
+    partitions = {file.source: (file.panel, file.batch) for file in files}
+    version = context.lake.commit_genotypes(GENOTYPES, pieces, partitions, context.run, onto)
+    rows = sum(sum(file.rows.values()) for file in files)
+    context.adopt("genotypes", Written(version, digest_of(sorted(partitions.items())), rows))
     return version
 
 
-def _describe(context: Context, states: Sequence[PanelState], version: int) -> None:
+def _describe(context: Context, panels: Sequence[Arrangement], version: int) -> None:
     target = context.settings.target_panel
-    files = [file for state in states for file in state.catalogue.files]
-    for state in states:
-        name = state.catalogue.name
-        report_files(context, state.catalogue)
-        context.add_panel(state.layout(version), target=name == target)
-        context.memo[name] = {
-            "files": [asdict(file) for file in state.catalogue.files],
-            "findings": state.findings,
-        }
-    context.write("panel_samples", pd.concat([sample_table(context, state) for state in states]))
-    batches = [row for state in states for row in batch_rows(context, state, state.catalogue.name == target)]
+    for panel in panels:
+        name = panel.catalogue.name
+        for level, text, count in chain(reader_remarks(panel), remarks(panel)):
+            (context.warn if level == "warning" else context.note)(text, count)
+        if panel.columns:
+            context.add_panel(panel.layout(version), target=name == target)
+        context.memo[name] = panel.catalogue.memo()
+    context.write("panel_samples", pd.concat([sample_table(panel) for panel in panels]))
+    batches = [row for panel in panels for row in batch_rows(panel, panel.catalogue.name == target)]
     context.write("batches", pd.DataFrame(batches))
-    listed = ("panel", "batch", "format", "fingerprint", "source", "records")
-    rows = [
-        {**{key: getattr(f, key) for key in listed}, "file": f.path, "variants": sum(f.rows.values())}
-        for f in files
-    ]
-    context.write("genotype_files", pd.DataFrame(rows))
+    context.write("genotype_files", pd.DataFrame([row for panel in panels for row in file_rows(panel)]))
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def run(context: Context) -> None:
         discover(context, settings)
         origin = context.written("discovered_markers").digest
     else:
-        origin = context.environment.fingerprints.of_setting([settings.file, settings.lift])
+        origin = context.environment.setting_digest([settings.file, settings.lift])
     named = [batch.content for batch in panel.distinct_batches()]  # The markers' names come from these.
     # New samples at the same variants change nothing here.
     context.unless_unchanged(

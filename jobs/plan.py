@@ -20,7 +20,7 @@ class Stage:
     name: str
     needs: tuple[str, ...] = ()
     uses: tuple[str, ...] = ()
-    version: int = 1
+    version: int = 2
 
 
 INGEST_STEPS = ("ingest", "quality", "imputation", "names")

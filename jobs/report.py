@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import count
 from pathlib import Path
 
 import pandas as pd
@@ -13,11 +14,15 @@ from ceara.report.document import FIGURE_FOLDER, render_html
 from ceara.report.listings import PageTable
 from ceara.report.page import Results
 
+_MARK_FILE = (
+    ".lake"  # Names the lake that the folder's report is of; empty for the one that holds the folder.
+)
+
 
 def run(context: Context) -> None:
-    folder = context.output_folder / "report"
+    folder = _own_folder(context)
     figures = folder / FIGURE_FOLDER
-    figures.mkdir(parents=True, exist_ok=True)
+    figures.mkdir(exist_ok=True)
     drawn: dict[Path, bytes] = {}
     results = Results(context.settings, context.has, context.read)
     sections = build_sections(results, lambda name, content: drawn.update({figures / name: content}))
@@ -27,7 +32,7 @@ def run(context: Context) -> None:
         _replace(path, content)
         context.produced(path)
     for stage in context.previous.stages:
-        for path in map(Path, stage.files):
+        for path in (context.environment.output_folder / name for name in stage.files):
             if path.parent == figures and path not in drawn:
                 path.unlink(missing_ok=True)
 
@@ -37,6 +42,25 @@ def run(context: Context) -> None:
             context.warn(f"The report's section '{section.title}' is incomplete. {error}")
     if len(page) > context.settings.report.max_megabytes * 1e6:
         context.warn(f"The report cannot be cut below {len(page) / 1e6:.1f} MB. Raise report.max_megabytes.")
+
+
+def _own_folder(context: Context) -> Path:
+    """``report``; or ``report-2`` and so on, if that holds a user's files or another lake's report."""
+    parent = context.environment.output_folder
+    mark = "" if str(parent) == context.lake.location else context.lake.location
+    for number in count(1):
+        folder = parent / ("report" if number == 1 else f"report-{number}")
+        if (folder / _MARK_FILE).exists():
+            is_own = (folder / _MARK_FILE).read_text() == mark
+        elif (folder / "report.html").exists():
+            is_own = b'<dl class="findings">' in (folder / "report.html").read_bytes()
+        else:
+            is_own = not folder.is_file() and not any((folder / FIGURE_FOLDER).glob("*"))
+        if is_own:
+            break
+    folder.mkdir(parents=True, exist_ok=True)
+    _replace(folder / _MARK_FILE, mark.encode())
+    return folder
 
 
 def _replace(path: Path, content: bytes) -> None:

@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from ceara.conf.settings import Settings
-from ceara.formats.files import exists, expand
+from ceara.formats.files import expand
 from ceara.genome.errors import CearaError
 from ceara.jobs.context import WAITS, Context, Environment, Skip
+from ceara.jobs.ownership import claim_lake
 from ceara.jobs.plan import STAGES, Stage, planned
 from ceara.jobs.support.inputs import Fingerprints
 from ceara.jobs.support.room import require_room, surely_fits
@@ -40,12 +41,16 @@ class RunResult:
     run: int | None
     ran: tuple[str, ...]
     stages: tuple[StageRecord, ...]
+    output_folder: Path
 
     @property
     def report(self) -> str | None:
         """The path of the HTML report, if there is one."""
         made = (path for stage in self.stages if stage.name == "report" for path in stage.files)
-        return next((path for path in made if path.endswith(".html")), None)
+        pages = (
+            self.output_folder.joinpath(*Path(path).parts[-2:]) for path in made if path.endswith(".html")
+        )
+        return next((str(page) for page in pages if page.exists()), None)
 
     @property
     def waiting(self) -> list[str]:
@@ -75,11 +80,14 @@ def stale_reason(
         return "it has not run"
     if record.version != stage.version:
         return "Ceara's method has changed"
+    if record.deleted:
+        return f"the table {record.deleted[0]} is gone"
     snapshot = Snapshot(environment.lake, earlier)
     for name, digest in record.inputs.items():
         if environment.digest(name, snapshot) != digest:
             return f"{name.replace('has:', 'table:').replace(':', ' ', 1)} changed"
-    return next((f"{path} is gone" for path in record.files if not exists(path)), None)
+    gone = (path for path in record.files if not (environment.output_folder / path).exists())
+    return next((f"{path} is gone" for path in gone), None)
 
 
 def run_study(
@@ -89,18 +97,20 @@ def run_study(
     asked: Sequence[str] = (),
     force: bool = False,
     listener: Listener = lambda name, record: None,
+    study_file: Path | None = None,
 ) -> RunResult:
     """Bring the asked stages, or all, up to date. ``folder`` is the study file's."""
     wanted = planned(settings, asked)
     with lake.writing():
         ledger = Ledger(lake)
+        if study_file is not None:
+            claim_lake(ledger, lake, study_file)
+        ledger.look_for_deleted_tables()
         environment = Environment(
             settings, lake, Fingerprints(ledger.fingerprints()), folder, frozenset(wanted)
         )
         _start_spark_early(environment)
-        return _Run(environment, ledger, listener).carry_out(
-            (asked or wanted) if force else (), whole=not asked
-        )
+        return _Run(environment, ledger, listener).carry_out((asked or wanted) if force else ())
 
 
 def _start_spark_early(environment: Environment) -> None:
@@ -125,10 +135,10 @@ class _Run:
         self.ran: list[str] = []
         self.fresh: set[str] = set()  # The tables that this run has committed.
 
-    def carry_out(self, forced: Collection[str], whole: bool) -> RunResult:
+    def carry_out(self, forced: Collection[str]) -> RunResult:
         try:
             with errors_from_tasks():
-                self._update(forced, whole)
+                self._update(forced)
             return self._publish()
         except BaseException as error:
             if self.number is not None:
@@ -141,12 +151,12 @@ class _Run:
                 ) from error
             raise
 
-    def _update(self, forced: Collection[str], whole: bool) -> None:
-        interrupted = self.ledger.unpublished()
+    def _update(self, forced: Collection[str]) -> None:
+        interrupted, in_study = self.ledger.unpublished(), planned(self.environment.settings)
         for stage in STAGES:
             published = self.published.get(stage.name)
             if stage.name not in self.environment.planned:
-                if published and whole and self._is_stale(stage, published):
+                if published and stage.name not in in_study and self._is_stale(stage, published):
                     log.info(
                         "%s is out of date and not in the study file, so its tables are set aside.",
                         stage.name,
@@ -156,11 +166,29 @@ class _Run:
                 continue
             candidates = [] if stage.name in forced else [published, interrupted.get(stage.name)]
             record = next((found for found in candidates if not self._is_stale(stage, found)), None)
-            previous = interrupted.get(stage.name, published)
-            afresh = stage.name in forced or (previous and previous.version != stage.version)
-            if afresh and stage.name != "ingest":  # Ingest may hold the genotypes of files that are gone.
-                previous = None
-            self.current.append(record or self._run_stage(stage, previous, bool(afresh)))
+            if record is None:
+                context = self._context(stage, published, interrupted.get(stage.name), stage.name in forced)
+                record = self._run_stage(stage, context)
+            self.current.append(record)
+
+    def _context(
+        self, stage: Stage, published: StageRecord | None, interrupted: StageRecord | None, forced: bool
+    ) -> Context:
+        """A stage's context, with the earlier work that it may build on."""
+        self._require_room(stage)
+
+        def is_usable(record: StageRecord | None) -> bool:
+            return record is not None and record.version == stage.version and not forced
+
+        if stage.name != "ingest":
+            previous = interrupted or published
+            is_whole = previous is not None and is_usable(previous) and not previous.deleted
+            return Context(self.environment, self.current, self._start(), previous if is_whole else None)
+        # The lake holds the files of the last complete run, whether or not they are still on disk.
+        context = Context(self.environment, self.current, self._start(), published)
+        context.afresh = not is_usable(published)
+        context.unfinished = interrupted if is_usable(interrupted) else None
+        return context
 
     def _is_stale(self, stage: Stage, record: StageRecord | None) -> bool:
         return stale_reason(self.environment, stage, record, self.current) is not None
@@ -182,10 +210,7 @@ class _Run:
                     settings, ahead, snapshot.read("clones", ["sample"])["sample"].tolist(), workspace
                 )
 
-    def _run_stage(self, stage: Stage, previous: StageRecord | None, afresh: bool) -> StageRecord:
-        self._require_room(stage)
-        context = Context(self.environment, self.current, self._start(), previous)
-        context.afresh = afresh
+    def _run_stage(self, stage: Stage, context: Context) -> StageRecord:
         self.listener(stage.name, None)
         started, skipped = time.perf_counter(), None
         try:
@@ -214,7 +239,7 @@ class _Run:
                 if writers and not (len(writers) == 1 and name in self.fresh):
                     lake.make_current(declared(name), snapshot.written(name).version)
             self.ledger.complete_run(number, self.current, fingerprints.taken)
-        return RunResult(self.number, tuple(self.ran), tuple(self.current))
+        return RunResult(self.number, tuple(self.ran), tuple(self.current), self.environment.output_folder)
 
 
 def _provenance(environment: Environment) -> dict[str, Any]:

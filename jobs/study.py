@@ -17,6 +17,7 @@ from pathlib import Path
 
 from ceara.conf.loading import load_settings
 from ceara.genome.errors import CearaError
+from ceara.jobs.ownership import default_lake
 from ceara.jobs.runner import run_study
 from ceara.store.opening import open_lake
 from ceara.store.spark import get_session
@@ -38,17 +39,13 @@ def submit(stage: str | None = None) -> None:
     logging.basicConfig(format="ceara: %(message)s")
     logging.getLogger("ceara").setLevel(logging.INFO)
     try:
-        settings, folder = load_settings(options.study), Path(os.path.abspath(options.study)).parent
+        path = Path(os.path.abspath(options.study))
+        settings, stages = load_settings(options.study), [stage] if stage else options.stages
         # Under spark-submit the session is there already, and may hold the credentials of object storage.
         spark = get_session() if "PYSPARK_GATEWAY_PORT" in os.environ else None
-        lake = open_lake(options.lake, folder, settings.spark, spark)
-        print(
-            json.dumps(
-                run_study(
-                    settings, folder, lake, [stage] if stage else options.stages, options.force
-                ).as_json()
-            )
-        )
+        lake = open_lake(options.lake or default_lake(path), path.parent, settings.spark, spark)
+        result = run_study(settings, path.parent, lake, stages, options.force, study_file=path)
+        print(json.dumps(result.as_json()))
     except CearaError as error:
         print(json.dumps(error.as_json()))
         print(f"Error: {error}", file=sys.stderr)

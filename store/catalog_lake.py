@@ -17,13 +17,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from ceara.genome.errors import CearaError, InputError
+from ceara.genome.errors import CearaError, InputError, some_of
 from ceara.store import catalog_rows, operands
 from ceara.store.delta_files import TABLE_PROPERTIES
 from ceara.store.frames import Rows, collect_arrow, matching, spark_schema, wanted_values
-from ceara.store.lake import Lake, RowSink, Slab, Where
+from ceara.store.lake import Lake, Partitions, RowSink, Slab, Where
 from ceara.store.layout import Layout, Piece, Span
 from ceara.store.ledger import LEDGER_SCHEMA
+from ceara.store.tables import TABLES
 from ceara.store.tables.declaration import Table
 from ceara.store.workspace import Workspace
 
@@ -133,7 +134,19 @@ class CatalogLake(Lake):
             self._ledger_version = self._version("ledger")
         except Exception as error:
             raise self._unusable(error) from error
+        if self._ledger_version is None and (taken := self._table_names() & TABLES.keys()):
+            raise InputError(
+                f"{self.location} is not yet a lake, but has tables with names that Ceara would write over: "
+                f"{some_of(sorted(taken))}. Name a schema of its own with --lake."
+            )
         yield
+
+    def _table_names(self) -> set[str]:
+        listed = self.spark.sql(f"SHOW TABLES IN {self._schema}").collect()
+        return {row["tableName"] for row in listed if not row["isTemporary"]}
+
+    def absent_tables(self, versions: Mapping[str, int]) -> set[str]:
+        return versions.keys() - self._table_names() if versions else set()
 
     def write(
         self, table: Table, parts: Sequence[pa.Table | DataFrame], run: int, onto: int | None = None
@@ -236,26 +249,26 @@ class CatalogLake(Lake):
         return catalog_rows.staged_results(staged, staging)
 
     def commit_genotypes(
-        self,
-        table: Table,
-        added: Mapping[tuple[str, int], Sequence[Piece]],
-        kept: Collection[str],
-        run: int,
-        onto: int | None,
+        self, table: Table, added: Sequence[Piece], partitions: Partitions, run: int, onto: int | None
     ) -> int:
-        from pyspark.sql import functions as sql
-
         version, staging = onto, self._name(f"{table.name}_staged")
+        new = {piece.source for piece in added}
+        joining = [catalog_rows.of_sources(self.spark.table(staging), new)] if new else []
         if onto is not None:
             version = self.make_current(table, onto)
-            # Sources are hexadecimal names that Ceara made, so they are safe in SQL.
-            if gone := {piece.source for piece in self._pieces(table.name, onto)} - set(kept):
-                listed = ", ".join(f"'{int(source, 16):016x}'" for source in gone)
+            before = self._at(table.name, onto)
+            stored = before.select("source", "panel", "batch").distinct().collect()
+            if leaving := {source for source, *place in stored if tuple(place) != partitions.get(source)}:
+                # Sources are hexadecimal names that Ceara made, so they are safe in SQL.
+                listed = ", ".join(f"'{int(source, 16):016x}'" for source in leaving)
                 self.spark.sql(f"DELETE FROM {self._name(table.name)} WHERE source IN ({listed})").collect()
                 version = self._last_commit(table.name)["version"]
-        if sources := sorted({piece.source for pieces in added.values() for piece in pieces}):
-            rows = self.spark.table(staging).where(sql.col("source").isin(sources)).select(*table.names)
-            version = self._save(table.name, rows, onto is not None, run, ("panel", "batch"))["version"]
+            if moved := leaving & partitions.keys():
+                joining.append(catalog_rows.of_sources(before, moved))
+        for rows in joining:
+            places = self._from_arrow(catalog_rows.partition_rows(partitions))
+            placed = rows.drop("panel", "batch").join(places.hint("broadcast"), "source").select(*table.names)
+            version = self._save(table.name, placed, version is not None, run, ("panel", "batch"))["version"]
         self.spark.sql(f"DROP TABLE IF EXISTS {staging}")
         if version is None:
             raise CearaError(f"No genotypes were staged for {self._name(table.name)}.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -14,14 +14,16 @@ import pyarrow as pa
 
 from ceara.genome.columns import concatenate, numbers_of
 from ceara.store.frames import Rows, arrow_schema, collect_arrow, errors_from_tasks, record_batch
-from ceara.store.lake import RowSink, Slab
-from ceara.store.layout import Layout, Piece, Span
+from ceara.store.lake import Partitions, RowSink, Slab
+from ceara.store.layout import FILE_SHIFT, Layout, Piece, Span
 from ceara.store.workspace import Workspace, partition_number
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-_SPANS = arrow_schema("source string, chrom string, span_start long, span_end long, task int, span int")
+_SPANS = arrow_schema(
+    "source string, file_order long, chrom string, span_start long, span_end long, task int, span int"
+)
 # Up to this many are also given as a filter, by which Delta skips files. Connect refuses a much deeper expression.
 _FILTERED_SPANS = 12
 Tasks = Sequence[Sequence[Span]]
@@ -55,12 +57,10 @@ def staged_rows(
         with tempfile.TemporaryFile() as spill:
             with pa.ipc.new_stream(spill, wide) as writer:
 
-                def sink(panel: str, batch: int, source: str, stored: Iterable[pa.RecordBatch]) -> None:
+                def sink(source: str, stored: Iterable[pa.RecordBatch]) -> None:
                     for run in stored:
                         own = dict(zip(run.schema.names, run.columns, strict=True))
-                        writer.write_batch(
-                            record_batch({**blank, **own, "panel": panel, "batch": batch}, wide)
-                        )
+                        writer.write_batch(record_batch({**blank, **own}, wide))
 
                 result = produce(item, sink)
             spill.seek(0)
@@ -86,6 +86,17 @@ def staged_results(staged: DataFrame, staging: str) -> tuple[list[Any], list[Pie
     ]
 
 
+def of_sources(genotypes: DataFrame, sources: Collection[str]) -> DataFrame:
+    return genotypes.where(genotypes["source"].isin(sorted(sources)))
+
+
+def partition_rows(partitions: Partitions) -> pa.Table:
+    rows = [
+        {"source": source, "panel": panel, "batch": batch} for source, (panel, batch) in partitions.items()
+    ]
+    return pa.Table.from_pylist(rows, arrow_schema("source string, panel string, batch int"))
+
+
 def piece_rows(genotypes: DataFrame) -> pa.Table:
     """The fields of ``Piece``, for each chromosome of each split of a file."""
     from pyspark.sql import functions as sql
@@ -99,10 +110,15 @@ def piece_rows(genotypes: DataFrame) -> pa.Table:
 
 def span_rows(layout: Layout, tasks: Tasks, columns: Columns) -> pa.Table:
     """Which task reads each stretch of each source."""
-    read = {source for batch in layout.batches if batch.number in columns for source in batch.sources}
+    read = {
+        source: index << FILE_SHIFT
+        for batch in layout.batches
+        if batch.number in columns
+        for index, source in enumerate(batch.sources)
+    }
     spans = [(task, span) for task, own in enumerate(tasks) for span in own]
     rows = {
-        (piece.source, piece.chrom, span.start, span.end, task, number)
+        (piece.source, read[piece.source], piece.chrom, span.start, span.end, task, number)
         for number, (task, span) in enumerate(spans)
         for piece in span.pieces
         if piece.source in read
@@ -125,7 +141,9 @@ def in_tasks(genotypes: DataFrame, places: DataFrame, tasks: Tasks, columns: Col
     names = dict.fromkeys(
         ["task", "span", "batch", "source_order", *(n for own in columns.values() for n in own)]
     )
-    joined = genotypes.join(sql.broadcast(places), ["source", "chrom"])
+    joined = genotypes.join(sql.broadcast(places), ["source", "chrom"]).withColumn(
+        "source_order", sql.col("file_order") + sql.col("source_order") % (1 << FILE_SHIFT)
+    )
     rows = joined.where(sql.col("pos").between(sql.col("span_start"), sql.col("span_end"))).select(*names)
     return rows.repartitionByRange(max(len(tasks), 1), "task").sortWithinPartitions(
         "span", "pos", "source_order"

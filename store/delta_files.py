@@ -6,16 +6,17 @@ import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import fs
 
-from ceara.formats.files import create_file, exists, open_binary
+from ceara.formats.files import FileStamp, create_file, exists, locate, open_binary, stamp
 from ceara.formats.object_storage import s3_access
-from ceara.genome.errors import CearaError
+from ceara.genome.errors import CearaError, InputError
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
@@ -120,24 +121,28 @@ class DeltaFolder:
 
         return DeltaTable(self.folder, version=version, storage_options=self._access)
 
+    def has_version(self, version: int) -> bool:
+        return exists(self._log_entry(version))
+
+    def _log_entry(self, version: int) -> str:
+        return f"{self.folder}/_delta_log/{version:020}.json"
+
+    def latest_version(self) -> int | None:
+        """None if there is no table. It lists the log, which is much quicker than opening the table."""
+        system, inside = locate(f"{self.folder}/_delta_log")
+        listed = system.get_file_info(fs.FileSelector(inside, allow_not_found=True))
+        names = (info.base_name.removesuffix(".json") for info in listed)
+        return max((int(name) for name in names if name.isdecimal()), default=None)
+
     def exists(self) -> bool:
-        return exists(f"{self.folder}/_delta_log/{0:020}.json") or exists(
-            f"{self.folder}/_delta_log/_last_checkpoint"
-        )
+        return self.has_version(0) or exists(f"{self.folder}/_delta_log/_last_checkpoint")
 
     def files(self, version: int | None = None) -> list[DataFile]:
-        """The files of a version, in the order of their paths."""
-        files = []
-        for action in pa.table(self.open(version).get_add_actions(flatten=True)).to_pylist():
-            lowest, highest, partition = (
-                {key.removeprefix(prefix): value for key, value in action.items() if key.startswith(prefix)}
-                for prefix in ("min.", "max.", "partition.")
-            )
-            path = unquote(action["path"])
-            files.append(
-                DataFile(path, action["size_bytes"], action["num_records"], lowest, highest, partition)
-            )
-        return sorted(files, key=lambda file: file.path)
+        """The files of a version, by default the latest, in the order of their paths."""
+        version = self.latest_version() if version is None else version
+        if version is None or not self.has_version(version):
+            raise InputError(f"The table {self.folder} has been deleted. Run the study again.")
+        return list(_files_of(self.folder, version, stamp(self._log_entry(version))))
 
     def read(self, version: int | None, schema: pa.Schema) -> Iterator[pa.Table]:
         """The columns in ``schema``, a row group at a time."""
@@ -154,7 +159,9 @@ class DeltaFolder:
                     columns = [
                         rows[column.name].cast(column.type)
                         if column.name in present
-                        else pa.repeat(pa.scalar(file.partition.get(column.name), column.type), len(rows))
+                        else pa.repeat(
+                            pa.scalar(file.partition.get(column.name)).cast(column.type), len(rows)
+                        )
                         for column in schema
                     ]
                     yield pa.Table.from_arrays(columns, schema=schema)
@@ -167,12 +174,20 @@ class DeltaFolder:
                 groups += [partial(_read_group, path, n) for n in range(pq.ParquetFile(raw).num_row_groups)]
         return groups
 
-    def restore(self, version: int) -> DeltaTable:
-        """The table, with the content of ``version`` as its latest."""
-        table = self.open()
-        if table.version() != version and set(table.file_uris()) != set(self.open(version).file_uris()):
-            table.restore(version)
-        return table
+    def restore(self, version: int) -> int:
+        """Have the latest version hold what ``version`` held, and return its number."""
+        if not self.has_version(version + 1):
+            return version
+        latest = self.files()
+        wanted = {file.path: file.partition for file in self.files(version)}
+        # One commit may not both remove and add a file, so those that change their partition go first.
+        if moved := [file for file in latest if wanted.get(file.path, file.partition) != file.partition]:
+            table = self.open()
+            schema, partition_by = pa.schema(table.schema().to_arrow()), table.metadata().partition_columns
+            self.commit(schema, [], onto=table.version(), removed=moved, partition_by=partition_by)
+        if moved or wanted.keys() != {file.path for file in latest}:
+            self.open().restore(version)
+        return self.latest_version() or 0
 
     def commit(
         self,
@@ -197,7 +212,14 @@ class DeltaFolder:
         )
         partitions = list(partition_by) or None
         try:
-            table = None if not self.exists() else self.open() if onto is None else self.restore(onto)
+            if onto is not None:
+                self.restore(onto)
+            table = None if not self.exists() else self.open()
+            if table is not None and not TABLE_PROPERTIES.items() <= table.metadata().configuration.items():
+                raise InputError(
+                    f"{self.folder} is a Delta table that Ceara did not write, and the lake needs that name. "
+                    "Move the table, or name another lake with --lake."
+                )
             if table is None or pa.schema(table.schema().to_arrow()).names != schema.names:
                 create_table_with_add_actions(
                     self.folder,
@@ -212,8 +234,7 @@ class DeltaFolder:
                 return 0 if table is None else table.version() + 1
             version = table.version()
             removes = [
-                RemoveAction(file.path, True, now, file.size, {k: str(v) for k, v in file.partition.items()})
-                for file in removed
+                RemoveAction(file.path, True, now, file.size, dict(file.partition)) for file in removed
             ]
             mode = "overwrite" if onto is None else "append"
             table.create_write_transaction(
@@ -224,6 +245,25 @@ class DeltaFolder:
                 f"Another writer changed {self.folder} meanwhile ({error}). Run the study again."
             ) from None
         return version + 1
+
+
+@lru_cache(maxsize=256)
+def _files_of(folder: str, version: int, log_entry: FileStamp) -> list[DataFile]:
+    """A version never changes, unless its table is deleted and made again, which ``log_entry`` shows."""
+    files = []
+    for action in pa.table(DeltaFolder(folder).open(version).get_add_actions(flatten=True)).to_pylist():
+        lowest, highest, partition = (
+            {
+                key.removeprefix(prefix): value
+                for key, value in action.items()
+                if key.startswith(prefix) and value is not None
+            }
+            for prefix in ("min.", "max.", "partition.")
+        )
+        partition = {name: str(value) for name, value in partition.items()}
+        path = unquote(action["path"])
+        files.append(DataFile(path, action["size_bytes"], action["num_records"], lowest, highest, partition))
+    return sorted(files, key=lambda file: file.path)
 
 
 def _read_group(path: str, group: int, columns: Sequence[str]) -> pa.Table:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import fcntl
 import os
+import re
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -18,7 +20,7 @@ from ceara.genome.errors import InputError
 from ceara.store import operands
 from ceara.store.delta_files import DataFile, DeltaFolder, write_file
 from ceara.store.frames import Rows, matching
-from ceara.store.lake import Lake, RowSink, Slab, Where
+from ceara.store.lake import Lake, Partitions, RowSink, Slab, Where
 from ceara.store.layout import Layout, Piece, Span
 from ceara.store.ledger import LEDGER_SCHEMA
 from ceara.store.piece_files import read_slabs, write_pieces
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 _SCRATCH = "_scratch"
+_RANDOM_NAME = "[0-9a-f]{32}"
+_TABLE_FILE = rf"(run\d{{8}}-\d{{4}}-\d{{6}}-|[0-9a-f]{{16}}/){_RANDOM_NAME}.parquet"
 
 
 class FileLake(Lake):
@@ -64,21 +68,17 @@ class FileLake(Lake):
         ledger = self._table("ledger")
         file = write_file(ledger.folder, f"{uuid.uuid4().hex}.parquet", LEDGER_SCHEMA, rows.to_batches())
         # Built on this run's own last row: if another run has written since, the commit fails.
-        if self._current(ledger) != self._ledger_version:
+        if ledger.latest_version() != self._ledger_version:
             raise self.busy()
         onto = None if replace else self._ledger_version
         self._ledger_version = ledger.commit(LEDGER_SCHEMA, [file] if file else [], onto=onto)
-
-    @staticmethod
-    def _current(table: DeltaFolder) -> int | None:
-        return table.open().version() if table.exists() else None
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         with ExitStack() as held:
             if not is_uri(self.location):
                 held.enter_context(self._locked())
-            self._ledger_version = self._current(self._table("ledger"))
+            self._ledger_version = self._table("ledger").latest_version()
             held.callback(self._delete, self._scratch)
             yield
 
@@ -101,6 +101,9 @@ class FileLake(Lake):
                 pass
             yield
 
+    def absent_tables(self, versions: Mapping[str, int]) -> set[str]:
+        return {name for name, version in versions.items() if not self._table(name).has_version(version)}
+
     def write(
         self, table: Table, parts: Sequence[pa.Table | DataFrame], run: int, onto: int | None = None
     ) -> tuple[int, int]:
@@ -117,7 +120,7 @@ class FileLake(Lake):
         return delta.commit(schema, files, onto=onto, run=run), sum(file.rows for file in files)
 
     def make_current(self, table: Table, version: int) -> int:
-        return self._table(table.name).restore(version).version()
+        return self._table(table.name).restore(version)
 
     def batches(
         self, table: Table, version: int, columns: Sequence[str], where: Where | None = None
@@ -151,9 +154,7 @@ class FileLake(Lake):
 
         def task(item: Any) -> tuple[R, list[Piece]]:
             pieces: list[Piece] = []
-            result = produce(
-                item, lambda panel, batch, source, rows: pieces.extend(write_pieces(folder, source, rows))
-            )
+            result = produce(item, lambda source, rows: pieces.extend(write_pieces(folder, source, rows)))
             return result, pieces
 
         if isinstance(items, Sequence):
@@ -163,14 +164,12 @@ class FileLake(Lake):
         return [result for result, _ in done], [piece for _, pieces in done for piece in pieces]
 
     def commit_genotypes(
-        self,
-        table: Table,
-        added: Mapping[tuple[str, int], Sequence[Piece]],
-        kept: Collection[str],
-        run: int,
-        onto: int | None,
+        self, table: Table, added: Sequence[Piece], partitions: Partitions, run: int, onto: int | None
     ) -> int:
         delta = self._table(table.name)
+        values = {
+            source: {"panel": panel, "batch": str(batch)} for source, (panel, batch) in partitions.items()
+        }
         files = [
             DataFile(
                 piece.path,
@@ -178,19 +177,22 @@ class FileLake(Lake):
                 piece.rows,
                 {"source": piece.source, "chrom": piece.chrom, "pos": piece.first},
                 {"source": piece.source, "chrom": piece.chrom, "pos": piece.last},
-                {"panel": panel, "batch": str(batch)},
+                values[piece.source],
             )
-            for (panel, batch), pieces in added.items()
-            for piece in pieces
+            for piece in added
         ]
-        removed = (
-            [] if onto is None else [file for file in delta.files(onto) if file.lowest["source"] not in kept]
-        )
-        if onto is not None and not files and not removed:
-            return self.make_current(table, onto)
-        return delta.commit(
-            table.schema, files, onto=onto, removed=removed, partition_by=("panel", "batch"), run=run
-        )
+        commit = partial(delta.commit, table.schema, partition_by=("panel", "batch"), run=run)
+        if onto is None:
+            return commit(files, onto=None)
+        # A partition's values are in the log alone, so a file moves by leaving the table and joining it again.
+        removed = [file for file in delta.files(onto) if file.partition != values.get(file.lowest["source"])]
+        files += [
+            replace(file, partition=values[source])
+            for file in removed
+            if (source := file.lowest["source"]) in values
+        ]
+        version = commit([], onto=onto, removed=removed) if removed else self.make_current(table, onto)
+        return commit(files, onto=version) if files else version
 
     def discard_genotypes(self, table: Table, sources: Collection[str]) -> None:
         for source in sources:
@@ -230,7 +232,10 @@ class FileLake(Lake):
         return partial(read_slabs, self._table(layout.table).folder, layout, spans, columns)
 
     def clean(self, versions: Mapping[str, Collection[int]]) -> int:
-        self._delete(f"{self.location}/{_SCRATCH}")
+        system, scratch = locate(f"{self.location}/{_SCRATCH}")
+        for info in system.get_file_info(fs.FileSelector(scratch, allow_not_found=True)):
+            if re.fullmatch(_RANDOM_NAME, info.base_name):
+                system.delete_dir(info.path)
         deleted = 0
         for name, kept in versions.items():
             delta = self._table(name)
@@ -240,9 +245,11 @@ class FileLake(Lake):
                 if delta.exists()
                 else ()
             )
+            # The lake may be the study's own folder, so only files with Ceara's names go.
+            own = f"{_RANDOM_NAME}.parquet" if name == "ledger" else _TABLE_FILE
             for info in system.get_file_info(fs.FileSelector(inside, allow_not_found=True, recursive=True)):
                 path = info.path[len(inside) + 1 :]
-                if path.endswith(".parquet") and not path.startswith("_delta_log") and path not in needed:
+                if re.fullmatch(own, path) and path not in needed:
                     system.delete_file(info.path)
                     deleted += 1
         return deleted

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 TABLE_PREFIX = "table:"  # Marks a name in Spark's catalog where a path is expected.
+FRAME_VIEW_PREFIX = "ceara_frame_"  # Of the views that stand for DataFrames, which last only for a session.
 _GLOW_JAR = "io.projectglow:glow-spark3_2.12:2.0.3"
 
 
@@ -58,14 +59,21 @@ def glow_source(spark: SparkSession, path: str) -> GlowSource:
     return GlowSource(path, first[0][0] if first else [])
 
 
+def table_exists(spark: SparkSession, path: str) -> bool:
+    is_frame = path.startswith(TABLE_PREFIX + FRAME_VIEW_PREFIX)
+    return not is_frame and spark.catalog.tableExists(_quoted(path))
+
+
+def _quoted(path: str) -> str:
+    parts = path.removeprefix(TABLE_PREFIX).split(".")
+    return ".".join(f"`{part.strip('`').replace('`', '``')}`" for part in parts)
+
+
 def table_fingerprint(spark: SparkSession, path: str) -> str:
     """A Delta table's last commit; for a view, a hash of all its rows, which costs a pass over them."""
     from pyspark.sql import functions as sql
 
-    frame = glow_frame(spark, path)
-    quoted = ".".join(
-        f"`{part.strip('`').replace('`', '``')}`" for part in path.removeprefix(TABLE_PREFIX).split(".")
-    )
+    frame, quoted = glow_frame(spark, path), _quoted(path)
     with suppress(Exception):  # Not a Delta table.
         if not spark.catalog.getTable(quoted).isTemporary:
             commit = spark.sql(f"DESCRIBE HISTORY {quoted} LIMIT 1").collect()[0]

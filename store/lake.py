@@ -26,8 +26,9 @@ Where = Mapping[str, Any]  # Each column's wanted value, or a list of them.
 # A chromosome's name, and each batch's records for one stretch of it, in order of position and then of
 # source. No position is shared by two slabs.
 Slab = tuple[str, dict[int, pa.RecordBatch]]
-# Takes one task's stored rows (one chromosome and in order, batch by batch) with their panel, batch and source.
-RowSink = Callable[[str, int, str, Iterable[pa.RecordBatch]], None]
+# Takes one task's stored rows (one chromosome and in order, batch by batch) with their source.
+RowSink = Callable[[str, Iterable[pa.RecordBatch]], None]
+Partitions = Mapping[str, tuple[str, int]]  # Each source's panel and batch.
 
 
 class Lake(ABC):
@@ -50,6 +51,10 @@ class Lake(ABC):
     @abstractmethod
     def writing(self) -> AbstractContextManager[None]:
         """Hold the lake for one run, and clear its scratch space afterwards. A second run is refused."""
+
+    @abstractmethod
+    def absent_tables(self, versions: Mapping[str, int]) -> set[str]:
+        """Those of these tables that have been deleted since they reached this version."""
 
     @abstractmethod
     def write(
@@ -94,14 +99,9 @@ class Lake(ABC):
 
     @abstractmethod
     def commit_genotypes(
-        self,
-        table: Table,
-        added: Mapping[tuple[str, int], Sequence[Piece]],
-        kept: Collection[str],
-        run: int,
-        onto: int | None,
+        self, table: Table, added: Sequence[Piece], partitions: Partitions, run: int, onto: int | None
     ) -> int:
-        """One commit: the staged pieces of each panel and batch, beside the sources ``kept`` from ``onto``."""
+        """Make a version with just the sources in ``partitions``: the staged pieces, and the rest from ``onto``."""
 
     @abstractmethod
     def discard_genotypes(self, table: Table, sources: Collection[str]) -> None:

@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+# A slab of a batch with several files has each row's index in `Batch.sources` in these bits of `source_order`.
+FILE_SHIFT = 46
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -18,6 +21,20 @@ class Batch:
     strand: str = "same"
     content: str = ""  # A digest of its files and how they were read: equal in any lake.
     variants: int | None = None  # Its stored rows that have an ALT allele; None for all of them.
+    replacements: tuple[tuple[int, ...], ...] = ()  # An older source and its replacement, by their indices.
+    ranks: tuple[int, ...] = ()  # In a stack: for each source, a number that is higher for a newer file.
+    only_stacked: bool = False  # Every sample in use is in a stack.
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Samples that several batches hold, because a newer file replaced a vanished one that had other samples too.
+
+    Each is one column, which belongs to the first batch. At each position it shows the newest file's call.
+    """
+
+    batches: tuple[int, ...]
+    positions: tuple[tuple[int, ...], ...]  # The samples' places in each of the batches.
 
 
 @dataclass(frozen=True)
@@ -33,11 +50,19 @@ class Layout:
     has_alleles: bool
     digest: str
     origin: str | None = None  # The panel that an imputed one was made from.
+    stacks: tuple[Stack, ...] = ()
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Layout:
-        batches = tuple(Batch(**{**batch, "sources": tuple(batch["sources"])}) for batch in fields["batches"])
-        return cls(**{**fields, "batches": batches})
+        batches = tuple(Batch(**_with_tuples(batch)) for batch in fields["batches"])
+        stacks = tuple(Stack(**_with_tuples(stack)) for stack in fields.get("stacks", ()))
+        return cls(**{**fields, "batches": batches, "stacks": stacks})
+
+
+def _with_tuples(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _with_tuples(inner) for name, inner in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,10 @@ class Written:
 
 @dataclass(frozen=True)
 class StageRecord:
-    """What a stage read (``inputs``, each with its digest) and what it made."""
+    """What a stage read (``inputs``, each with its digest) and what it made.
+
+    ``deleted`` names the tables that it made and that have since been deleted; they are not in ``tables``.
+    """
 
     name: str
     version: int
@@ -76,6 +79,7 @@ class StageRecord:
     skipped: str | None = None
     seconds: float = 0.0
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    deleted: tuple[str, ...] = ()
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> StageRecord:
@@ -83,6 +87,7 @@ class StageRecord:
             "tables": {name: Written(**written) for name, written in fields["tables"].items()},
             "panels": {name: Layout.from_json(layout) for name, layout in fields["panels"].items()},
             "files": tuple(fields["files"]),
+            "deleted": (),
             "notes": tuple(Note(**note) for note in fields["notes"]),
         }
         return cls(**{**fields, **parsed})
@@ -112,6 +117,7 @@ class Ledger:
     def __init__(self, lake: Lake) -> None:
         self._lake = lake
         self._rows = sorted(lake.read_ledger(), key=lambda row: (row["sequence"], row["id"]))
+        self._absent: set[str] = set()
         newest = max((row["format_version"] for row in self._rows), default=FORMAT_VERSION)
         if newest > FORMAT_VERSION:
             raise InputError(
@@ -160,16 +166,39 @@ class Ledger:
         if not complete:
             return []
         rows = {row["id"]: row for row in self._of_kind("stage")}
-        return [_record(rows[stage]) for stage in complete[run or max(complete)].stages]
+        return [self._record(rows[stage]) for stage in complete[run or max(complete)].stages]
 
     def unpublished(self) -> dict[str, StageRecord]:
         """The latest record of each stage that finished after the last complete run."""
         ends = (row["sequence"] for row in self._of_kind("run") if row["name"] == "complete")
         since = max(ends, default=0)
-        return {row["name"]: _record(row) for row in self._of_kind("stage") if row["sequence"] > since}
+        return {row["name"]: self._record(row) for row in self._of_kind("stage") if row["sequence"] > since}
+
+    def _record(self, row: Mapping[str, Any]) -> StageRecord:
+        record = StageRecord.from_json(json.loads(row["content"]))
+        # A table that is made again counts its versions from 0, so the earlier ones must not be looked up.
+        remade = {other["name"] for other in self._of_kind("remade") if other["run"] > record.run}
+        deleted = tuple(name for name in record.tables if name in remade or name in self._absent)
+        tables = {name: written for name, written in record.tables.items() if name not in deleted}
+        return replace(record, tables=tables, deleted=deleted)
+
+    def look_for_deleted_tables(self) -> None:
+        """From now on, the records leave out the tables that are no longer in the lake."""
+        versions: dict[str, int] = {}
+        for record in (*self.published(), *self.unpublished().values()):
+            for name, written in record.tables.items():
+                versions[name] = max(versions.get(name, 0), written.version)
+        self._absent = self._lake.absent_tables(versions)
+
+    def owner(self) -> str | None:
+        """The path of the study file that the lake belongs to; from the lake's folder, if it has one."""
+        return next((row["name"] for row in reversed(self._of_kind("owner"))), None)
+
+    def record_owner(self, path: str) -> None:
+        self._append(0, "owner", path, {})
 
     def fingerprints(self) -> dict[str, list[Any]]:
-        """For each input file seen so far: its size, its time and its fingerprint."""
+        """For each input file seen so far: its size, time, fingerprint and identity."""
         return {
             path: seen for row in self._of_kind("files") for path, seen in json.loads(row["content"]).items()
         }
@@ -183,6 +212,9 @@ class Ledger:
         return number
 
     def record_stage(self, record: StageRecord) -> None:
+        for name in sorted(self._absent.intersection(record.tables)):
+            self._append(record.run, "remade", name, {})
+            self._absent.remove(name)
         self._append(record.run, "stage", record.name, asdict(record), record.id)
 
     def complete_run(self, number: int, stages: Sequence[StageRecord], inputs: Mapping[str, str]) -> None:
@@ -198,6 +230,7 @@ class Ledger:
         stages = {stage for run in complete[-keep:] for stage in run.stages}
         seen, last_seen = self.fingerprints(), self._of_kind("files")[-1:]
         rows = [{**row, "content": json.dumps(seen)} for row in last_seen]
+        rows += [*self._of_kind("owner")[-1:], *self._of_kind("remade")]
         rows += [row for row in self._of_kind("stage") if row["id"] in stages]
         for row in self._of_kind("run"):
             ends = row["run"] in forgotten and row["name"] == "complete"
@@ -205,10 +238,6 @@ class Ledger:
         self._rows = sorted(rows, key=lambda row: row["sequence"])
         self._lake.write_ledger(pa.Table.from_pylist(self._rows, LEDGER_SCHEMA), replace=True)
         return forgotten
-
-
-def _record(row: Mapping[str, Any]) -> StageRecord:
-    return StageRecord.from_json(json.loads(row["content"]))
 
 
 def _plain(value: Any) -> Any:

@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 
 
 def open_lake(
-    location: str | os.PathLike[str] | None,
+    location: str | os.PathLike[str],
     folder: Path,
     settings: SparkSettings,
     spark: SparkSession | None = None,
 ) -> Lake:
-    """The lake at a path or URI, in ``catalog.schema``, or else ``lake/`` in ``folder``. Nothing is read yet."""
+    """The lake at a path or URI, or in ``catalog.schema``. ``folder`` is the study file's. Nothing is read yet."""
     in_catalog = (
         isinstance(location, str) and bool(CATALOG_NAME.fullmatch(location)) and not os.path.isdir(location)
     )
@@ -35,9 +35,7 @@ def open_lake(
     if in_catalog:
         lake: Lake = CatalogLake(str(location), session)
     else:
-        lake = FileLake(
-            os.fspath(folder / "lake" if location is None else location).removeprefix("file://"), session
-        )
+        lake = FileLake(os.fspath(location).removeprefix("file://"), session)
     lake.workspace.partitions = settings.partitions
     lake.workspace.starts_own = lambda: spark is None and not session_at_hand()
     return lake

@@ -5,22 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, groupby
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
 
-from ceara.genome.alignment import align
-from ceara.genome.batch_rows import BatchRows
-from ceara.genome.block import Block, Part
+from ceara.genome.block import Block
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError, some_of
 from ceara.genome.records import MEASURES
 from ceara.genome.regions import Region
-from ceara.genome.single_alleles import without_invariant_sites
 from ceara.genome.site_keys import ALLELE_BITS
 from ceara.genome.sites import Sites
+from ceara.store.assembler import Assembler, BatchSamples, batch_samples
 from ceara.store.frames import Rows, Schema, arrow_schema
 from ceara.store.lake import Lake, Slab
 from ceara.store.layout import Batch, Layout, Piece, Span
@@ -34,7 +31,6 @@ if TYPE_CHECKING:
 
 Kernel = Callable[[Iterator[Block]], Iterable[Rows]]
 EVERYTHING = ("calls", "dosages", "phase", "marker", "measures")
-BLOCK_CALLS = 4 << 20
 _TASK_CALLS = 400 << 20
 _ROW_OVERHEAD = 64  # Reading a row's site columns costs about as much as this many calls.
 
@@ -230,51 +226,11 @@ class Panel:
         if genotypes:
             if len(columns) == 1 and self.samples and "marker" not in read:
                 columns = {}  # Every batch has the same variants, and only their names come from the first.
-            columns.update(dict.fromkeys(np.unique(self.sample_batches).tolist(), sites + genotypes))
+            columns.update({own.batch: sites + genotypes for own in self._chosen()})
         return columns
 
-    def _assembler(self) -> _Assembler:
-        wanted = {
-            number: np.flatnonzero(self.sample_batches == number) for number in np.unique(self.sample_batches)
-        }
-        chosen = {int(number): (self.sample_positions[to], to) for number, to in wanted.items()}
-        return _Assembler(self.layout.batches, chosen, len(self.samples), self.filters, self.shows_invariant)
+    def _chosen(self) -> list[BatchSamples]:
+        return batch_samples(self.layout, self.sample_batches, self.sample_positions)
 
-
-@dataclass(frozen=True)
-class _Assembler:
-    """Turns slabs into blocks, inside a task."""
-
-    batches: tuple[Batch, ...]
-    chosen: Mapping[int, tuple[np.ndarray, np.ndarray]]
-    sample_count: int
-    filters: tuple[tuple[Shared[Sites], bool], ...]
-    shows_invariant: bool
-
-    def __call__(self, slabs: Iterator[Slab]) -> Iterator[Block]:
-        filters = [(sites.load(), inside) for sites, inside in self.filters]
-        return chain.from_iterable(self._blocks(chrom, records, filters) for chrom, records in slabs)
-
-    def _blocks(
-        self, chrom: str, records: Mapping[int, pa.RecordBatch], filters: Sequence[tuple[Sites, bool]]
-    ) -> Iterator[Block]:
-        present = [batch for batch in self.batches if batch.number in records]
-        aligned = [BatchRows(records[batch.number], batch.sample_count, batch.strand) for batch in present]
-        sites, rows = align(aligned)
-        parts = [
-            Part(own.records, batch.sample_count, own_rows, *self.chosen[batch.number])
-            for batch, own, own_rows in zip(present, aligned, rows, strict=True)
-            if batch.number in self.chosen
-        ]
-        block = Block(chrom, sites, parts, self.sample_count)
-        if not self.shows_invariant:
-            block = without_invariant_sites(block, [listed for listed, inside in filters if inside])
-        for listed, inside in filters:
-            block = block.take(listed.contains(block) == inside)
-        count = -(-len(block) * max(self.sample_count, 1) // BLOCK_CALLS)
-        if count == 1:
-            yield block
-        elif count > 1:
-            starts = np.unique(np.searchsorted(block.pos, block.pos[np.arange(count) * len(block) // count]))
-            for start, stop in zip(starts, [*starts[1:], len(block)], strict=True):
-                yield block.take(slice(start, stop))
+    def _assembler(self) -> Assembler:
+        return Assembler(self.layout, self._chosen(), len(self.samples), self.filters, self.shows_invariant)

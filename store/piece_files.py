@@ -16,7 +16,7 @@ from ceara.genome.columns import concatenate, numbers_of
 from ceara.genome.limits import MAX_POSITION
 from ceara.store.delta_files import ParquetFileWriter
 from ceara.store.lake import Slab
-from ceara.store.layout import Layout, Piece, Span
+from ceara.store.layout import FILE_SHIFT, Layout, Piece, Span
 
 _OPEN_FILES = 64
 _SLAB_CALLS = 16 << 20
@@ -121,13 +121,22 @@ def read_slabs(
 ) -> Iterator[Slab]:
     """Merge the pieces of every batch by position, holding a few megabytes of each."""
     batch_of = {source: batch.number for batch in layout.batches for source in batch.sources}
+    index_of = {
+        source: index
+        for batch in layout.batches
+        if len(batch.sources) > 1
+        for index, source in enumerate(batch.sources)
+    }
     samples = sum(batch.sample_count for batch in layout.batches if "calls" in columns.get(batch.number, ()))
     rows = int(np.clip(_SLAB_CALLS // (samples + 1), 64, 1 << 17))
     for span in spans:
         cursors = [
             _Cursor(
                 number,
-                _read_piece(folder, piece, span, [*columns[number], "source_order"], rows),
+                _numbered(
+                    _read_piece(folder, piece, span, [*columns[number], "source_order"], rows),
+                    index_of.get(piece.source),
+                ),
                 piece.first,
             )
             for piece in span.pieces
@@ -148,6 +157,17 @@ def read_slabs(
             cursors = [
                 cursor for cursor in cursors if cursor.held is not None or cursor.bound <= MAX_POSITION
             ]
+
+
+def _numbered(batches: Iterator[pa.RecordBatch], index: int | None) -> Iterator[pa.RecordBatch]:
+    """The rows, with their file's index in its batch in the upper bits of ``source_order``."""
+    for rows in batches:
+        if index is not None:
+            order = index << FILE_SHIFT | numbers_of(rows, "source_order") & (1 << FILE_SHIFT) - 1
+            rows = rows.set_column(
+                rows.schema.get_field_index("source_order"), "source_order", pa.array(order)
+            )
+        yield rows
 
 
 def _in_order(parts: list[pa.RecordBatch]) -> pa.RecordBatch:

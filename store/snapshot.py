@@ -179,7 +179,6 @@ class Snapshot:
         version = self._tables[layout.samples_table].version  # The layout's digest covers the samples.
         where = {"panel": layout.name, "used": True}
         samples = self.lake.read(declared(layout.samples_table), version, where=where).to_pandas()
-        samples = samples.sort_values(["batch", "position"])
         batches, positions = (samples[column].to_numpy("int64") for column in ("batch", "position"))
         return Panel(
             self.lake, layout, tuple(self.lake.pieces(layout)), samples["sample"].tolist(), batches, positions

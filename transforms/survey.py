@@ -10,6 +10,7 @@ from ceara.genome.alignment import align, on_both_strands
 from ceara.genome.batch_rows import BatchRows
 from ceara.store.frames import Rows
 from ceara.store.lake import Slab
+from ceara.store.overlay import standing_records
 from ceara.store.panel import Panel
 
 if TYPE_CHECKING:
@@ -23,11 +24,13 @@ def survey(panel: Panel, with_calls: Collection[int]) -> DataFrame:
 
     Only the batches in ``with_calls`` have their calls read, to count those that conflict.
     """
-    batches = panel.layout.batches
+    layout, batches = panel.layout, panel.layout.batches
 
     def work(slabs: Iterator[Slab]) -> Iterator[Rows]:
         found: dict[int, Counter[str]] = {batch.number: Counter() for batch in batches}
-        for _, records in slabs:
+        for _, stored in slabs:
+            if not (records := standing_records(layout, stored)):
+                continue
             for number in records.keys() & set(with_calls):
                 found[number]["both_strands"] += on_both_strands(records[number])
             align(

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
-from ceara.conf.fields import InputFiles, Names, Section
+from ceara.conf.fields import InputFiles, InputPath, Names, Section
 
 
 class PanelSettings(Section):
@@ -17,15 +17,27 @@ class PanelSettings(Section):
         description="Genotype files or globs, or Delta tables in Glow's schema. The content tells the format.",
     )
     tables: Names = Field([], description="Tables or views of the Spark session, in Glow's schema.")
+    marker_map: InputPath | None = Field(
+        None,
+        description="A table of marker, chromosome and position, for files whose markers have only names.",
+    )
     min_depth: int | None = Field(None, ge=0, description="Calls with a lower DP become missing.")
     max_depth: int | None = Field(None, ge=0, description="Calls with a higher DP become missing.")
     wait_for_chromosomes: bool = Field(
-        True, description="Hold a new batch back while it lacks chromosomes that the panel has."
+        True, description="Hold a batch back while it lacks chromosomes that the panel has."
     )
+    withdrawn_files: Names = Field([], description="Files to leave out, each by its name or path.")
     withdrawn_batches: Names = Field(
-        [], description="Batches to leave out, each by its number or by the name of one of its files."
+        [],
+        description="Batches to leave out, with all their files. Each is given by the name of one of them.",
     )
-    withdrawn_samples: Names = Field([], description="Samples to leave out, as if never genotyped.")
+    withdrawn_samples: Names = Field(
+        [], description="Samples to leave out, as if never genotyped: `name`, or `file:name` for one batch's."
+    )
+
+    @property
+    def depth_bounds(self) -> list[int | None]:
+        return [self.min_depth, self.max_depth]
 
     @model_validator(mode="before")
     @classmethod

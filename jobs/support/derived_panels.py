@@ -39,7 +39,7 @@ def write_panel(
     def task(numbered: tuple[int, T], sink: RowSink) -> tuple[RowSummary, Counter[str]]:
         summary, counts = RowSummary(), Counter[str]()
         records = (block.records() for block in produce(numbered[1], counts))
-        sink(name, 1, source, stored_rows(records, source, numbered[0] << 32, summary, f"The panel {name}"))
+        sink(source, stored_rows(records, source, numbered[0] << 32, summary, f"The panel {name}"))
         return summary, counts
 
     done, pieces = context.lake.stage_genotypes(IMPUTED_GENOTYPES, list(enumerate(items)), task)
@@ -48,7 +48,7 @@ def write_panel(
         total.add(summary)
     if not total.rows.total():
         raise InputError(f"No variant of {origin.name} is left for the panel {name}. Loosen the filters.")
-    version = context.lake.commit_genotypes(IMPUTED_GENOTYPES, {(name, 1): pieces}, (), context.run, None)
+    version = context.lake.commit_genotypes(IMPUTED_GENOTYPES, pieces, {source: (name, 1)}, context.run, None)
     context.adopt(IMPUTED_GENOTYPES.name, Written(version, source, sum(total.rows.values())))
     samples = pd.DataFrame(
         {"sample": origin.samples, "name_in_file": origin.samples, "position": range(len(origin.samples))}

@@ -6,6 +6,8 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import astuple
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -18,7 +20,7 @@ from ceara.store.snapshot import ABSENT, digest_of
 
 
 class Fingerprints:
-    """Digests of files' content. A file with the size and time that it had before is not read again."""
+    """Digests of files' content. A file whose ``FileStamp`` is as it was is not read again."""
 
     def __init__(self, known: Mapping[str, list[Any]]) -> None:
         self._known = known
@@ -64,28 +66,36 @@ class Fingerprints:
             # A folder may be a Delta table, whose log tells its state. The reader explains anything else.
             commits = files.expand(f"{path}/_delta_log/*.json") if files.exists(path) else []
             return digest_of(self.of(commits[-1]), len(commits)) if commits else ABSENT
+        if (digest := self.remembered(path)) is None:
+            digest = files.fingerprint(path)
+            self.new[path] = [stamp.size, stamp.modified, digest, stamp.identity]
+        return digest
+
+    def remembered(self, path: str) -> str | None:
+        """The fingerprint that an earlier run took, if the file is as it was then."""
         seen = self._known.get(path)
-        if seen is None or seen[:2] != [stamp.size, stamp.modified]:
-            seen = self.new[path] = [stamp.size, stamp.modified, files.fingerprint(path)]
-        return seen[2]
+        return seen[2] if seen and [*seen[:2], *seen[3:]] == list(astuple(files.stamp(path))) else None
 
     def unchanged(self, path: str) -> bool:
         """Whether a file still has the size and time that it had when its fingerprint was taken."""
         seen = self.new.get(path) or self._known.get(path)
-        return seen is None or (files.exists(path) and seen[:2] == list(vars(files.stamp(path)).values()))
+        return seen is None or (files.exists(path) and seen[:2] == list(astuple(files.stamp(path))[:2]))
 
-    def of_setting(self, value: Any) -> str:
-        """A digest of a setting, in which a file stands for its content and not for its place."""
-        return digest_of(self._plain(value))
+    def of_setting(self, value: Any, folder: Path) -> str:
+        """A digest of a setting, with its files' content and their paths from the study's folder.
 
-    def _plain(self, value: Any) -> Any:
+        The paths count because they set the order of batches, and the names of trials.
+        """
+        return digest_of(self._plain(value, folder))
+
+    def _plain(self, value: Any, folder: Path) -> Any:
         if isinstance(value, InputPath):
-            found = self.of_all(files.expand(value))
-            return found or [ABSENT, value]
+            paths = files.expand(value)
+            return [[files.portable_path(path, folder) for path in paths or [value]], self.of_all(paths)]
         if isinstance(value, BaseModel | Mapping):
-            return [[str(key), self._plain(item)] for key, item in dict(value).items()]
+            return [[str(key), self._plain(item, folder)] for key, item in dict(value).items()]
         if isinstance(value, list | tuple):
-            return [self._plain(item) for item in value]
+            return [self._plain(item, folder) for item in value]
         return sorted(map(str, value)) if isinstance(value, set | frozenset) else value
 
 

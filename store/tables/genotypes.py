@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ceara.store.tables.declaration import ALT, PANEL, POS, REF, SITE, Column, Table
 
-BATCH = Column("batch", "int", "The batch's number in its panel, in order of arrival.")
+BATCH = Column("batch", "int", "The batch's number in its panel, in the study file's order.")
 
 GENOTYPES = Table(
     "genotypes",
@@ -28,7 +28,7 @@ GENOTYPES = Table(
         Column("phase", "binary", "Phase bits; null if nothing is phased."),
         Column("dosages", "binary", "16 bits a sample, in units of 0.0001; null if they equal the calls."),
         Column("block", "int", "Genomic block key: the position's megabase."),
-        Column("source_order", "long", "Rises with the order of files and of their records."),
+        Column("source_order", "long", "Rises with the order of a file's records."),
         Column("source", "string", "The ingest of one file; see `genotype_files`."),
         PANEL,
         BATCH,
@@ -37,14 +37,14 @@ GENOTYPES = Table(
 PANEL_SAMPLES = Table(
     "panel_samples",
     "ingest",
-    "The samples of each batch, in the order of their packed calls.",
+    "The samples of each batch: those in use first, in the panel's order.",
     columns=(
         PANEL,
         BATCH,
-        Column("position", "int", "The sample's place in its batch, from 0."),
+        Column("position", "int", "The sample's place in its batch's packed calls, from 0."),
         Column("sample", "string", "A name that is unique in the panel: a repeated one gets `#2`, `#3`."),
         Column("name_in_file", "string", "The name as the file has it."),
-        Column("used", "boolean", "False if the sample or its batch is withdrawn, or the batch waits."),
+        Column("used", "boolean", "False if the sample is withdrawn or replaced, or its batch is not used."),
     ),
     key=("panel", "batch", "position"),
 )
@@ -77,8 +77,12 @@ TABLES = (
         columns=(
             PANEL,
             BATCH,
-            Column("state", "string", "`used`, `waiting` (for chromosomes) or `withdrawn`."),
-            Column("files", "int", "Files in the batch."),
+            Column(
+                "state",
+                "string",
+                "`used`, `waiting` (for chromosomes), `replaced`, `withdrawn` or `set aside`.",
+            ),
+            Column("files", "int", "Files of the batch that are in that state."),
             Column("samples", "int", "Samples in the batch."),
             Column("variants", "long", "Rows stored that have an ALT allele."),
             Column("strand", "string", "`same`, `flipped` or `mixed`, against the batches before it."),
@@ -100,6 +104,8 @@ TABLES = (
             Column("source", "string", "Its rows' value of `source` in `genotypes`."),
             Column("records", "long", "Records read."),
             Column("variants", "long", "Rows stored: one for each ALT allele."),
+            Column("state", "string", "As in `batches`. A file that is only partly replaced is `used`."),
+            Column("archived", "boolean", "Whether the file is no longer on disk."),
         ),
     ),
     IMPUTED_GENOTYPES,

@@ -177,7 +177,7 @@ def test_a_lake_of_a_later_format_is_refused(study):
         study.table("introgression")
 
 
-def test_a_gone_file_gives_way_only_to_a_later_one_of_its_stretch(tmp_path):
+def test_a_gone_file_gives_way_only_at_the_positions_of_a_later_one(tmp_path):
     study = open_study(tmp_path, InlineSpark(), genotypes={"p": "*.vcf"})
     write_vcf(tmp_path / "a.vcf", [[0, 1]] * 41, chrom=["1"] * 40 + ["scaffold"])
     write_vcf(tmp_path / "b.vcf", [[1, 1]], pos=[9000])
@@ -187,7 +187,7 @@ def test_a_gone_file_gives_way_only_to_a_later_one_of_its_stretch(tmp_path):
     assert len(study.table("dosages")) == 42
     write_vcf(tmp_path / "corrected.vcf", [[2, 1]] * 40)
     study.run("ingest")
-    assert study.table("dosages")["S000"].tolist() == [2] * 40 + [1]
+    assert study.table("dosages")["S000"].tolist() == [2] * 40 + [1, 0]
 
 
 def test_lengths_that_plink_made_up_are_no_assembly(tmp_path):

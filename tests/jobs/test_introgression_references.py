@@ -7,7 +7,6 @@ import yaml
 
 from ceara import Study
 from ceara.demo import write_demo
-from ceara.store import panel
 from tests.support import assert_same_tables, linked_calls, open_study, write_vcf
 
 
@@ -60,7 +59,7 @@ def test_iita_tags(shared, tmp_path, inline):
 
 @pytest.mark.parametrize("windows", [{"window": 1500}, {"window_markers": 7, "homozygous": "exactly_2"}])
 def test_sums_are_those_of_a_long_table(tmp_path, inline, monkeypatch, windows):
-    monkeypatch.setattr(panel, "BLOCK_CALLS", 50)
+    monkeypatch.setattr("ceara.store.assembler.BLOCK_CALLS", 50)
     random = np.random.default_rng(3)
     calls = linked_calls(random, 120, 9, 0.2)
     dosages = np.where(

@@ -171,7 +171,7 @@ def test_a_small_heat_map_holds_each_pair_in_its_subset(study, files):
 
 
 def test_results_do_not_depend_on_the_partitions(study, files, tmp_path, inline, monkeypatch):
-    monkeypatch.setattr("ceara.store.panel.BLOCK_CALLS", 9000)
+    monkeypatch.setattr("ceara.store.assembler.BLOCK_CALLS", 9000)
     other = run(
         tmp_path,
         inline,

@@ -8,7 +8,7 @@ from deltalake import DeltaTable
 from ceara import InputError
 from ceara.genome.regions import Region
 from ceara.genome.sites import Sites
-from ceara.store import ordering, panel, piece_files
+from ceara.store import ordering, piece_files
 from ceara.store.frames import collect
 from tests.support import open_study, write_vcf
 
@@ -28,7 +28,7 @@ def scanned(view, **how):
 def test_any_view_of_any_batches_shows_what_was_written(tmp_path, inline, monkeypatch, seed):
     monkeypatch.setattr(ordering, "_GROUP_BYTES", 1)
     monkeypatch.setattr(piece_files, "_SLAB_CALLS", 1)
-    monkeypatch.setattr(panel, "BLOCK_CALLS", 200)
+    monkeypatch.setattr("ceara.store.assembler.BLOCK_CALLS", 200)
     random = np.random.default_rng(seed)
     sites = pd.DataFrame({"chrom": np.repeat(["2", "10"], 150), "pos": np.tile(np.arange(1, 151) * 1000, 2)})
     sites[["ref", "alt"]] = np.array([list("AG"), list("CA"), list("TC")])[random.integers(0, 3, 300)]

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from ceara.models.diagnostic_markers import choose_panels
-from ceara.store import panel as panel_module
 from ceara.store.frames import collect
 from ceara.transforms.discovery import window_distances
 from ceara.transforms.pruning import pruned_sites
@@ -44,7 +43,7 @@ def kept_by_both(program, tmp_path, spark, vcf, rule):
     [(70, 0, (50, 10, 0.3)), (70, 0.15, (50, 10, 0.3)), (9, 0.3, (50, 10, 0.3)), (130, 0.02, (20, 7, 0.5))],
 )
 def test_pruning_keeps_plinks_set(program, tmp_path, inline, monkeypatch, samples, missing, rule):
-    monkeypatch.setattr(panel_module, "BLOCK_CALLS", 37 * samples)
+    monkeypatch.setattr("ceara.store.assembler.BLOCK_CALLS", 37 * samples)
     calls = linked_calls(np.random.default_rng(samples), 3000, samples, missing)
     calls[5], calls[9] = 1, -1
     vcf = write_vcf(tmp_path / "a.vcf", calls, chrom=np.repeat(["1", "2", "3"], [1793, 1200, 7]))

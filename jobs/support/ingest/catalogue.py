@@ -1,29 +1,24 @@
-"""Which genotype files the lake holds, which are new, and the batch that each belongs to."""
+"""The catalogue: the genotype files that a lake holds for each panel, as the ledger remembers them."""
 
 from __future__ import annotations
 
-import os
 import uuid
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ceara.conf.sections.genotypes import PanelSettings
-from ceara.formats import files
-from ceara.formats.genotypes.detect import open_source
 from ceara.formats.genotypes.source import GenotypeSource
-from ceara.genome.errors import InputError
-from ceara.jobs.context import Context
-from ceara.store.glow_bridge import TABLE_PREFIX, glow_source, spark_format
-from ceara.store.snapshot import digest_of
-
-SIDE_FILES = (".tbi", ".csi", ".bim", ".fam")  # A pattern such as chr* matches these too.
+from ceara.genome.chromosomes import chromosome_key
+from ceara.store.lake import Lake
+from ceara.store.ledger import Ledger, StageRecord
+from ceara.store.snapshot import Snapshot
 
 
-@dataclass
+@dataclass(eq=False)
 class StoredFile:
-    """One file of a panel, as the ledger remembers it. The later fields are filled when it has been read."""
+    """One file of a panel. The fields from ``records`` to ``warnings`` are filled when it has been read."""
 
     panel: str
     path: str  # Relative to the study file, where it can be.
@@ -44,25 +39,91 @@ class StoredFile:
     may_repeat: bool = False
     notes: dict[str, int] = field(default_factory=dict)
     warnings: dict[str, int] = field(default_factory=dict)
+    arrived: int = 0  # The run that first found it,
+    left: int | None = None  # and the run that first found it gone.
+    set_aside: bool = False  # It was still there when the study ceased to name it.
+    columns: list[int] | None = None  # Where each of its samples is stored, if not in the file's own order.
+
+    @property
+    def full_name(self) -> str:
+        """A name that tells it from other files that have had its path."""
+        return f"{self.path}@{self.fingerprint[:8]}"
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A file whose content has changed, and the samples that it no longer has."""
+
+    old: StoredFile
+    new: StoredFile
+    lost_samples: list[str]
 
 
 @dataclass
 class Catalogue:
-    """One panel's files in order of arrival, each batch's sample names, and the readers of the new files."""
+    """One panel's files, in the study file's order. ``settings`` is None unless the study has the panel."""
 
     name: str
-    settings: PanelSettings
-    files: list[StoredFile]
-    samples: dict[int, list[str]]
-    readers: dict[str, GenotypeSource]  # By source.
-    gone: set[str]  # Sources whose files are no longer there.
+    files: list[StoredFile] = field(default_factory=list)
+    samples: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # Each sample set's names, as they are stored.
+    patterns: list[str] = field(default_factory=list)
+    findings: dict[str, dict[str, int]] = field(default_factory=dict)  # Of surveys, by what each compared.
+    settings: PanelSettings | None = None
+    readers: dict[StoredFile, GenotypeSource] = field(default_factory=dict)  # Of the files to read.
+    copies: dict[StoredFile, list[str]] = field(default_factory=dict)  # Other paths with a file's content.
+    edits: list[Edit] = field(default_factory=list)
 
-    @property
-    def batches(self) -> dict[int, list[StoredFile]]:
-        return {
-            number: [f for f in self.files if f.batch == number]
-            for number in sorted({f.batch for f in self.files})
-        }
+    def memo(self) -> dict[str, Any]:
+        """What ``stored_catalogues`` needs from the ledger."""
+        files = [asdict(file) for file in self.files]
+        return {"files": files, "patterns": self.patterns, "findings": self.findings}
+
+
+def published_catalogues(lake: Lake, ledger: Ledger) -> dict[str, Catalogue]:
+    """Each panel's catalogue as of the lake's last complete run."""
+    ledger.look_for_deleted_tables()
+    return stored_catalogues(
+        lake, next((stage for stage in ledger.published() if stage.name == "ingest"), None)
+    )
+
+
+def stored_catalogues(lake: Lake, record: StageRecord | None) -> dict[str, Catalogue]:
+    """Each panel's catalogue as an ingest left it. ``samples`` is empty if their table has been deleted."""
+    if record is None:
+        return {}
+    names: dict[tuple[str, int], list[str]] = {}
+    if "panel_samples" in record.tables:
+        rows = Snapshot(lake, [record.alone()]).read("panel_samples").sort_values("position")
+        names = {key: group["name_in_file"].tolist() for key, group in rows.groupby(["panel", "batch"])}
+    catalogues = {}
+    for panel, memo in record.memo.items():
+        # The first lakes did not record arrivals, but listed the files in their order.
+        files = [
+            StoredFile(**{"arrived": place - len(memo["files"]), **fields})
+            for place, fields in enumerate(memo["files"])
+        ]
+        samples = {file.sample_set: names[panel, file.batch] for file in files if names}
+        catalogues[panel] = Catalogue(panel, files, samples, memo.get("patterns", []), memo["findings"])
+    return catalogues
+
+
+def by_sample_set(files: Iterable[StoredFile]) -> dict[str, list[StoredFile]]:
+    """The files of each batch, in their order."""
+    batches: dict[str, list[StoredFile]] = {}
+    for file in files:
+        batches.setdefault(file.sample_set, []).append(file)
+    return batches
+
+
+def chromosome_rows(files: Iterable[StoredFile]) -> Counter[str]:
+    """Stored variants by ``chromosome_key``."""
+    rows: Counter[str] = Counter()
+    for file in files:
+        for chrom, count in file.rows.items():
+            rows[chromosome_key(chrom)] += count
+    return rows
 
 
 def distinct_names(names: Sequence[str], seen: Counter[str] | None = None) -> list[str]:
@@ -76,109 +137,3 @@ def distinct_names(names: Sequence[str], seen: Counter[str] | None = None) -> li
         distinct.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
         seen[distinct[-1]] += seen[name] > 1
     return distinct
-
-
-def take_stock(
-    context: Context, name: str, settings: PanelSettings, remembered: Mapping[str, Any]
-) -> Catalogue:
-    """Compare the files that the panel's patterns match now with those that the lake holds."""
-    folder = str(context.environment.folder)
-    stored = [StoredFile(**fields) for fields in remembered.get("files", ())]
-    present = _present(context, name, settings, [_whole(file.path, folder) for file in stored])
-    bounds = [settings.min_depth, settings.max_depth]
-    catalogue = Catalogue(name, settings, [], _stored_samples(context, name), {}, set())
-    paths = set(present.values())
-    for file in stored:
-        where = _whole(file.path, folder)
-        if file.fingerprint in present:
-            if file.depth_bounds == bounds and not context.afresh:
-                file.path = _shown(present.pop(file.fingerprint), folder)
-                catalogue.files.append(file)
-        elif where not in paths and any(files.matches(where, pattern) for pattern in settings.files):
-            if file.depth_bounds != bounds:
-                raise InputError(
-                    f"New depth bounds need {where}, which is gone. Put it back, or restore the bounds."
-                )
-            catalogue.files.append(file)
-            catalogue.gone.add(file.source)
-    numbers = {file.sample_set: file.batch for file in stored}
-    places = {file.path: file.batch for file in stored}
-    for fingerprint, path in present.items():
-        reader = glow_source(context.workspace.spark, path) if spark_format(path) else open_source(path)
-        header = reader.header()
-        file = StoredFile(
-            name,
-            _shown(path, folder),
-            fingerprint,
-            reader.format_name,
-            bounds,
-            digest_of(sorted(header.samples)),
-            header.has_alleles,
-            header.assembly,
-            dict(header.chromosome_lengths),
-            warnings=dict.fromkeys(header.warnings, 0),
-        )
-        used = {other.batch for other in catalogue.files}
-        # A changed file takes its old batch's place, whatever samples it has now.
-        free = [
-            number
-            for number in (numbers.get(file.sample_set), places.get(file.path))
-            if number and number not in used
-        ]
-        joined = (other.batch for other in catalogue.files if other.sample_set == file.sample_set)
-        file.batch = next(joined, None) or next(iter(free), max([0, *used, *places.values()]) + 1)
-        if file.batch not in used:
-            catalogue.samples[file.batch] = list(header.samples)
-        catalogue.files.append(file)
-        catalogue.readers[file.source] = reader
-    if not catalogue.files:
-        raise InputError(
-            f"genotypes.{name}: no file matches {', '.join(settings.files)}. "
-            "Check the spelling; paths are relative to the study file."
-        )
-    return catalogue
-
-
-def _present(context: Context, name: str, settings: PanelSettings, known: Sequence[str]) -> dict[str, str]:
-    """The path of each distinct content that the patterns match."""
-    paths: list[str] = []
-    for pattern in settings.files:
-        found = files.expand(pattern)
-        if not found and not any(files.matches(path, pattern) for path in known):
-            raise InputError(
-                f"genotypes.{name}: no file matches {pattern}. "
-                "Check the spelling; paths are relative to the study file."
-            )
-        paths += found
-    present: dict[str, str] = {}
-    for path in dict.fromkeys([*paths, *(TABLE_PREFIX + table for table in settings.tables)]):
-        if path not in settings.files and path.endswith(SIDE_FILES):
-            continue
-        fingerprint = context.fingerprint(path)
-        if companions := [
-            context.fingerprint(other)
-            for other in ([] if spark_format(path) else open_source(path).companions())
-        ]:
-            fingerprint = digest_of(fingerprint, companions)
-        if present.setdefault(fingerprint, path) != path:
-            context.note(
-                f"{os.path.basename(path)} is a copy of {os.path.basename(present[fingerprint])}, and was skipped."
-            )
-    return present
-
-
-def _stored_samples(context: Context, name: str) -> dict[int, list[str]]:
-    if not context.previous.has("panel_samples"):
-        return {}
-    rows = context.previous.read("panel_samples", where={"panel": name}).sort_values("position")
-    return {int(batch): group["name_in_file"].tolist() for batch, group in rows.groupby("batch")}
-
-
-def _whole(path: str, folder: str) -> str:
-    return path if files.is_uri(path) else os.path.normpath(os.path.join(folder, path))
-
-
-def _shown(path: str, folder: str) -> str:
-    """Relative paths let a study move with its lake. A file far from the study keeps its whole path."""
-    relative = path if files.is_uri(path) or path.startswith(TABLE_PREFIX) else os.path.relpath(path, folder)
-    return path if relative.startswith("../../") else relative

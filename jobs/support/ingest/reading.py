@@ -15,15 +15,27 @@ import pyarrow as pa
 from ceara.formats.genotypes.glow import GlowSource
 from ceara.formats.genotypes.source import GenotypeSource, ReadOptions, RecordError, Tally
 from ceara.formats.streams import Split, compression_of
-from ceara.genome.errors import InputError
+from ceara.genome.errors import InputError, some_of
 from ceara.jobs.context import Context
-from ceara.jobs.support.ingest.catalogue import Catalogue, StoredFile, distinct_names
+from ceara.jobs.support.ingest.catalogue import Catalogue, StoredFile, stored_catalogues
 from ceara.store.glow_bridge import glow_frame
 from ceara.store.lake import RowSink
 from ceara.store.layout import Piece
 from ceara.store.ordering import RowSummary, reordered, stored_rows
 from ceara.store.tables.genotypes import GENOTYPES
 
+_READ_FIELDS = (
+    "source",
+    "records",
+    "rows",
+    "first",
+    "last",
+    "sites",
+    "may_repeat",
+    "notes",
+    "warnings",
+    "lengths",
+)
 _MADE_UP_LENGTH = 100
 _TASK_BYTES = 64 << 20
 _SLOW_GZIP_BYTES = 20 << 20
@@ -35,7 +47,6 @@ class _NewFile:
     reader: GenotypeSource
     options: ReadOptions
     order: np.ndarray | None  # Where its samples stand in another order than the batch's.
-    number: int
 
 
 @dataclass
@@ -46,10 +57,50 @@ class _Outcome:
     error: InputError | None = None
 
 
+def take_over_unfinished(context: Context, catalogues: Sequence[Catalogue]) -> int | None:
+    """Take the rows of the new files that a failed run has read already. Returns the version that has them."""
+    if context.unfinished is None or "genotypes" not in context.unfinished.tables:
+        return None
+    unfinished = stored_catalogues(context.lake, context.unfinished).values()
+    read = {
+        file: catalogue.samples.get(file.sample_set) for catalogue in unfinished for file in catalogue.files
+    }
+    files = [(catalogue, file) for catalogue in catalogues for file in catalogue.files]
+    known = {file.fingerprint for _, file in files}.union(
+        file["fingerprint"] for memo in context.previous_memo.values() for file in memo["files"]
+    )
+    if dropped := [file.path for file in read if file.fingerprint not in known]:
+        context.note(f"Left out, as no run was completed with it: {some_of(dropped)}.", len(dropped))
+    kept = {file.source for catalogue, file in files if file not in catalogue.readers}
+    if not kept <= {file.source for file in read}:
+        return None
+    spare = {
+        (file.fingerprint, *file.depth_bounds, *samples): file
+        for file, samples in read.items()
+        if samples and file.source not in kept
+    }
+    for catalogue, file in files:
+        key = (file.fingerprint, *file.depth_bounds, *catalogue.samples[file.sample_set])
+        if file in catalogue.readers and (twin := spare.pop(key, None)):
+            del catalogue.readers[file]
+            for name in _READ_FIELDS:
+                setattr(file, name, getattr(twin, name))
+    return context.unfinished.tables["genotypes"].version
+
+
 def read_new_files(context: Context, catalogues: Sequence[Catalogue]) -> list[Piece]:
     """Read every new file and fill in its record. The first fault raises, with its file and line."""
-    new = [_plan(catalogue, number) for catalogue in catalogues for number in range(len(catalogue.files))]
-    pending = [file for file in new if file is not None]
+    pending = [
+        _NewFile(
+            file,
+            catalogue.readers[file],
+            ReadOptions(file.depth_bounds[0], file.depth_bounds[1]),
+            None if file.columns is None else np.argsort(file.columns),
+        )
+        for catalogue in catalogues
+        for file in catalogue.files
+        if file in catalogue.readers
+    ]
     pieces, tallies = _read(context, pending)
     # Whether DS counts REF shows only in the file as a whole, so such a file is read a second time.
     backwards = [one for one in pending if (t := tallies[one.file.source]).ds_unlike_gt > 4 * t.ds_like_gt]
@@ -72,17 +123,6 @@ def read_new_files(context: Context, catalogues: Sequence[Catalogue]) -> list[Pi
                 f"{one.reader.path} changed while it was read. Run again when it has been copied whole."
             )
     return [piece for piece in pieces if piece.source not in stale] + again
-
-
-def _plan(catalogue: Catalogue, number: int) -> _NewFile | None:
-    file = catalogue.files[number]
-    if (reader := catalogue.readers.get(file.source)) is None:
-        return None
-    own, batch = distinct_names(reader.header().samples), distinct_names(catalogue.samples[file.batch])
-    places = {name: place for place, name in enumerate(own)}
-    order = None if own == batch else np.array([places[name] for name in batch])
-    min_depth, max_depth = file.depth_bounds
-    return _NewFile(file, reader, ReadOptions(min_depth, max_depth), order, number)
 
 
 def _read(context: Context, pending: Sequence[_NewFile]) -> tuple[list[Piece], dict[str, Tally]]:
@@ -168,10 +208,7 @@ def _store(
         records = read(one.options, outcome.tally)
         if one.order is not None:
             records = map(reordered, records, repeat(one.order))
-        rows = stored_rows(
-            records, file.source, one.number << 46 | number << 32, outcome.summary, one.reader.path
-        )
-        sink(file.panel, file.batch, file.source, rows)
+        sink(file.source, stored_rows(records, file.source, number << 32, outcome.summary, one.reader.path))
     except InputError as error:
         outcome.error = error
     return outcome

@@ -113,12 +113,19 @@ def _wide_encoding(head: Piece) -> str | None:
     return None if encoding in (UTF_8, WINDOWS) else encoding
 
 
+def _ends_lines_with_returns(head: Piece) -> bool:
+    """As old Mac programs do. A last return may be half of a Windows line ending."""
+    sample = head[:_SAMPLE_BYTES]
+    return b"\r" in sample[:-1] and b"\n" not in sample
+
+
 def _as_utf8(pieces: Iterator[Piece], path: str) -> Iterator[Piece]:
-    """Drop a byte-order mark, and recode UTF-16 and UTF-32."""
+    """Drop a byte-order mark, recode UTF-16 and UTF-32, and end lines with a newline."""
     first = next(pieces, b"")
     if not (encoding := _wide_encoding(first)):
-        yield first.removeprefix(codecs.BOM_UTF8)
-        yield from pieces
+        narrow = chain([first.removeprefix(codecs.BOM_UTF8)], pieces)
+        returns = _ends_lines_with_returns(first)
+        yield from (piece.replace(b"\r", b"\n") for piece in narrow) if returns else narrow
         return
     try:
         for text in codecs.iterdecode(map(bytes, chain([first], pieces)), encoding):
@@ -140,7 +147,7 @@ def read_lines(path: str) -> Generator[bytes, None, None]:
 
 def text_splits(path: str, size: int) -> list[Split]:
     """Splits of about ``size`` stored bytes for plain or BGZF text; any other file is one split."""
-    if _wide_encoding(read_head(path, _SAMPLE_BYTES)):
+    if _wide_encoding(head := read_head(path, _SAMPLE_BYTES)) or _ends_lines_with_returns(head):
         return [Split(path)]
     with open_binary(path) as file:
         kind, total = _compression(file), file.size()
@@ -199,7 +206,7 @@ def _split_text(split: Split) -> Iterator[Piece]:
         read = bgzf.inflate_blocks if _compression(file) == "bgzf" else _plain_pieces
         inside: Iterator[Piece] = read(file, split.path, split.start, split.stop)
         if split.start == 0:
-            inside = _as_utf8(inside, split.path)
+            yield next(inside, b"").removeprefix(codecs.BOM_UTF8)
         elif (rest := _after_newline(inside, split.path)) is None:
             return
         else:

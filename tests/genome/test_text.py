@@ -6,6 +6,7 @@ import pytest
 
 from ceara.formats.streams import decode_text, read_lines, text_splits
 from ceara.genome.text import decode
+from tests.genotype_files import read_file
 
 WESTERN = ["João", "Né", "Ñ1", "Água", "ÇÃO", "A×B", "°C", "µg/g", "“K1”", "TMS–30572", "€"]
 NAMES = [*WESTERN, "Ọ̀yọ́", "木薯1", "≥5"]
@@ -32,3 +33,9 @@ def test_tables_are_read_whole_and_as_streams(tmp_path, encoding):
 
 def test_lines_from_two_systems():
     assert decode("João,1\n".encode() + "Zé,2\n".encode("cp1252")) == "João,1\nZé,2\n"
+
+
+def test_a_vcf_whose_lines_end_in_returns(tmp_path):
+    text = "##fileformat=VCFv4.2\r#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT a\r1 5 . A G . . . GT 0/1\r"
+    (tmp_path / "a.vcf").write_bytes(text.replace(" ", "\t").encode())
+    assert read_file(tmp_path / "a.vcf", 30).text == "1:5:A:G=1"

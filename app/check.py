@@ -272,7 +272,10 @@ def _table(read: Callable[[str], Any], path: str) -> Remarks:
 def _names(checker: _Checker) -> Remarks:
     settings, target = checker.settings, checker.settings.target_panel
     listed = [(name, sample) for name, panel in checker.panels.items() for sample in panel.sample_names()]
-    study = read_study_names(settings, pd.DataFrame(listed, columns=["panel", "sample"], dtype=object))
+    synonyms = checker.panels[target].synonyms() if target in checker.panels else {}
+    study = read_study_names(
+        settings, pd.DataFrame(listed, columns=["panel", "sample"], dtype=object), synonyms
+    )
     yield from (("note", note) for note in study.notes)
     pairs = repeated_pairs(study.roster.samples, target).assign(verdict="unconfirmed")
     samples = settle_samples(

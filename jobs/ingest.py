@@ -19,7 +19,14 @@ from ceara.jobs.support.ingest.catalogue import (
     published_catalogues,
     stored_catalogues,
 )
-from ceara.jobs.support.ingest.description import batch_rows, file_rows, reader_remarks, remarks, sample_table
+from ceara.jobs.support.ingest.description import (
+    batch_rows,
+    file_rows,
+    reader_remarks,
+    remarks,
+    sample_table,
+    synonym_rows,
+)
 from ceara.jobs.support.ingest.edits import edit_warnings
 from ceara.jobs.support.ingest.reading import read_new_files, take_over_unfinished
 from ceara.jobs.support.ingest.stock import Stocktaker
@@ -153,7 +160,8 @@ def _describe(context: Context, panels: Sequence[Arrangement], version: int) -> 
     context.write("panel_samples", pd.concat([sample_table(panel) for panel in panels]))
     batches = [row for panel in panels for row in batch_rows(panel, panel.catalogue.name == target)]
     context.write("batches", pd.DataFrame(batches))
-    context.write("genotype_files", pd.DataFrame([row for panel in panels for row in file_rows(panel)]))
+    for name, rows_of in (("genotype_files", file_rows), ("sample_synonyms", synonym_rows)):
+        context.write(name, pd.DataFrame([row for panel in panels for row in rows_of(panel)]))
 
 
 if __name__ == "__main__":

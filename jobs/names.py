@@ -35,7 +35,9 @@ def run(context: Context) -> None:
     panels = {name: context.raw_panel(name) for name in settings.genotypes if name in context.panel_names}
     target = settings.target_panel if settings.target_panel in panels else None
     listed = [(name, sample) for name, panel in panels.items() for sample in panel.samples]
-    study = read_study_names(settings, pd.DataFrame(listed, columns=["panel", "sample"], dtype=object))
+    study = read_study_names(
+        settings, pd.DataFrame(listed, columns=["panel", "sample"], dtype=object), _synonyms(context, target)
+    )
     roster = study.roster
     for note in study.notes:
         context.note(note)
@@ -54,6 +56,13 @@ def run(context: Context) -> None:
     context.write("similar_names", pd.DataFrame(alike, columns=["clone", "resembles"]))
     if study.pedigree is not None:
         context.write("pedigree", study.pedigree)
+
+
+def _synonyms(context: Context, target: str | None) -> dict[str, list[str]]:
+    if target is None:
+        return {}
+    rows = context.read("sample_synonyms", where={"panel": target})
+    return rows.groupby("name_in_file", sort=False)["synonym"].agg(list).to_dict()
 
 
 def _confirm_by_genotype(context: Context, roster: Roster, target: str, found: Fingerprints) -> pd.DataFrame:

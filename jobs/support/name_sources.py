@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from ceara.conf.settings import Settings
-from ceara.formats import files
-from ceara.formats.aliases import read_aliases, read_header_synonyms
+from ceara.formats.aliases import read_aliases
 from ceara.formats.clone_values import read_clone_values
 from ceara.formats.pedigree import read_pedigree, refuse_loops
 from ceara.formats.samples import COLUMNS, read_samples
@@ -30,8 +29,13 @@ class StudyNames:
     notes: Sequence[str]  # What the readers skipped or assumed.
 
 
-def read_study_names(settings: Settings, samples: pd.DataFrame) -> StudyNames:
-    """Join the study's tables with ``samples``, the panel and sample of every genotyped sample."""
+def read_study_names(
+    settings: Settings, samples: pd.DataFrame, synonyms: Mapping[str, Sequence[str]]
+) -> StudyNames:
+    """Join the study's tables with ``samples``, the panel and sample of every genotyped sample.
+
+    ``synonyms`` has the other names that the target's genotype files give their samples.
+    """
     sheet = read_samples(settings.samples) if settings.samples else pd.DataFrame(columns=list(COLUMNS))
     aliases = read_aliases(settings.aliases) if settings.aliases else pd.DataFrame()
     pedigree = read_pedigree(settings.pedigree) if settings.pedigree else None
@@ -49,20 +53,13 @@ def read_study_names(settings: Settings, samples: pd.DataFrame) -> StudyNames:
         names["clone_values"] = list(read_clone_values(settings.clone_values).index)
     if pedigree is not None:
         names["pedigree"] = list(pedigree[["clone", "female", "male"]].melt()["value"].dropna().unique())
-    panel = settings.genotypes.get(settings.target_panel or "")
-    paths = [path for pattern in (panel.files if panel else ()) for path in files.expand(pattern)]
     sources = Sources(
         samples,
         sheet,
         names,
         aliases=[(alias, clone) for alias, clone in aliases.values],
         plot_synonyms=plots.synonyms() if plots else {},
-        sample_synonyms={
-            name: others
-            for path in paths
-            if not files.is_folder(path)
-            for name, others in read_header_synonyms(path).items()
-        },
+        sample_synonyms=synonyms,
         patterns=settings.names.sample_patterns,
     )
     roster = build_roster(sources)

@@ -108,6 +108,16 @@ TABLES = (
             Column("archived", "boolean", "Whether the file is no longer on disk."),
         ),
     ),
+    Table(
+        "sample_synonyms",
+        "ingest",
+        "The other names that the headers of the files in use give their samples, as Breedbase writes them.",
+        columns=(
+            PANEL,
+            Column("name_in_file", "string", "The sample's name as the file has it."),
+            Column("synonym", "string", "Another name for it."),
+        ),
+    ),
     IMPUTED_GENOTYPES,
     IMPUTED_SAMPLES,
     Table(

@@ -251,6 +251,32 @@ def test_the_order_of_arrival_changes_no_table(tmp_path):
     assert studies[1].table("genotypes").groupby("batch").size().to_dict() == {1: 80, 2: 80, 3: 40}
 
 
+def test_the_order_of_the_columns_changes_no_fold(folder):
+    pd.DataFrame({"clone": [f"C{k}" for k in range(80)], "y": FIRST[3] + SECOND[0]}).to_csv(
+        folder / "y.csv", index=False
+    )
+    folds = []
+    for files in (["data/a.vcf", "data/b.vcf"], ["data/b.vcf", "data/a.vcf"]):
+        study = open_study(
+            folder, InlineSpark(), genotypes={"p": files}, clone_values="y.csv", prediction={"repeats": 1}
+        )
+        study.run("prediction")
+        folds.append(study.table("folds").groupby("clone")["fold"].first())
+    assert study.table("clones")["clone"][0] == "C30"
+    pd.testing.assert_series_equal(*folds)
+
+
+def test_an_archived_files_synonyms_still_join_its_samples(tmp_path):
+    path = deliver(tmp_path / "data/a.vcf", range(3))
+    path.write_text(path.read_text().replace("##FORMAT", '##SynonymsOfAccessions=" C1=(Kola)"\n##FORMAT'))
+    (tmp_path / "y.csv").write_text("clone,y\nKola,1\nC2,2\n")
+    study = open_study(tmp_path, InlineSpark(), genotypes={"p": "data/*.vcf"}, clone_values="y.csv")
+    study.run("ingest")
+    path.unlink()
+    study.run("ingest")
+    assert study.table("clones")["clone"].tolist() == ["C0", "Kola", "C2"]
+
+
 def test_a_batch_does_not_wait_for_what_another_has_extra(tmp_path):
     deliver(tmp_path / "data/old.vcf", range(30))
     deliver(tmp_path / "data/new.vcf", range(30, 60), range(45), chrom=["1"] * 40 + ["chloroplast"] * 5)

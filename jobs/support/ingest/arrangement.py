@@ -70,6 +70,14 @@ class Arrangement:
         """The distinct names of the columns in use."""
         return distinct_names([self.name_in_file(column) for column in self.columns])
 
+    def synonyms(self) -> dict[str, list[str]]:
+        """The other names that the files in use give their samples."""
+        synonyms: dict[str, list[str]] = {}
+        for file in self.files_in_use():
+            for name, others in file.synonyms.items():
+                synonyms[name] = list(dict.fromkeys([*synonyms.get(name, ()), *others]))
+        return synonyms
+
     def layout(self, version: int) -> Layout:
         files = self.files_in_use()
         batches = {sample_set: self._batch(sample_set) for sample_set in by_sample_set(files)}

@@ -39,6 +39,7 @@ class StoredFile:
     may_repeat: bool = False
     notes: dict[str, int] = field(default_factory=dict)
     warnings: dict[str, int] = field(default_factory=dict)
+    synonyms: dict[str, list[str]] = field(default_factory=dict)  # Its header's other names for samples.
     arrived: int = 0  # The run that first found it,
     left: int | None = None  # and the run that first found it gone.
     set_aside: bool = False  # It was still there when the study ceased to name it.

@@ -66,6 +66,13 @@ def file_rows(panel: Arrangement) -> Iterator[dict[str, Any]]:
         }
 
 
+def synonym_rows(panel: Arrangement) -> Iterator[dict[str, str]]:
+    for name, others in panel.synonyms().items():
+        yield from (
+            {"panel": panel.catalogue.name, "name_in_file": name, "synonym": other} for other in others
+        )
+
+
 def remarks(panel: Arrangement) -> Iterator[Remark]:
     """What the user should know of the files and samples that are kept, replaced or left out."""
     catalogue = panel.catalogue

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ceara.conf.sections.genotypes import PanelSettings
 from ceara.formats import files
+from ceara.formats.aliases import read_header_synonyms
 from ceara.formats.genotypes.detect import open_source
 from ceara.genome.errors import InputError, some_of
 from ceara.jobs.support.ingest.catalogue import Catalogue, Edit, StoredFile, distinct_names
@@ -220,6 +221,8 @@ class Stocktaker:
             warnings=dict.fromkeys(header.warnings, 0),
             arrived=self.run,
         )
+        if reader.format_name == "VCF":
+            file.synonyms = {name: list(others) for name, others in read_header_synonyms(path).items()}
         stored_order = catalogue.samples.setdefault(file.sample_set, list(header.samples))
         if stored_order != list(header.samples):
             places = {sample: place for place, sample in enumerate(distinct_names(stored_order))}

@@ -62,6 +62,8 @@ def plan_folds(
         twins = join_groups(np.arange(len(one.clones)), pd.factorize(duplicates.reindex(one.clones))[0])
         if isinstance(how, int) or how == "family":
             groups = join_groups(twins, pd.factorize(labels[0].reindex(one.clones))[0])
+            # Groups are numbered by their clones' names, so the order of the columns does not change the folds.
+            groups = pd.factorize(pd.Series(one.clones).groupby(groups).transform("min"), sort=True)[0]
             count = how if isinstance(how, int) else settings.family_folds
             generators = (np.random.default_rng([context.settings.seed, r]) for r in range(settings.repeats))
             repeats = [

@@ -106,7 +106,7 @@ def test_each_reader_keeps_the_calls_of_an_invariant_site(tmp_path):
     (tmp_path / "a.bim").write_text("1 x 0 1 0 C\n1 y 0 2 T 0\n")
     (tmp_path / "a.bed").write_bytes(b"\x6c\x1b\x01" + bytes([0b110111, 0b000100]))
     assert read_file(tmp_path / "a.bed").text == "1:1:C:.=0,NA,0;1:2:T:.=0,NA,0"
-    (tmp_path / "a.txt").write_text("rs# alleles chrom pos a b c\nx C 1 1 C N CC\n".replace(" ", "\t"))
+    (tmp_path / "a.txt").write_text("rs# alleles chrom pos a b c\nx C 1 1 C N C\n".replace(" ", "\t"))
     assert read_file(tmp_path / "a.txt").text == "1:1:C:.=0,NA,0"
 
 

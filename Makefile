@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 GLOW_VENV ?= .venv-glow
 BIN := $(VENV)/bin
-FLOORS := app jobs report transforms store models formats conf genome
+FLOORS := app jobs report analyses transforms store execution models formats conf genome
 # A strict editable install is a tree of links, so it is made again when a file is added or removed.
 FILES := $(shell find $(FLOORS) -type f -not -path '*/__pycache__/*' | LC_ALL=C sort | cksum | cut -d' ' -f1)
 INSTALLED := $(VENV)/.installed-$(FILES)
@@ -13,7 +13,7 @@ INSTALLED := $(VENV)/.installed-$(FILES)
 install: java $(INSTALLED)
 
 java:
-	@$(PYTHON) store/java.py
+	@$(PYTHON) execution/java.py
 
 $(INSTALLED): setup.cfg constraints/default.txt
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)

@@ -13,6 +13,11 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from ceara.analyses.ingest.arrangement import Arrangement, arrange, require_compatible_files
+from ceara.analyses.ingest.catalogue import Catalogue, by_sample_set, published_catalogues
+from ceara.analyses.ingest.stock import Stocktaker, genotype_paths
+from ceara.analyses.name_sources import join_findings, read_study_names
+from ceara.analyses.plot_input import open_plots, study_traits
 from ceara.conf.fields import InputPath, input_paths
 from ceara.conf.sections.trials import plot_variables
 from ceara.conf.settings import Settings
@@ -24,21 +29,16 @@ from ceara.formats.marker_list import read_marker_list
 from ceara.formats.tables import column_key, read_table
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError, some_of
-from ceara.jobs.plan import planned
-from ceara.jobs.support.ingest.arrangement import Arrangement, arrange, require_compatible_files
-from ceara.jobs.support.ingest.catalogue import Catalogue, by_sample_set, published_catalogues
-from ceara.jobs.support.ingest.stock import Stocktaker, genotype_paths
-from ceara.jobs.support.inputs import Fingerprints
-from ceara.jobs.support.name_sources import join_findings, read_study_names
-from ceara.jobs.support.plot_input import open_plots, study_traits
-from ceara.jobs.support.room import require_room
+from ceara.jobs.runtime.inputs import FileDigests
+from ceara.jobs.runtime.memory_budget import require_memory_for
+from ceara.jobs.runtime.plan import planned
 from ceara.models.names.repeats import repeated_pairs, settle_samples
 from ceara.models.names.unmatched import unmatched_names
 from ceara.store.catalog_lake import CatalogLake
+from ceara.store.digests import digest_of
 from ceara.store.glow_bridge import spark_format
 from ceara.store.lake import Lake
 from ceara.store.ledger import Ledger
-from ceara.store.snapshot import digest_of
 
 Level = Literal["note", "warning", "error"]
 Remarks = Iterator[tuple[Level, str]]
@@ -131,10 +131,10 @@ def _panels(checker: _Checker, folder: Path, lake: Lake | None) -> None:
     # A catalog needs Spark, so it is asked only about a pattern that finds nothing.
     unmatched = any(not files.expand(pattern) for panel in panels.values() for pattern in panel.files)
     stored: dict[str, Catalogue] = {}
-    known = Fingerprints({})
+    known = FileDigests({})
     if lake is not None and (unmatched or not isinstance(lake, CatalogLake)):
         ledger = Ledger(lake)
-        stored, known = published_catalogues(lake, ledger), Fingerprints(ledger.fingerprints())
+        stored, known = published_catalogues(lake, ledger), FileDigests(ledger.fingerprints())
     is_asked = any("@" in name for panel in panels.values() for name in panel.withdrawn_files)
 
     def fingerprint(path: str) -> str:
@@ -184,7 +184,7 @@ def _memory(checker: _Checker) -> Remarks:
     settings = checker.settings
     if (target := checker.panels.get(settings.target_panel or "")) is not None:
         try:
-            require_room(settings, planned(settings), set(target.sample_names()))
+            require_memory_for(settings, planned(settings), set(target.sample_names()))
         except InputError as error:  # The run may well be meant for another machine.
             yield "warning", f"On this machine a whole run would be refused. {error}"
 

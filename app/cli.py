@@ -30,6 +30,9 @@ LakeOption = Annotated[
     typer.Option("--lake", help="A path, a URI or catalog.schema. Default: lake/ beside the study file."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+EngineOption = Annotated[
+    str, typer.Option(help="spark, or local: a pool of processes on this machine, which needs no Java.")
+]
 Output = Annotated[str | None, typer.Option("--output", "-o", help="A file. Default: standard output.")]
 
 
@@ -61,10 +64,10 @@ def _failures(as_json: bool = False) -> Iterator[None]:
         raise typer.Exit(failure.exit_status) from None
 
 
-def _open(study: Path, lake: str | None) -> "Study":
+def _open(study: Path, lake: str | None, engine: str = "spark") -> "Study":
     from ceara.study import Study
 
-    return Study.open(study, lake)
+    return Study.open(study, lake, engine=engine)
 
 
 def _version(asked: bool) -> None:
@@ -92,16 +95,16 @@ def demo(
     preset: Annotated[
         str, typer.Option(help="The paper to follow: wolfe2019, rabbi2017 or zhang2018.")
     ] = "wolfe2019",
+    engine: EngineOption = "spark",
 ) -> None:
     """Simulate a study, run it, and write the report."""
     with _failures():
         from ceara.demo import write_demo
-        from ceara.store.machine import usable_cores
+        from ceara.execution.machine import usable_cores
 
         terminal.say(f"Simulating a study in {directory}")
-        _run(
-            _open(write_demo(directory, scale, threads=usable_cores(), preset=preset), lake), [], False, False
-        )
+        path = write_demo(directory, scale, threads=usable_cores(), preset=preset)
+        _run(_open(path, lake, engine), [], False, False)
 
 
 @app.command()
@@ -155,10 +158,11 @@ def run(
         bool, typer.Option("--force", help="Run the stages even if they are up to date.")
     ] = False,
     as_json: JsonOption = False,
+    engine: EngineOption = "spark",
 ) -> None:
     """Run what is stale, and what it needs."""
     with _failures(as_json):
-        _run(_open(study, lake), stages or [], force, as_json)
+        _run(_open(study, lake, engine), stages or [], force, as_json)
 
 
 def _run(study: "Study", stages: list[str], force: bool, as_json: bool) -> None:

@@ -8,18 +8,21 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, BinaryIO
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, Protocol
 
 import numpy as np
 import pyarrow as pa
 
 from ceara.conf.fields import input_paths
+from ceara.conf.settings import Settings
 from ceara.formats.files import expand, whole_path
 from ceara.formats.output import require_no_input, whole_file
 from ceara.formats.table_writer import TABLE_FORMATS, write_table
 from ceara.genome.errors import InputError
-from ceara.jobs.plan import planned
+from ceara.jobs.runtime.plan import planned
 from ceara.status import stage_states
+from ceara.store.lake import Lake
 from ceara.store.ledger import Ledger
 from ceara.store.snapshot import Snapshot
 from ceara.store.tables import TABLES, declared
@@ -28,7 +31,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ceara.store.panel import Panel
-    from ceara.study import Study
 
 log = logging.getLogger("ceara")
 FORMATS = (*TABLE_FORMATS, "vcf", "plink", "grm", "newick")
@@ -45,8 +47,19 @@ _ENDINGS = {
 _TEXT_FORMATS = ("csv", "tsv", "vcf", "newick")
 
 
+class OpenStudy(Protocol):
+    """What an export needs of a ``Study``."""
+
+    settings: Settings
+    file: Path | None
+    folder: Path
+    lake: Lake
+
+    def snapshot(self, run: int | None = None) -> Snapshot: ...
+
+
 def export(
-    study: Study,
+    study: OpenStudy,
     table: str,
     path: str | os.PathLike[str] | None = None,
     format: str | None = None,
@@ -101,7 +114,7 @@ def _files_written(path: str, format: str) -> list[str]:
     return [prefix + ending for ending in (".bed", ".bim", ".fam")] if format == "plink" else [path]
 
 
-def _inputs(study: Study) -> Iterator[str]:
+def _inputs(study: OpenStudy) -> Iterator[str]:
     """The study file, the files that it names, and those that were read beside them, such as a .bim."""
     yield from [str(study.file)] if study.file else []
     for _, pattern in input_paths(study.settings):
@@ -111,7 +124,7 @@ def _inputs(study: Study) -> Iterator[str]:
         yield from (whole_path(path, study.folder) for path in traced)
 
 
-def _warn_if_stale(study: Study, snapshot: Snapshot, table: str) -> None:
+def _warn_if_stale(study: OpenStudy, snapshot: Snapshot, table: str) -> None:
     if table == "dosages" or table in snapshot.panel_names:
         stage: str | None = "imputation"  # The last one that changes a panel.
     else:
@@ -190,8 +203,8 @@ def _output(path: str | None, format: str) -> Iterator[BinaryIO]:
 
 def _panel(snapshot: Snapshot, table: str) -> Panel | None:
     if table == "dosages":
-        return snapshot.checked_panel()
-    return snapshot.checked_panel(table) if table in snapshot.panel_names else None
+        return snapshot.filtered_panel()
+    return snapshot.filtered_panel(table) if table in snapshot.panel_names else None
 
 
 def _rows(snapshot: Snapshot, table: str) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:

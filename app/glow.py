@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -26,27 +26,30 @@ def genotype_frame(
     ``region`` is a name from the study's ``regions``, or text such as ``"1:25000000-"``. ``clones`` gives the
     samples and their order: for ``glow.gwas``, the index of ``phenotype_frame``.
     """
-    chosen = study.snapshot().panel(panel)
+    chosen = study.snapshot().clone_panel(panel)
     if clones is not None:
         chosen = chosen.with_samples(clones)
     if region is not None:
         chosen = chosen.within(study.settings.regions.get(region) or Region.parse(region))
     samples = pa.array(chosen.samples, pa.string())
-    return chosen.scan(lambda blocks: (glow_rows(block, samples) for block in blocks), GLOW_SCHEMA)
+    frame = chosen.on(study.spark).scan(
+        lambda blocks: (glow_rows(block, samples) for block in blocks), GLOW_SCHEMA
+    )
+    return cast("DataFrame", frame)
 
 
 def phenotype_frame(
     study: Study, traits: Iterable[str] | None = None, program: str | None = None
 ) -> pd.DataFrame:
     """The genotyped clones' values, one column a trait: their BLUPs, or those of the ``clone_values`` file."""
-    from ceara.jobs.context import Context, Environment
-    from ceara.jobs.support.clone_values import clone_values
-    from ceara.jobs.support.inputs import Fingerprints
+    from ceara.jobs.runtime.context import Context, Environment
+    from ceara.jobs.runtime.inputs import FileDigests
+    from ceara.jobs.runtime.loaders import load_clone_values
 
     snapshot = study.snapshot()
-    values = clone_values(
+    values = load_clone_values(
         Context(
-            Environment(study.settings, study.lake, Fingerprints({}), study.folder), snapshot.stages, 0, None
+            Environment(study.settings, study.lake, FileDigests({}), study.folder), snapshot.stages, 0, None
         )
     )
     programs = sorted(values["program"].unique())
@@ -60,4 +63,4 @@ def phenotype_frame(
         raise InputError(
             f"There are no clone values of {', '.join(unknown)}. The traits: {', '.join(wide.columns)}."
         )
-    return wide.reindex(snapshot.panel().samples)[wanted].dropna(how="all").rename_axis(columns=None)
+    return wide.reindex(snapshot.clone_panel().samples)[wanted].dropna(how="all").rename_axis(columns=None)

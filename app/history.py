@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ceara.genome.errors import InputError
-from ceara.jobs.ownership import flat_settings
+from ceara.jobs.runtime.ownership import flat_settings
 from ceara.store.lake import Lake
 from ceara.store.ledger import Ledger
 from ceara.store.snapshot import Snapshot

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import pandas as pd
 from pydantic import ValidationError
 
+from ceara.analyses.lifting import ALLELE_COLUMNS, failure_summary, lift_table
 from ceara.conf.sections.ancestry import LiftSettings
 from ceara.formats.map_columns import open_map, unit_of
 from ceara.genome.errors import InputError
-from ceara.jobs.support.lifting import ALLELE_COLUMNS, failure_summary, lift_table
 
 Path = str | os.PathLike[str]
 

@@ -19,7 +19,7 @@ from ceara.conf.fields import InputPath
 from ceara.conf.loading import preset
 from ceara.conf.settings import Settings
 from ceara.genome.regions import Region
-from ceara.jobs.plan import STAGES
+from ceara.jobs.runtime.plan import STAGES
 from ceara.store.tables import TABLES
 
 _GENERATED = "<!-- Written by `make docs` from {}. -->\n"

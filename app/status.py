@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ceara.conf.settings import Settings
-from ceara.jobs.context import Environment
-from ceara.jobs.plan import STAGES, planned
-from ceara.jobs.runner import stale_reason
-from ceara.jobs.support.inputs import Fingerprints
+from ceara.jobs.runtime.context import Environment
+from ceara.jobs.runtime.inputs import FileDigests
+from ceara.jobs.runtime.plan import STAGES, planned
+from ceara.jobs.runtime.runner import stale_reason
 from ceara.store.lake import Lake
 from ceara.store.ledger import Ledger, Run, StageRecord
 from ceara.store.snapshot import Snapshot
@@ -56,7 +56,7 @@ def stage_states(
 ) -> tuple[list[StageStatus], list[StageRecord]]:
     """The state of each stage, as far as ``last``, and the records that the states describe."""
     ledger.look_for_deleted_tables()
-    environment = Environment(settings, lake, Fingerprints(ledger.fingerprints()), folder)
+    environment = Environment(settings, lake, FileDigests(ledger.fingerprints()), folder)
     published, unpublished = {record.name: record for record in ledger.published()}, ledger.unpublished()
     wanted = planned(settings)
     earlier: list[StageRecord] = []

@@ -6,21 +6,22 @@ import os
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import pandas as pd
 
 from ceara.conf.loading import load_settings
 from ceara.conf.sections.genotypes import PanelSettings
 from ceara.conf.settings import Settings
+from ceara.execution.engines import Engine
 from ceara.history import Changes, Cleaned, clean_lake, compare_runs
-from ceara.jobs.ownership import DEFAULT_LAKE, default_lake
-from ceara.jobs.runner import Listener, RunResult, run_study
+from ceara.jobs.runtime.ownership import DEFAULT_LAKE, default_lake
+from ceara.jobs.runtime.runner import Listener, RunResult, run_study
 from ceara.status import Status, study_status
 from ceara.store.glow_bridge import FRAME_VIEW_PREFIX
-from ceara.store.lake import Where
 from ceara.store.ledger import Ledger, Run
 from ceara.store.opening import open_lake
+from ceara.store.row_filters import Where
 from ceara.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -48,13 +49,14 @@ class Study:
         lake: str | os.PathLike[str] | None = None,
         spark: SparkSession | None = None,
         file: Path | None = None,
+        engine: Engine = "spark",
     ) -> None:
         self.settings = settings
         self.folder = folder
         self.file = file
         if lake is None:
             lake = folder / DEFAULT_LAKE if file is None else default_lake(file)
-        self.lake = open_lake(lake, folder, settings.spark, spark)
+        self.lake = open_lake(lake, folder, settings.spark, spark, engine)
 
     @classmethod
     def open(
@@ -62,18 +64,19 @@ class Study:
         path: str | os.PathLike[str],
         lake: str | os.PathLike[str] | None = None,
         spark: SparkSession | None = None,
+        engine: Engine = "spark",
     ) -> Study:
-        """Read a study file. A given session is used as it is.
+        """Read a study file. A given session is used as it is; the ``engine`` ``local`` needs no Spark or Java.
 
         The lake defaults to ``lake/`` beside the file, or to ``lake-<its name>/`` for a second study there.
         """
         file = Path(os.path.abspath(path))
-        return cls(load_settings(Path(path)), file.parent, lake, spark, file)
+        return cls(load_settings(Path(path)), file.parent, lake, spark, file, engine)
 
     @property
     def spark(self) -> SparkSession:
         """The session, started at first use if none was given."""
-        return self.lake.workspace.spark
+        return self.lake.executor.spark
 
     def add_genotypes(self, name: str, frame: DataFrame) -> None:
         """Add a DataFrame in Glow's schema to the panel ``name``, for the runs of this object.
@@ -158,7 +161,7 @@ class Study:
             return self.snapshot(run).frame(name)
         from ceara.transforms.dosages import dosage_frame
 
-        return dosage_frame(self.panel(run=run))
+        return cast("DataFrame", dosage_frame(self.panel(run=run).on(self.spark)))
 
     def figures(self, *areas: str, run: int | None = None) -> dict[str, Picture]:
         """The report's figures by name, of all its areas or of these (``"introgression"``), for ``display``."""
@@ -168,4 +171,4 @@ class Study:
 
     def panel(self, name: str | None = None, run: int | None = None) -> Panel:
         """A panel after quality control, by default the target, to scan or to hand to a transform."""
-        return self.snapshot(run).checked_panel(name)
+        return self.snapshot(run).filtered_panel(name)

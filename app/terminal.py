@@ -14,7 +14,7 @@ from rich.table import Table
 
 if TYPE_CHECKING:
     from ceara.history import Changes
-    from ceara.jobs.runner import Listener
+    from ceara.jobs.runtime.runner import Listener
     from ceara.status import Status
     from ceara.store.ledger import StageRecord
 
@@ -44,7 +44,7 @@ class MessageHandler(logging.Handler):
 @contextmanager
 def stage_progress() -> Iterator[Listener]:
     """A line for each stage that has run and, on a terminal, a bar of the running stage's Spark tasks."""
-    from ceara.store.spark import task_progress
+    from ceara.execution.session import task_progress
 
     columns = (SpinnerColumn(), TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn())
     progress = Progress(*columns, console=messages, transient=True, disable=not messages.is_terminal)

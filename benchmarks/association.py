@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_info
 
 from benchmarks.harness import Bench, Measure, Result, against, agree
 from ceara import Study
-from ceara.jobs.support.kinships import load_kinship
+from ceara.analyses.kinships import Kinships
 
 TRAITS = [f"trait{number}" for number in range(1, 10)]
 _CHROMOSOMES, _FAMILIES = 18, 30
@@ -62,7 +62,7 @@ def run(bench: Bench) -> Iterator[Result]:
     inputs = {"genotypes": str(data / "panel.bed"), "clone_values": str(data / "values.csv")}
     warm = bench.study("association", association={"traits": TRAITS[:1]}, **inputs)
     warm.run("association")
-    np.savetxt(data / "kinship.txt", load_kinship(warm.snapshot()).matrix, "%.8g")
+    np.savetxt(data / "kinship.txt", Kinships(warm.snapshot().read_arrow).load().matrix, "%.8g")
 
     def scan(model: str, traits: list[str]) -> tuple[Measure, pd.Series]:
         settings = {"traits": traits, "scans": {model: {"model": model, "loci": False}}}

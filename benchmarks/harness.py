@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import psutil
 import yaml
 
-from ceara.store.machine import usable_cores
+from ceara.execution.machine import usable_cores
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -155,7 +155,7 @@ class Bench:
     @property
     def spark(self) -> SparkSession:
         """One local session for all benchmarks of the process. Run the work once before timing it warm."""
-        from ceara.store.spark import get_session
+        from ceara.execution.session import get_session
 
         return get_session()
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from benchmarks import data
 from benchmarks.harness import Bench, Result, against, agree
+from ceara.analyses.kinships import Kinships
+from ceara.execution.frames import collect
 from ceara.genome.sites import Sites
-from ceara.jobs.support.kinships import load_kinship
-from ceara.store.frames import collect
 from ceara.transforms.tagging import ld_with_markers
 
 
@@ -35,7 +35,7 @@ def run(bench: Bench) -> Iterator[Result]:
     plink = [bench.program("plink2"), "--threads", str(bench.cores), "--out", str(prefix)]
     bench.command([*plink, "--vcf", folder / "gbs.vcf.gz", "dosage=DS"])
     theirs = bench.command([*plink, "--pfile", prefix, "--make-rel", "cov", "meanimpute", "bin4", "square"])
-    kinship, panel = load_kinship(study.snapshot()), study.snapshot().panel()
+    kinship, panel = Kinships(study.snapshot().read_arrow).load(), study.snapshot().clone_panel()
     variants, clones = panel.variant_estimate, len(panel.samples)
     peer = np.fromfile(f"{prefix}.rel.bin", np.float32).reshape(clones, clones) * variants / kinship.scale
     check = agree(np.abs(peer - kinship.matrix).max() < 1e-3, "the kinship of all markers within 0.001")

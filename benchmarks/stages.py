@@ -67,8 +67,8 @@ def _read_events(log: Path) -> tuple[list[tuple[float, float]], list[tuple[float
 def _run(path: str, *stages: str) -> None:
     """Print when each stage began and ended. Spark starts first, so that no stage is charged for it."""
     study, began = Study.open(path), time.time()
-    workspace = study.lake.workspace
-    workspace.map_each(abs, range(workspace.parallelism))
+    executor = study.lake.executor
+    executor.map_each(abs, range(executor.parallelism))
     spans = {START: [began, time.time()]}
 
     def listener(name: str, record: StageRecord | None) -> None:

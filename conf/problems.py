@@ -15,13 +15,19 @@ _MOST_SHOWN = 10
 _NEEDS_KEYS = ("model_type", "dict_type", "model_attributes_type")
 
 
-def describe(error: ValidationError, written: Any, lines: Mapping[Place, int], source: str) -> str:
+def describe(
+    error: ValidationError,
+    written: Any,
+    lines: Mapping[Place, int],
+    source: str,
+    section: type[BaseModel] = Settings,
+) -> str:
     """One line for each faulty key. A value that fits none of a key's forms gets them all on its line."""
     problems: dict[Place, list[str]] = {}
     values = {}
     for found in error.errors():
         place = _place_in(written, found["loc"], lacking=found["type"] == "missing")
-        problems.setdefault(place, []).append(_problem(found))
+        problems.setdefault(place, []).append(_problem(found, section))
         if found["type"] not in ("missing", "extra_forbidden", "value_error"):
             values[place] = found["input"]
     described = []
@@ -47,9 +53,9 @@ def _place_in(written: Any, location: Place, *, lacking: bool) -> Place:
     return (*place, location[-1]) if lacking else tuple(place)
 
 
-def _problem(found: Mapping[str, Any]) -> str:
+def _problem(found: Mapping[str, Any], section: type[BaseModel]) -> str:
     if found["type"] == "extra_forbidden":
-        return _unknown_key(found["loc"])
+        return _unknown_key(found["loc"], section)
     if found["type"] == "missing":
         return "this is needed; add it"
     if found["type"] in _NEEDS_KEYS:
@@ -57,8 +63,7 @@ def _problem(found: Mapping[str, Any]) -> str:
     return str(found["msg"]).removeprefix("Value error, ").removeprefix("Input ")
 
 
-def _unknown_key(location: Place) -> str:
-    section: type[BaseModel] = Settings
+def _unknown_key(location: Place, section: type[BaseModel]) -> str:
     in_names = False  # Whether the next part is a name of the user's, such as a panel or a trait.
     for part in location[:-1]:
         if not in_names and isinstance(part, str) and part in section.model_fields:

@@ -19,7 +19,7 @@ SITE_COLUMNS = ("pos", "site", "ref", "alt", "marker")
 
 
 @dataclass(frozen=True)
-class Part:
+class BatchPart:
     """One batch's share of a block. Nothing is unpacked or copied until a kernel asks."""
 
     records: pa.RecordBatch
@@ -44,7 +44,9 @@ class Block:
     that batch's samples.
     """
 
-    def __init__(self, chrom: str, sites: pa.RecordBatch, parts: Sequence[Part], sample_count: int) -> None:
+    def __init__(
+        self, chrom: str, sites: pa.RecordBatch, parts: Sequence[BatchPart], sample_count: int
+    ) -> None:
         self.chrom = chrom
         self.sites = sites
         self.parts = tuple(parts)
@@ -54,7 +56,7 @@ class Block:
     def of_records(cls, chrom: str, records: pa.RecordBatch, sample_count: int) -> Block:
         """Every sample of one batch's records."""
         columns = np.arange(sample_count)
-        part = Part(records, sample_count, np.arange(len(records)), columns, columns)
+        part = BatchPart(records, sample_count, np.arange(len(records)), columns, columns)
         return cls(chrom, site_columns(records), [part], sample_count)
 
     @classmethod

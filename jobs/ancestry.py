@@ -5,20 +5,20 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from ceara.analyses.ancestry.copying import write_copying
+from ceara.analyses.ancestry.load import write_load
+from ceara.analyses.ancestry.members import chosen_panel, population_order
+from ceara.analyses.results import Skip
+from ceara.execution.frames import collect
 from ceara.formats.tables import read_table
 from ceara.genome.errors import some_of
-from ceara.jobs.context import Context, Skip
+from ceara.jobs.runtime.context import Context
+from ceara.jobs.runtime.loaders import load_map, load_names
 from ceara.jobs.study import submit
-from ceara.jobs.support.ancestry.copying import write_copying
-from ceara.jobs.support.ancestry.load import write_load
-from ceara.jobs.support.ancestry.members import chosen_panel, population_order
-from ceara.jobs.support.maps import genotyped_reach, read_map
-from ceara.jobs.support.name_lookup import reconcile_names
 from ceara.models.ancestry.cycles import advancement, summarise_groups
 from ceara.models.ancestry.marker_hmm import HmmOptions
 from ceara.models.ancestry.painting import Painting
 from ceara.models.genetic_map import GeneticMap
-from ceara.store.frames import collect
 from ceara.store.tables import declared
 from ceara.transforms.ancestry.segments import (
     ancestry_dosages,
@@ -35,7 +35,7 @@ def run(context: Context) -> None:
     asked = genotyped and (how.load or (how.copying and how.copying.required))
     if markers.empty and not asked and not settings.map.file:
         raise Skip(why_none)
-    genetic_map, failures, notes = read_map(settings.map, genotyped_reach(context))
+    genetic_map, failures, notes = load_map(context)
     for note in notes:
         context.note(note)
     named = [(name, span.chrom, span.start, span.end, "named") for name, span in settings.regions.items()]
@@ -83,7 +83,7 @@ def _write_segments(
     segments = pd.concat([one.segments.assign(chrom=one.chrom) for one in painted], ignore_index=True)
     segments = segments.sort_values("clone", kind="stable")
     context.write("segments", segments.assign(clone=clones[segments["clone"]]))
-    context.write("ancestry_dosages", ancestry_dosages(context.workspace, painting, panel.samples, window))
+    context.write("ancestry_dosages", ancestry_dosages(context.executor, painting, panel.samples, window))
     _write_reliability(context, painting, panel.chromosomes)
 
     regions = painting.regions(
@@ -159,7 +159,7 @@ def _plot_counts(context: Context) -> pd.Series | None:
         return context.read("plot_counts").set_index("clone")["plots"] if context.has("plot_counts") else None
     table = read_table(path, ("clone", "plots"), synonyms={"clone": ("germplasmName", "accession")})
     clones, plots = (
-        reconcile_names(context, table.names("clone", required=True), path),
+        load_names(context).reconcile(table.names("clone", required=True), path, context),
         table.integers("plots"),
     )
     if (plots < 0).any():
@@ -180,7 +180,7 @@ def _write_map(
     settings = context.settings.map
     windows = genetic_map.windows(settings.window)
     if context.target is not None:
-        panel = context.panel()
+        panel = context.clone_panel()
         if unmapped := [chrom for chrom in panel.chromosomes if not genetic_map.covers(chrom)]:
             context.warn(
                 f"{settings.file} does not map chromosome {some_of(unmapped)}, where "

@@ -6,15 +6,16 @@ from collections.abc import Container, Iterable
 
 import pandas as pd
 
+from ceara.analyses.association.locus_tables import stacked
+from ceara.analyses.results import Skip
 from ceara.conf.sections.association import AnnotationSettings
 from ceara.formats.fasta import Fasta
 from ceara.formats.gene_tables import read_descriptions, read_expression
 from ceara.formats.gff import GeneModels, read_gene_models
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError, some_of
-from ceara.jobs.context import Context, Skip
+from ceara.jobs.runtime.context import Context
 from ceara.jobs.study import submit
-from ceara.jobs.support.association.locus_tables import stacked
 from ceara.models.annotation.candidates import candidate_genes, log10_folds
 from ceara.store.panel import Panel
 from ceara.store.tables import declared
@@ -30,7 +31,7 @@ def run(context: Context) -> None:
         raise Skip("the study has no genotypes.")
     if settings.genes is None:
         raise Skip("annotation.genes names no GFF3 file.")
-    panel = context.panel()
+    panel = context.clone_panel()
     models = read_gene_models(settings.genes).named_as(panel.chromosomes)
     for note in models.notes:
         context.note(note)

@@ -7,15 +7,16 @@ from math import log10
 
 import pandas as pd
 
+from ceara.analyses.association.cohorts import Fitted, fit_scan
+from ceara.analyses.association.inputs import Absent, ScanInputs
+from ceara.analyses.association.kinships import ScanKinships
+from ceara.analyses.association.locus_tables import numbered_leads, stacked, write_loci
+from ceara.analyses.results import Skip
 from ceara.conf.sections.association import AssociationSettings, ScanSettings
 from ceara.genome.errors import InputError, some_of
-from ceara.jobs.context import Context, Skip
+from ceara.jobs.runtime.context import Context
+from ceara.jobs.runtime.loaders import load_kinships
 from ceara.jobs.study import submit
-from ceara.jobs.support.association.cohorts import Fitted, fit_scan
-from ceara.jobs.support.association.inputs import Absent, ScanInputs
-from ceara.jobs.support.association.kinships import ScanKinships
-from ceara.jobs.support.association.locus_tables import numbered_leads, stacked, write_loci
-from ceara.jobs.support.kinships import kinship_names
 from ceara.models.association.digest import Digest
 from ceara.store.tables import declared
 from ceara.transforms.association.loci import Search, describe_leads, find_leads
@@ -38,7 +39,7 @@ def run(context: Context) -> None:
     for found in fitted.values():
         cohorts.setdefault(found.summary["markers"], {})[found.cohort] = None
     table = declared("associations")
-    kernels = {markers: scan_kernel(context.workspace.share(list(own))) for markers, own in cohorts.items()}
+    kernels = {markers: scan_kernel(context.executor.share(list(own))) for markers, own in cohorts.items()}
     context.write(table.name, [inputs.source(markers).scan(kernels[markers], table) for markers in kernels])
 
     digests = digest(context.batches(table.name, DIGESTED))
@@ -54,10 +55,10 @@ def run(context: Context) -> None:
         markers: [search for search in searches if search.cohort in own] for markers, own in cohorts.items()
     }
     for markers, own_searches in by_source.items():
-        find_leads(inputs.source(markers), context.workspace, own_searches, settings.loci)
+        find_leads(inputs.source(markers), context.executor, own_searches, settings.loci)
     leads = numbered_leads(searches, settings.lower_is_better)
     for markers, own_searches in by_source.items():
-        describe_leads(inputs.source(markers), context.workspace, own_searches, settings.loci)
+        describe_leads(inputs.source(markers), context.executor, own_searches, settings.loci)
     if cut := [f"{s.analysis.trait} on {s.chrom} in {s.analysis.scan}" for s in searches if s.unfinished]:
         context.note(
             f"Chromosomes have more signals than association.loci.per_chromosome: {some_of(cut)}.", len(cut)
@@ -78,7 +79,7 @@ def _fit(inputs: ScanInputs, scans: Mapping[str, ScanSettings]) -> dict[Analysis
             inputs.source(scan.markers)
             fitted.update(fit_scan(name, scan, inputs, kinships))
         except Absent as reason:
-            if not kinship_names(inputs.context):
+            if not getattr(load_kinships(inputs.context), "names", []):
                 inputs.context.warn(f"The scan {name} is skipped, since no marker varies among the clones.")
                 continue
             if not scan.optional:

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ceara.analyses.plot_input import study_traits
+from ceara.analyses.results import Skip
+from ceara.analyses.trials.datasets import Dataset, datasets, fit_each
+from ceara.analyses.trials.fit_rows import FitRows, stacked, table_of, warn_of_failures
 from ceara.conf.sections.trials import BlupSettings
-from ceara.jobs.context import Context, Skip
+from ceara.jobs.runtime.context import Context
 from ceara.jobs.study import submit
-from ceara.jobs.support.plot_input import study_traits
-from ceara.jobs.support.trials.datasets import Dataset, datasets, fit_each
-from ceara.jobs.support.trials.fit_rows import FitRows, stacked, table_of, warn_of_failures
 from ceara.models.reml import FitError
 from ceara.models.trials.clone_values import CloneValues, correlate, environment_terms, fit_clone_values
 from ceara.models.trials.design import Plots

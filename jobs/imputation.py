@@ -6,17 +6,19 @@ from collections import Counter
 
 import pandas as pd
 
+from ceara.analyses.derived_panels import write_panel
+from ceara.analyses.exclusions import without_excluded
+from ceara.analyses.results import Skip
 from ceara.conf.sections.quality import ImputationSettings
 from ceara.formats.beagle import DEBIAN_JAR, Beagle
 from ceara.genome.errors import InputError, some_of
+from ceara.genome.notes import announce
 from ceara.genome.regions import Region
-from ceara.jobs.context import Context, Skip
+from ceara.jobs.runtime.context import Context
+from ceara.jobs.runtime.loaders import load_map
 from ceara.jobs.study import submit
-from ceara.jobs.support.derived_panels import write_panel
-from ceara.jobs.support.exclusions import without_excluded
-from ceara.jobs.support.maps import load_map
+from ceara.store.digests import digest_of
 from ceara.store.panel import Panel
-from ceara.store.snapshot import digest_of
 from ceara.transforms import imputation as kernels
 
 _MANY_VARIANTS = 500_000
@@ -30,7 +32,7 @@ def run(context: Context) -> None:
         raise Skip("the study has no imputation section.")
     if context.target is None:
         raise Skip("the study has no genotypes.")
-    target = without_excluded(context, context.checked_panel())
+    target = without_excluded(context, context.filtered_panel())
     reference = _reference(context, settings, target)
     name = f"{target.name}_imputed"
     if name in context.panel_names:
@@ -46,9 +48,7 @@ def _impute(
     context: Context, settings: ImputationSettings, name: str, target: Panel, reference: Panel | None
 ) -> None:
     if settings.method != "mean" and target.variant_estimate > _MANY_VARIANTS:
-        context.announce(
-            f"Imputing {target.variant_estimate:,} variants by {settings.method} may take hours."
-        )
+        announce(f"Imputing {target.variant_estimate:,} variants by {settings.method} may take hours.")
     readers = [
         (
             target.within(Region(chrom)).with_invariant_sites().reader(),
@@ -69,7 +69,7 @@ def _reference(context: Context, settings: ImputationSettings, target: Panel) ->
             f"imputation.reference is '{settings.reference}', but must name a panel in genotypes other than "
             f"the target: {some_of(others) or 'there is none'}."
         )
-    reference = without_excluded(context, context.checked_panel(settings.reference))
+    reference = without_excluded(context, context.filtered_panel(settings.reference))
     if reference.has_alleles != target.has_alleles:
         raise InputError(
             f"Only one of the panels {target.name} and {reference.name} has allele letters, so their "
@@ -92,7 +92,7 @@ def _imputer(context: Context, settings: ImputationSettings) -> kernels.Imputer:
     if settings.method != "beagle":
         return kernels.Imputer(settings, seed)
     beagle = Beagle(**{**dict(settings.beagle), "jar": str(settings.beagle.jar or DEBIAN_JAR)}, seed=seed)
-    return kernels.Imputer(settings, seed, beagle, load_map(context))
+    return kernels.Imputer(settings, seed, beagle, load_map(context)[0])
 
 
 def _report(

@@ -7,19 +7,15 @@ from itertools import chain
 
 import pandas as pd
 
-from ceara.genome.errors import InputError, some_of
-from ceara.jobs.context import Context, Skip
-from ceara.jobs.ownership import first_lake_beside
-from ceara.jobs.study import submit
-from ceara.jobs.support.ingest.arrangement import Arrangement, arrange
-from ceara.jobs.support.ingest.assemblies import require_one_assembly
-from ceara.jobs.support.ingest.catalogue import (
+from ceara.analyses.ingest.arrangement import Arrangement, arrange
+from ceara.analyses.ingest.assemblies import require_one_assembly
+from ceara.analyses.ingest.catalogue import (
     Catalogue,
     by_sample_set,
     published_catalogues,
     stored_catalogues,
 )
-from ceara.jobs.support.ingest.description import (
+from ceara.analyses.ingest.description import (
     batch_rows,
     file_rows,
     reader_remarks,
@@ -27,14 +23,19 @@ from ceara.jobs.support.ingest.description import (
     sample_table,
     synonym_rows,
 )
-from ceara.jobs.support.ingest.edits import edit_warnings
-from ceara.jobs.support.ingest.reading import read_new_files, take_over_unfinished
-from ceara.jobs.support.ingest.stock import Stocktaker
-from ceara.jobs.support.ingest.surveys import align_batches
-from ceara.jobs.support.room import require_room
-from ceara.store.layout import Piece
+from ceara.analyses.ingest.edits import edit_warnings
+from ceara.analyses.ingest.reading import read_new_files, take_over_unfinished
+from ceara.analyses.ingest.stock import Stocktaker
+from ceara.analyses.ingest.surveys import align_batches
+from ceara.analyses.results import Skip
+from ceara.genome.errors import InputError, some_of
+from ceara.jobs.runtime.context import Context
+from ceara.jobs.runtime.memory_budget import require_memory_for
+from ceara.jobs.runtime.ownership import first_lake_beside
+from ceara.jobs.study import submit
+from ceara.store.digests import digest_of
+from ceara.store.layout import StoredPiece
 from ceara.store.ledger import Ledger, Written
-from ceara.store.snapshot import digest_of
 from ceara.store.tables.genotypes import GENOTYPES
 
 _HOLDINGS = ("genotypes", "panel_samples")
@@ -51,7 +52,7 @@ def run(context: Context) -> None:
         str(context.environment.folder),
         context.run,
         context.fingerprint,
-        lambda: context.workspace.spark,
+        lambda: context.executor.spark,
         context.afresh,
     )
     stored = stored_catalogues(context.lake, published)
@@ -59,7 +60,7 @@ def run(context: Context) -> None:
         stocktaker.require_on_disk(settings.genotypes, stored, context.lake.location)
     catalogues = stocktaker.take_stock(settings.genotypes, stored if is_whole else {})
     _warn_of_other_lake(context, stocktaker, catalogues)
-    _require_room(context, next(c for c in catalogues if c.name == settings.target_panel))
+    _require_memory(context, next(c for c in catalogues if c.name == settings.target_panel))
     before = context.previous.written("genotypes").version if is_whole else None
     onto = take_over_unfinished(context, catalogues)
     try:
@@ -102,12 +103,12 @@ def _warn_of_other_lake(context: Context, stocktaker: Stocktaker, catalogues: Se
         )
 
 
-def _require_room(context: Context, target: Catalogue) -> None:
+def _require_memory(context: Context, target: Catalogue) -> None:
     """The headers tell the number of clones, so a study that cannot fit is refused before any work."""
     panel = arrange(target, is_read=False)
     samples = set(map(panel.name_in_file, panel.columns))
     # The untraced settings, or a change to any of them would make ingest stale.
-    require_room(context.environment.settings, context.environment.planned, samples, context.workspace)
+    require_memory_for(context.environment.settings, context.environment.planned, samples, context.executor)
 
 
 def _arranged(context: Context, catalogue: Catalogue) -> Arrangement:
@@ -138,7 +139,7 @@ def _arranged(context: Context, catalogue: Catalogue) -> Arrangement:
 
 
 def _commit(
-    context: Context, panels: Sequence[Arrangement], pieces: Sequence[Piece], onto: int | None
+    context: Context, panels: Sequence[Arrangement], pieces: Sequence[StoredPiece], onto: int | None
 ) -> int:
     files = [file for panel in panels for file in panel.catalogue.files]
     partitions = {file.source: (file.panel, file.batch) for file in files}

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ceara.analyses.results import Skip
+from ceara.execution.frames import collect, collect_arrow
 from ceara.genome.errors import some_of
-from ceara.jobs.context import Context, Skip
+from ceara.genome.notes import announce
+from ceara.jobs.runtime.context import Context
 from ceara.jobs.study import submit
-from ceara.store.frames import collect, collect_arrow
+from ceara.store.digests import digest_of
 from ceara.store.panel import Panel
-from ceara.store.snapshot import digest_of
 from ceara.transforms.introgression import HOMOZYGOUS_FROM, marker_sums, region_sums, window_dosages
 
 _FEW_CALLED = 0.7
@@ -23,7 +25,7 @@ def run(context: Context) -> None:
         raise Skip("The study has no diagnostic markers: see markers.file and markers.discover_in.")
     markers, panel, settings = (
         context.read("diagnostic_markers"),
-        context.panel(),
+        context.clone_panel(),
         context.settings.introgression,
     )
     oriented = markers["donor_is_alt"].notna()
@@ -42,7 +44,7 @@ def run(context: Context) -> None:
         context.keep("window_dosages", "introgression", "population_introgression", "marker_frequencies")
     else:
         if done.any():
-            context.announce(f"Introgression is computed for the {len(new.samples):,} new clones only.")
+            announce(f"Introgression is computed for the {len(new.samples):,} new clones only.")
         store = context.append if done.any() else context.write
         store("window_dosages", window_dosages(new, markers, settings.window, settings.window_markers))
         _write_proportions(context, new, markers, populations, bool(done.any()))

@@ -6,15 +6,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ceara.analyses.kinships import kinship_rows
+from ceara.analyses.results import Skip
+from ceara.execution.frames import collect
 from ceara.genome.errors import duration
+from ceara.genome.notes import announce
 from ceara.genome.site_keys import ALLELE_BITS
 from ceara.genome.sites import Sites, keyed
-from ceara.jobs.context import Context, Skip
+from ceara.jobs.runtime.context import Context
 from ceara.jobs.study import submit
-from ceara.jobs.support.kinships import kinship_rows
 from ceara.models import tag_sweep
 from ceara.models.kinship import KinshipSum
-from ceara.store.frames import collect
 from ceara.store.panel import Panel
 from ceara.store.site_table import SiteTable
 from ceara.transforms.kinship import InSites, every_marker, kinship_sums
@@ -27,7 +29,7 @@ _SWEEP_CLONES = 1000  # Half a million pairs fix a correlation well enough to ch
 def run(context: Context) -> None:
     if context.target is None:
         raise Skip("The study has no genotypes.")
-    panel, maf = context.panel(), context.settings.kinship.maf
+    panel, maf = context.clone_panel(), context.settings.kinship.maf
     if len(panel.samples) < 2:
         raise Skip("A kinship needs two clones or more.")
     if context.has("diagnostic_markers"):
@@ -47,10 +49,8 @@ def _tag(context: Context, panel: Panel, diagnostic: pd.DataFrame) -> pd.DataFra
     if settings.tag_threshold == "none":
         return diagnostic
     products = (untagged.rows - len(diagnostic)) * len(diagnostic) * len(panel.samples)
-    if (seconds := products / PRODUCTS_A_SECOND / context.workspace.parallelism) > 60:
-        context.announce(
-            f"Tagging should take about {duration(seconds)}. markers.tag_threshold: none skips it."
-        )
+    if (seconds := products / PRODUCTS_A_SECOND / context.executor.parallelism) > 60:
+        announce(f"Tagging should take about {duration(seconds)}. markers.tag_threshold: none skips it.")
     others = collect(ld_with_markers(panel, Sites(diagnostic), context.settings.kinship.maf))
     statistic, threshold = str(settings.tag_statistic), settings.tag_threshold
     if threshold == "auto":
@@ -58,7 +58,7 @@ def _tag(context: Context, panel: Panel, diagnostic: pd.DataFrame) -> pd.DataFra
     tags = others[statistic] > threshold if statistic != "none" else np.zeros(len(others), bool)
     known = pd.concat([diagnostic, others.assign(kind=np.where(tags, "tag", "other"))], ignore_index=True)
     rows = known[["chrom", "site", *CLASS_COLUMNS]].assign(pos=known["site"].to_numpy() >> ALLELE_BITS)
-    context.write("markers", marker_table(panel, SiteTable.of_rows(context.workspace, pa.table(rows))))
+    context.write("markers", marker_table(panel, SiteTable.of_rows(context.executor, pa.table(rows))))
     rule = "" if statistic == "none" else f", with {statistic} above {threshold:.4g}"
     context.note(
         f"{tags.sum():,} of {untagged.rows:,} variants tag the diagnostic markers{rule}.", tags.sum()

@@ -7,17 +7,18 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from ceara.analyses.discovery import discover
+from ceara.analyses.lifting import failure_summary, lift_markers
+from ceara.analyses.results import Skip
 from ceara.conf.sections.markers import MarkerSettings
+from ceara.execution.frames import collect_arrow
 from ceara.formats.marker_list import read_marker_list
-from ceara.jobs.context import Context, Skip
+from ceara.jobs.runtime.context import Context
 from ceara.jobs.study import submit
-from ceara.jobs.support.discovery import discover
-from ceara.jobs.support.lifting import failure_summary, lift_markers
 from ceara.models.marker_matching import match_listed
-from ceara.store.frames import collect_arrow
+from ceara.store.digests import digest_of
 from ceara.store.panel import Panel
 from ceara.store.site_table import SiteTable
-from ceara.store.snapshot import digest_of
 from ceara.store.tables import declared
 from ceara.transforms.marker_classes import marker_table
 from ceara.transforms.marker_placing import count_matches, placed_markers
@@ -29,7 +30,7 @@ _SEEN_ROWS = 500_000
 def run(context: Context) -> None:
     if context.target is None:
         raise Skip("The study has no genotypes.")
-    settings, panel = context.settings.markers, context.checked_panel()
+    settings, panel = context.settings.markers, context.filtered_panel()
     if settings.discover_in:
         discover(context, settings)
         origin = context.written("discovered_markers").digest
@@ -43,7 +44,7 @@ def run(context: Context) -> None:
 
 
 def _place(context: Context, settings: MarkerSettings, panel: Panel) -> None:
-    known = SiteTable.of_rows(context.workspace, declared("diagnostic_markers").schema.empty_table())
+    known = SiteTable.of_rows(context.executor, declared("diagnostic_markers").schema.empty_table())
     if settings.file or settings.discover_in:
         placed, strict = _listed(context, settings, panel) if settings.file else _discovered(context, panel)
         if placed:

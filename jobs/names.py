@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import pandas as pd
 
+from ceara.analyses.fingerprints import Fingerprints, update_fingerprints
+from ceara.analyses.name_sources import join_findings, read_study_names
+from ceara.analyses.results import Skip
 from ceara.conf.sections.names import NameSettings
 from ceara.genome.errors import InputError, some_of
-from ceara.jobs.context import Context, Skip
+from ceara.jobs.runtime.context import Context
 from ceara.jobs.study import submit
-from ceara.jobs.support.fingerprints import Fingerprints, update_fingerprints
-from ceara.jobs.support.name_sources import join_findings, read_study_names
 from ceara.models.names.fingerprints import called_markers, compare_pairs, usual_difference
 from ceara.models.names.nearest import similar_names
 from ceara.models.names.repeats import (
@@ -32,7 +33,7 @@ def run(context: Context) -> None:
     settings = context.settings
     if not (settings.genotypes or settings.plots or settings.clone_values or settings.pedigree):
         raise Skip("the study has no genotypes, plots, clone values or pedigree")
-    panels = {name: context.raw_panel(name) for name in settings.genotypes if name in context.panel_names}
+    panels = {name: context.stored_panel(name) for name in settings.genotypes if name in context.panel_names}
     target = settings.target_panel if settings.target_panel in panels else None
     listed = [(name, sample) for name, panel in panels.items() for sample in panel.samples]
     study = read_study_names(

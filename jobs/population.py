@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from ceara.analyses.population import admixture, diversity, linkage, pca, relationships
+from ceara.analyses.population.cohort import load_cohort
+from ceara.analyses.results import Skip
 from ceara.conf.sections.population import PopulationSettings
-from ceara.jobs.context import Context, Skip
+from ceara.jobs.runtime.context import Context
 from ceara.jobs.study import submit
-from ceara.jobs.support.population import admixture, diversity, linkage, pca, relationships
-from ceara.jobs.support.population.cohort import load_cohort
 
 
 def run(context: Context) -> None:

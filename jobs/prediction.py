@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from ceara.analyses.prediction.breeding_values import predict
+from ceara.analyses.prediction.fold_plans import plan_folds
+from ceara.analyses.prediction.training import training_sets
+from ceara.analyses.prediction.validation import validate
+from ceara.analyses.results import Skip
+from ceara.analyses.trials.partitions import random_partitions, real_partition
 from ceara.conf.sections.trials import PredictionSettings
-from ceara.jobs.context import Context, Skip
+from ceara.genome.notes import announce
+from ceara.jobs.runtime.context import Context
+from ceara.jobs.runtime.loaders import load_clone_values
 from ceara.jobs.study import submit
-from ceara.jobs.support.clone_values import clone_values
-from ceara.jobs.support.prediction.breeding_values import predict
-from ceara.jobs.support.prediction.fold_plans import plan_folds
-from ceara.jobs.support.prediction.training import training_sets
-from ceara.jobs.support.prediction.validation import validate
-from ceara.jobs.support.trials.partitions import random_partitions, real_partition
 
 
 def run(context: Context) -> None:
     settings = context.settings.prediction or PredictionSettings.model_validate({})
-    values = clone_values(context)
+    values = load_clone_values(context)
     if values.empty:
         raise Skip("The study has no clone values.")
     real = real_partition(context)
@@ -29,9 +31,7 @@ def run(context: Context) -> None:
     random = random_partitions(context, real, settings.random_partitions if any(plans) else 0)
     if random:
         fits = 2 * (1 + len(random)) * sum(map(len, plans))
-        context.announce(
-            f"Cross-validating {fits:,} fits. Fewer prediction.random_partitions would be faster."
-        )
+        announce(f"Cross-validating {fits:,} fits. Fewer prediction.random_partitions would be faster.")
     validate(context, sets, plans, [real, *random])
 
 

@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from ceara.analyses.exclusions import without_excluded
+from ceara.analyses.results import Skip
 from ceara.conf.sections.quality import QualitySettings
+from ceara.execution.frames import collect
 from ceara.genome.errors import InputError, some_of
-from ceara.jobs.context import Context, Skip
+from ceara.jobs.runtime.context import Context
 from ceara.jobs.study import submit
-from ceara.jobs.support.exclusions import without_excluded
-from ceara.store.frames import collect
+from ceara.store.digests import digest_of
 from ceara.store.panel import Panel
-from ceara.store.snapshot import digest_of
 from ceara.transforms import quality
 
 _FIELDS = {"mean_depth": "DP", "allelic_r2": "INFO/AR2", "dosage_r2": "INFO/DR2"}
@@ -44,7 +45,7 @@ def run(context: Context) -> None:
             f"quality.panels names {some_of(unknown)}, but the panels in genotypes are: {known}."
         )
     names = dict.fromkeys(settings.panels or [context.target])
-    panels = [without_excluded(context, context.raw_panel(name)) for name in names]
+    panels = [without_excluded(context, context.stored_panel(name)) for name in names]
     key = digest_of(
         context.digest_of("setting:quality", "setting:preset"), [(p.name, p.digest) for p in panels]
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ceara.jobs.context import Context
+from ceara.jobs.runtime.context import Context
 from ceara.jobs.study import submit
 from ceara.report.build import PageFigure, PageSection, build_sections
 from ceara.report.document import FIGURE_FOLDER, render_html

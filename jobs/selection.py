@@ -6,16 +6,17 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from ceara.analyses.results import Skip
+from ceara.analyses.selection.advancement import rank_clones
+from ceara.analyses.selection.assays import shortlist_assays
+from ceara.analyses.selection.crossing import plan_crosses
+from ceara.analyses.selection.pedigree import check_pedigree
+from ceara.analyses.selection.recombinants import find_recombinants
+from ceara.analyses.selection.targets import follow_targets
+from ceara.analyses.selection.values import load_values
 from ceara.conf.sections.selection import SelectionSettings
-from ceara.jobs.context import Context, Skip
+from ceara.jobs.runtime.context import Context
 from ceara.jobs.study import submit
-from ceara.jobs.support.selection.advancement import rank_clones
-from ceara.jobs.support.selection.assays import shortlist_assays
-from ceara.jobs.support.selection.crossing import plan_crosses
-from ceara.jobs.support.selection.pedigree import check_pedigree
-from ceara.jobs.support.selection.recombinants import find_recombinants
-from ceara.jobs.support.selection.targets import follow_targets
-from ceara.jobs.support.selection.values import load_values
 
 
 def run(context: Context) -> None:

@@ -16,11 +16,11 @@ import sys
 from pathlib import Path
 
 from ceara.conf.loading import load_settings
+from ceara.execution.session import get_session
 from ceara.genome.errors import CearaError
-from ceara.jobs.ownership import default_lake
-from ceara.jobs.runner import run_study
+from ceara.jobs.runtime.ownership import default_lake
+from ceara.jobs.runtime.runner import run_study
 from ceara.store.opening import open_lake
-from ceara.store.spark import get_session
 
 
 def submit(stage: str | None = None) -> None:

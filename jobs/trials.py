@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from ceara.analyses.plot_input import load_plots, study_traits
+from ceara.analyses.results import Skip
+from ceara.analyses.trials.cleaning import clean_values
+from ceara.analyses.trials.datasets import datasets, note_aliased
+from ceara.analyses.trials.fit_rows import stacked
+from ceara.analyses.trials.layout import lay_out
+from ceara.analyses.trials.multi_trial import fit_across_trials
+from ceara.analyses.trials.partitions import compared_partitions, real_partition
+from ceara.analyses.trials.per_trial import fit_trials
 from ceara.conf.sections.trials import plot_variables
-from ceara.jobs.context import Context, Skip
+from ceara.jobs.runtime.context import Context
 from ceara.jobs.study import submit
-from ceara.jobs.support.plot_input import load_plots, study_traits
-from ceara.jobs.support.trials.cleaning import clean_values
-from ceara.jobs.support.trials.datasets import datasets, note_aliased
-from ceara.jobs.support.trials.fit_rows import stacked
-from ceara.jobs.support.trials.layout import lay_out
-from ceara.jobs.support.trials.multi_trial import fit_across_trials
-from ceara.jobs.support.trials.partitions import compared_partitions, real_partition
-from ceara.jobs.support.trials.per_trial import fit_trials
 
 
 def run(context: Context) -> None:

@@ -9,15 +9,15 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
+from ceara.execution.operands import Shared
 from ceara.genome.alignment import align
 from ceara.genome.batch_rows import BatchRows
-from ceara.genome.block import Block, Part
+from ceara.genome.block import BatchPart, Block
 from ceara.genome.columns import numbers_of
 from ceara.genome.single_alleles import without_invariant_sites
 from ceara.genome.sites import Sites
-from ceara.store.lake import Slab
+from ceara.store.lake import UnalignedRows
 from ceara.store.layout import Layout, Stack
-from ceara.store.operands import Shared
 from ceara.store.overlay import BatchRecords, newest_batches, standing_records
 
 BLOCK_CALLS = 4 << 20
@@ -56,7 +56,7 @@ class Assembler:
     filters: tuple[tuple[Shared[Sites], bool], ...]
     shows_invariant: bool
 
-    def __call__(self, slabs: Iterator[Slab]) -> Iterator[Block]:
+    def __call__(self, slabs: Iterator[UnalignedRows]) -> Iterator[Block]:
         filters = [(sites.load(), inside) for sites, inside in self.filters]
         return chain.from_iterable(
             self._blocks(chrom, records, filters)
@@ -94,5 +94,5 @@ class Assembler:
             if own.stack:
                 newest = newest_batches(self.layout, own.stack, records, numbers_of(sites, "pos"))
                 rows = np.where(newest == own.batch, rows, -1)
-            parts.append(Part(batch.records, batch.sample_count, rows, own.places, own.columns))
+            parts.append(BatchPart(batch.records, batch.sample_count, rows, own.places, own.columns))
         return Block(chrom, sites, parts, self.sample_count)

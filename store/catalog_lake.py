@@ -7,26 +7,26 @@ Python's ``DeltaTable`` fails on Spark Connect.
 from __future__ import annotations
 
 import re
-import tempfile
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 
+from ceara.execution.frames import Frame, Rows, collect_arrow
+from ceara.execution.schemas import spark_schema
+from ceara.execution.spark import SparkExecutor
 from ceara.genome.errors import CearaError, InputError, some_of
-from ceara.store import catalog_rows, operands
+from ceara.store import catalog_rows
 from ceara.store.delta_files import TABLE_PROPERTIES
-from ceara.store.frames import Rows, collect_arrow, matching, spark_schema, wanted_values
-from ceara.store.lake import Lake, Partitions, RowSink, Slab, Where
-from ceara.store.layout import Layout, Piece, Span
+from ceara.store.lake import Lake, Partitions, RowSink, UnalignedRows
+from ceara.store.layout import Layout, StoredPiece, TaskSpan
 from ceara.store.ledger import LEDGER_SCHEMA
+from ceara.store.row_filters import Where, matching, wanted_values
 from ceara.store.tables import TABLES
 from ceara.store.tables.declaration import Table
-from ceara.store.workspace import Workspace
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -41,9 +41,11 @@ _REMEMBERED_BYTES = 64 << 20
 class CatalogLake(Lake):
     """Each table is the managed Delta table ``catalog.schema.<name>``."""
 
-    def __init__(self, location: str, session: Callable[[], SparkSession]) -> None:
+    executor: SparkExecutor
+
+    def __init__(self, location: str, executor: SparkExecutor) -> None:
         self.location = location
-        self.workspace = Workspace(session, share=self._share)
+        self.executor = executor
         self._schema = ".".join(f"`{part}`" for part in location.split("."))  # CATALOG_NAME has no backtick.
         # A version never changes, and each read through Spark costs a second, so small ones are kept.
         self._remembered: dict[tuple[str, int], pa.Table] = {}
@@ -51,14 +53,7 @@ class CatalogLake(Lake):
 
     @property
     def spark(self) -> SparkSession:
-        return self.workspace.spark
-
-    @cached_property
-    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix="ceara-")
-
-    def _share(self, value: T) -> operands.Shared[T]:
-        return operands.share_by_spark(value, self.spark, f"{self._scratch.name}/{uuid.uuid4().hex}")
+        return self.executor.spark
 
     def _name(self, table: str) -> str:
         return f"{self._schema}.`{table}`"
@@ -97,8 +92,8 @@ class CatalogLake(Lake):
     def _from_arrow(self, rows: pa.Table) -> DataFrame:
         if not self.spark.version.startswith("3.") and rows.nbytes < _REMEMBERED_BYTES:
             return self.spark.createDataFrame(rows, spark_schema(rows.schema)).coalesce(1)
-        shared = self.workspace.share(rows)
-        return self.workspace.frame([shared], lambda handle: handle.load().to_batches(1 << 14), rows.schema)
+        shared = self.executor.share(rows)
+        return self.executor.frame([shared], lambda handle: handle.load().to_batches(1 << 14), rows.schema)
 
     def read_ledger(self) -> list[dict[str, Any]]:
         try:
@@ -149,7 +144,7 @@ class CatalogLake(Lake):
         return versions.keys() - self._table_names() if versions else set()
 
     def write(
-        self, table: Table, parts: Sequence[pa.Table | DataFrame], run: int, onto: int | None = None
+        self, table: Table, parts: Sequence[pa.Table | Frame], run: int, onto: int | None = None
     ) -> tuple[int, int]:
         from pyspark.sql import functions as sql
 
@@ -158,7 +153,7 @@ class CatalogLake(Lake):
             if isinstance(part, pa.Table):
                 frame = self._from_arrow(part.append_column("row_order", pa.array(np.arange(len(part)))))
             else:
-                frame = part.withColumn("row_order", sql.monotonically_increasing_id())
+                frame = cast("DataFrame", part).withColumn("row_order", sql.monotonically_increasing_id())
             types = spark_schema(table.schema)
             columns = [sql.col(f"`{field.name}`").cast(field.dataType).alias(field.name) for field in types]
             frame = frame.select(
@@ -220,7 +215,7 @@ class CatalogLake(Lake):
         rows = collect_arrow(self._selected(table, version, names, where))
         if _ORDER[0] in rows.column_names:
             rows = rows.sort_by([(name, "ascending") for name in _ORDER])
-        rows = rows.select(names).cast(pa.schema([table.schema.field(name) for name in names]))
+        rows = rows.select(names).cast(table.schema_of(names))
         if columns is None and not where:
             self._remember(table.name, version, rows)
         return rows
@@ -233,8 +228,8 @@ class CatalogLake(Lake):
             return
         frame = self._selected(table, version, columns, where)
         ordered = frame.orderBy(*_ORDER).drop(*_ORDER) if _ORDER[0] in frame.columns else frame
-        schema = pa.schema([table.schema.field(name) for name in columns])
-        for batch in catalog_rows.streamed(self.workspace, ordered):
+        schema = table.schema_of(columns)
+        for batch in catalog_rows.streamed(self.executor, ordered):
             yield from pa.Table.from_batches([batch]).cast(schema).to_batches()
 
     def frame(self, table: Table, version: int) -> DataFrame:
@@ -242,14 +237,14 @@ class CatalogLake(Lake):
 
     def stage_genotypes(
         self, table: Table, items: Sequence[T] | DataFrame, produce: Callable[[Any, RowSink], R]
-    ) -> tuple[list[R], list[Piece]]:
-        frame, staging = catalog_rows.staged_rows(self.workspace, table.schema, items, produce)
+    ) -> tuple[list[R], list[StoredPiece]]:
+        frame, staging = catalog_rows.staged_rows(self.executor, table.schema, items, produce)
         name = f"{table.name}_staged"
         staged = self._at(name, self._save(name, frame, self._exists(name))["version"])
         return catalog_rows.staged_results(staged, staging)
 
     def commit_genotypes(
-        self, table: Table, added: Sequence[Piece], partitions: Partitions, run: int, onto: int | None
+        self, table: Table, added: Sequence[StoredPiece], partitions: Partitions, run: int, onto: int | None
     ) -> int:
         version, staging = onto, self._name(f"{table.name}_staged")
         new = {piece.source for piece in added}
@@ -277,17 +272,17 @@ class CatalogLake(Lake):
     def discard_genotypes(self, table: Table, sources: Collection[str]) -> None:
         """Staged rows are in a table of their own, which the next commit drops."""
 
-    def _pieces(self, table: str, version: int) -> list[Piece]:
+    def _pieces(self, table: str, version: int) -> list[StoredPiece]:
         if (key := (f"{table} pieces", version)) not in self._remembered:
             self._remember(*key, catalog_rows.piece_rows(self._at(table, version)))
-        return [Piece(**row) for row in self._remembered[key].to_pylist()]
+        return [StoredPiece(**row) for row in self._remembered[key].to_pylist()]
 
-    def pieces(self, layout: Layout) -> list[Piece]:
+    def pieces(self, layout: Layout) -> list[StoredPiece]:
         sources = {source for batch in layout.batches for source in batch.sources}
         return [piece for piece in self._pieces(layout.table, layout.version) if piece.source in sources]
 
     def _spanned(
-        self, layout: Layout, tasks: Sequence[Sequence[Span]], columns: Mapping[int, Sequence[str]]
+        self, layout: Layout, tasks: Sequence[Sequence[TaskSpan]], columns: Mapping[int, Sequence[str]]
     ) -> DataFrame:
         places = self._from_arrow(catalog_rows.span_rows(layout, tasks, columns))
         return catalog_rows.in_tasks(self._at(layout.table, layout.version), places, tasks, columns)
@@ -295,25 +290,25 @@ class CatalogLake(Lake):
     def scan(
         self,
         layout: Layout,
-        tasks: Sequence[Sequence[Span]],
+        tasks: Sequence[Sequence[TaskSpan]],
         columns: Mapping[int, Sequence[str]],
-        work: Callable[[Iterator[Slab]], Iterable[Rows]],
+        work: Callable[[Iterator[UnalignedRows]], Iterable[Rows]],
         schema: pa.Schema,
     ) -> DataFrame:
         task = catalog_rows.scan_task(tasks, columns, work, schema)
-        return self.workspace.transform(self._spanned(layout, tasks, columns), task, schema)
+        return self.executor.transform(self._spanned(layout, tasks, columns), task, schema)
 
     def slabs(
-        self, layout: Layout, spans: Sequence[Span], columns: Mapping[int, Sequence[str]]
-    ) -> Iterator[Slab]:
+        self, layout: Layout, spans: Sequence[TaskSpan], columns: Mapping[int, Sequence[str]]
+    ) -> Iterator[UnalignedRows]:
         tasks = [[span] for span in spans]
-        rows = catalog_rows.streamed(self.workspace, self._spanned(layout, tasks, columns))
+        rows = catalog_rows.streamed(self.executor, self._spanned(layout, tasks, columns))
         return (slab for _, slab in catalog_rows.slabs_of(rows, [span.chrom for span in spans], columns))
 
     def slab_reader(
-        self, layout: Layout, spans: Sequence[Span], columns: Mapping[int, Sequence[str]]
-    ) -> Callable[[], Iterator[Slab]]:
-        shared = self.workspace.share(list(self.slabs(layout, spans, columns)))
+        self, layout: Layout, spans: Sequence[TaskSpan], columns: Mapping[int, Sequence[str]]
+    ) -> Callable[[], Iterator[UnalignedRows]]:
+        shared = self.executor.share(list(self.slabs(layout, spans, columns)))
         return lambda: iter(shared.load())
 
     def clean(self, versions: Mapping[str, Collection[int]]) -> int:

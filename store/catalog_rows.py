@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from ceara.execution.frames import Rows, collect_arrow, errors_from_tasks, record_batch
+from ceara.execution.schemas import arrow_schema
+from ceara.execution.spark import SparkExecutor, partition_number
 from ceara.genome.columns import concatenate, numbers_of
-from ceara.store.frames import Rows, arrow_schema, collect_arrow, errors_from_tasks, record_batch
-from ceara.store.lake import Partitions, RowSink, Slab
-from ceara.store.layout import FILE_SHIFT, Layout, Piece, Span
-from ceara.store.workspace import Workspace, partition_number
+from ceara.store.lake import Partitions, RowSink, UnalignedRows
+from ceara.store.layout import FILE_SHIFT, Layout, StoredPiece, TaskSpan
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -26,23 +27,23 @@ _SPANS = arrow_schema(
 )
 # Up to this many are also given as a filter, by which Delta skips files. Connect refuses a much deeper expression.
 _FILTERED_SPANS = 12
-Tasks = Sequence[Sequence[Span]]
+Tasks = Sequence[Sequence[TaskSpan]]
 Columns = Mapping[int, Sequence[str]]
 
 
-def streamed(workspace: Workspace, frame: DataFrame) -> Iterator[pa.RecordBatch]:
+def streamed(executor: SparkExecutor, frame: DataFrame) -> Iterator[pa.RecordBatch]:
     """A frame's rows on the driver as Arrow, one partition at a time."""
 
     def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         return (pa.RecordBatch.from_pydict({"rows": [pickle.dumps(batch)]}) for batch in batches)
 
     with errors_from_tasks():
-        for row in workspace.transform(frame, task, arrow_schema("rows binary")).toLocalIterator():
+        for row in executor.transform(frame, task, arrow_schema("rows binary")).toLocalIterator():
             yield pickle.loads(row[0])
 
 
 def staged_rows(
-    workspace: Workspace,
+    executor: SparkExecutor,
     schema: pa.Schema,
     items: Sequence[Any] | DataFrame,
     produce: Callable[[Any, RowSink], Any],
@@ -68,21 +69,21 @@ def staged_rows(
         yield {**blank, "result": pickle.dumps(result)}
 
     if isinstance(items, Sequence):
-        return workspace.frame(list(enumerate(items)), lambda pair: rows(*pair), wide), staging
+        return executor.frame(list(enumerate(items)), lambda pair: rows(*pair), wide), staging
 
     def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         number = partition_number()
         return (record_batch(part, wide) for part in rows(number, (number, batches)))
 
-    return workspace.transform(items, task, wide), staging
+    return executor.transform(items, task, wide), staging
 
 
-def staged_results(staged: DataFrame, staging: str) -> tuple[list[Any], list[Piece]]:
+def staged_results(staged: DataFrame, staging: str) -> tuple[list[Any], list[StoredPiece]]:
     own = staged.where(staged["staging"] == staging)
     results = collect_arrow(own.where(own["result"].isNotNull()).select("task", "result")).sort_by("task")
     pieces = piece_rows(own.where(own["result"].isNull()))
     return [pickle.loads(result) for result in results["result"].to_pylist()], [
-        Piece(**row) for row in pieces.to_pylist()
+        StoredPiece(**row) for row in pieces.to_pylist()
     ]
 
 
@@ -98,7 +99,7 @@ def partition_rows(partitions: Partitions) -> pa.Table:
 
 
 def piece_rows(genotypes: DataFrame) -> pa.Table:
-    """The fields of ``Piece``, for each chromosome of each split of a file."""
+    """The fields of ``StoredPiece``, for each chromosome of each split of a file."""
     from pyspark.sql import functions as sql
 
     groups = genotypes.groupBy("source", "chrom", sql.shiftright("source_order", 32).alias("split"))
@@ -152,7 +153,7 @@ def in_tasks(genotypes: DataFrame, places: DataFrame, tasks: Tasks, columns: Col
 
 def slabs_of(
     batches: Iterable[pa.RecordBatch], chromosomes: Sequence[str], columns: Columns
-) -> Iterator[tuple[int, Slab]]:
+) -> Iterator[tuple[int, UnalignedRows]]:
     """Rows in order as slabs, each with its task. ``chromosomes`` names each span's."""
     held: list[pa.RecordBatch] = []
     for batch in batches:
@@ -167,7 +168,9 @@ def slabs_of(
         yield from _split(rows, chromosomes, columns)
 
 
-def _split(rows: pa.RecordBatch, chromosomes: Sequence[str], columns: Columns) -> Iterator[tuple[int, Slab]]:
+def _split(
+    rows: pa.RecordBatch, chromosomes: Sequence[str], columns: Columns
+) -> Iterator[tuple[int, UnalignedRows]]:
     span, batch = numbers_of(rows, "span"), numbers_of(rows, "batch")
     for number in np.unique(span).tolist():
         records = {
@@ -180,7 +183,10 @@ def _split(rows: pa.RecordBatch, chromosomes: Sequence[str], columns: Columns) -
 
 
 def scan_task(
-    tasks: Tasks, columns: Columns, work: Callable[[Iterator[Slab]], Iterable[Rows]], schema: pa.Schema
+    tasks: Tasks,
+    columns: Columns,
+    work: Callable[[Iterator[UnalignedRows]], Iterable[Rows]],
+    schema: pa.Schema,
 ) -> Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]:
     chromosomes = [span.chrom for own in tasks for span in own]
 

@@ -17,6 +17,7 @@ from pyarrow import fs
 from ceara.formats.files import FileStamp, create_file, exists, locate, open_binary, stamp
 from ceara.formats.object_storage import s3_access
 from ceara.genome.errors import CearaError, InputError
+from ceara.store.row_filters import Where, matching, may_match
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
@@ -144,16 +145,20 @@ class DeltaFolder:
             raise InputError(f"The table {self.folder} has been deleted. Run the study again.")
         return list(_files_of(self.folder, version, stamp(self._log_entry(version))))
 
-    def read(self, version: int | None, schema: pa.Schema) -> Iterator[pa.Table]:
-        """The columns in ``schema``, a row group at a time."""
-        return self.read_files(self.files(version), schema)
+    def read(self, version: int | None, schema: pa.Schema, where: Where | None = None) -> Iterator[pa.Table]:
+        """The columns in ``schema``, a row group at a time. Groups without a row like ``where`` are not read."""
+        return self.read_files(self.files(version), schema, where)
 
-    def read_files(self, files: Iterable[DataFile], schema: pa.Schema) -> Iterator[pa.Table]:
+    def read_files(
+        self, files: Iterable[DataFile], schema: pa.Schema, where: Where | None = None
+    ) -> Iterator[pa.Table]:
         for file in files:
             with open_binary(f"{self.folder}/{file.path}") as raw:
                 stored = pq.ParquetFile(raw)
                 present = [name for name in schema.names if name in stored.schema_arrow.names]
                 for group in range(stored.num_row_groups):
+                    if where and not _has_rows_like(stored, group, where):
+                        continue
                     rows = stored.read_row_group(group, present)
                     # A partition's value is not in its files, and an older version may lack a newer column.
                     columns = [
@@ -264,6 +269,14 @@ def _files_of(folder: str, version: int, log_entry: FileStamp) -> list[DataFile]
         path = unquote(action["path"])
         files.append(DataFile(path, action["size_bytes"], action["num_records"], lowest, highest, partition))
     return sorted(files, key=lambda file: file.path)
+
+
+def _has_rows_like(file: pq.ParquetFile, group: int, where: Where) -> bool:
+    """It looks at the group's statistics, and then at the filter's own columns, which are quick to read."""
+    own = {name: wanted for name, wanted in where.items() if name in file.schema_arrow.names}
+    if not may_match(file.metadata.row_group(group), own):
+        return False
+    return not own or len(matching(file.read_row_group(group, list(own)), own)) > 0
 
 
 def _read_group(path: str, group: int, columns: Sequence[str]) -> pa.Table:

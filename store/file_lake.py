@@ -15,21 +15,23 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pyarrow as pa
 from pyarrow import fs
 
+from ceara.execution.executor import Executor
+from ceara.execution.frames import Frame, Rows
+from ceara.execution.local import LocalExecutor
+from ceara.execution.spark import SparkExecutor
 from ceara.formats.files import is_uri, locate
 from ceara.genome.errors import InputError
-from ceara.store import operands
 from ceara.store.delta_files import DataFile, DeltaFolder, write_file
-from ceara.store.frames import Rows, matching
-from ceara.store.lake import Lake, Partitions, RowSink, Slab, Where
-from ceara.store.layout import Layout, Piece, Span
+from ceara.store.lake import Lake, Partitions, RowSink, UnalignedRows
+from ceara.store.layout import Layout, StoredPiece, TaskSpan
 from ceara.store.ledger import LEDGER_SCHEMA
 from ceara.store.piece_files import read_slabs, write_pieces
+from ceara.store.row_filters import Where, matching
 from ceara.store.site_table import TablePart
 from ceara.store.tables.declaration import Table
-from ceara.store.workspace import Workspace
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql import DataFrame
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -41,17 +43,15 @@ _TABLE_FILE = rf"(run\d{{8}}-\d{{4}}-\d{{6}}-|[0-9a-f]{{16}}/){_RANDOM_NAME}.par
 class FileLake(Lake):
     """Each table is the Delta table in the subfolder of its name."""
 
-    def __init__(self, location: str, session: Callable[[], SparkSession]) -> None:
+    def __init__(self, location: str, executor: Executor | None = None) -> None:
         self.location = location.rstrip("/") if is_uri(location) else os.path.abspath(location)
-        self.workspace = Workspace(session, share=self._share)
         self._scratch = f"{self.location}/{_SCRATCH}/{uuid.uuid4().hex}"
+        executor = executor or LocalExecutor()
+        self.executor = executor.configured(executor.partitions, self._scratch)
         self._ledger_version: int | None = None
 
     def _table(self, name: str) -> DeltaFolder:
         return DeltaFolder(f"{self.location}/{name}")
-
-    def _share(self, value: T) -> operands.Shared[T]:
-        return operands.share(value, f"{self._scratch}/{uuid.uuid4().hex}")
 
     def _delete(self, folder: str) -> None:
         system, inside = locate(folder)
@@ -105,7 +105,7 @@ class FileLake(Lake):
         return {name for name, version in versions.items() if not self._table(name).has_version(version)}
 
     def write(
-        self, table: Table, parts: Sequence[pa.Table | DataFrame], run: int, onto: int | None = None
+        self, table: Table, parts: Sequence[pa.Table | Frame], run: int, onto: int | None = None
     ) -> tuple[int, int]:
         delta, schema = self._table(table.name), table.schema
         files: list[DataFile] = []
@@ -115,7 +115,7 @@ class FileLake(Lake):
             if isinstance(part, pa.Table):
                 written = [write_task(0, part.to_batches() if len(part) else [])]
             else:
-                written = self.workspace.consume(part, write_task)
+                written = self.executor.map_partitions(part, write_task)
             files += [file for file in written if file]
         return delta.commit(schema, files, onto=onto, run=run), sum(file.rows for file in files)
 
@@ -126,7 +126,7 @@ class FileLake(Lake):
         self, table: Table, version: int, columns: Sequence[str], where: Where | None = None
     ) -> Iterator[pa.RecordBatch]:
         schema = pa.schema([table.schema.field(name) for name in dict.fromkeys([*columns, *(where or ())])])
-        for rows in self._table(table.name).read(version, schema):
+        for rows in self._table(table.name).read(version, schema, where):
             yield from matching(rows, where).select(list(columns)).to_batches()
 
     def parts(self, table: Table, version: int, columns: Sequence[str]) -> list[TablePart]:
@@ -134,14 +134,15 @@ class FileLake(Lake):
 
     def frame(self, table: Table, version: int) -> DataFrame:
         delta, schema = self._table(table.name), table.schema
+        spark = self.executor.spark
         with suppress(Exception):
-            reader = self.workspace.spark.read.format("delta").option("versionAsOf", version)
+            reader = spark.read.format("delta").option("versionAsOf", version)
             frame = reader.load(delta.folder.replace("s3://", "s3a://", 1))
             if frame.columns == table.names:
                 return frame
         # The session lacks Delta's jars or those of the storage, so tasks read the files.
         files = [[file] for file in delta.files(version)]
-        return self.workspace.frame(
+        return SparkExecutor(spark).frame(
             files,
             lambda own: (b for rows in delta.read_files(own, schema) for b in rows.to_batches()),
             schema,
@@ -149,22 +150,22 @@ class FileLake(Lake):
 
     def stage_genotypes(
         self, table: Table, items: Sequence[T] | DataFrame, produce: Callable[[Any, RowSink], R]
-    ) -> tuple[list[R], list[Piece]]:
+    ) -> tuple[list[R], list[StoredPiece]]:
         folder = self._table(table.name).folder
 
-        def task(item: Any) -> tuple[R, list[Piece]]:
-            pieces: list[Piece] = []
+        def task(item: Any) -> tuple[R, list[StoredPiece]]:
+            pieces: list[StoredPiece] = []
             result = produce(item, lambda source, rows: pieces.extend(write_pieces(folder, source, rows)))
             return result, pieces
 
         if isinstance(items, Sequence):
-            done = self.workspace.map_each(task, items)
+            done = self.executor.map_each(task, items)
         else:
-            done = self.workspace.consume(items, lambda number, rows: task((number, rows)))
+            done = self.executor.map_partitions(items, lambda number, rows: task((number, rows)))
         return [result for result, _ in done], [piece for _, pieces in done for piece in pieces]
 
     def commit_genotypes(
-        self, table: Table, added: Sequence[Piece], partitions: Partitions, run: int, onto: int | None
+        self, table: Table, added: Sequence[StoredPiece], partitions: Partitions, run: int, onto: int | None
     ) -> int:
         delta = self._table(table.name)
         values = {
@@ -198,10 +199,10 @@ class FileLake(Lake):
         for source in sources:
             self._delete(f"{self._table(table.name).folder}/{source}")
 
-    def pieces(self, layout: Layout) -> list[Piece]:
+    def pieces(self, layout: Layout) -> list[StoredPiece]:
         sources = {source for batch in layout.batches for source in batch.sources}
         return [
-            Piece(
+            StoredPiece(
                 low["source"], low["chrom"], low["pos"], file.highest["pos"], file.rows, file.path, file.size
             )
             for file in self._table(layout.table).files(layout.version)
@@ -211,24 +212,24 @@ class FileLake(Lake):
     def scan(
         self,
         layout: Layout,
-        tasks: Sequence[Sequence[Span]],
+        tasks: Sequence[Sequence[TaskSpan]],
         columns: Mapping[int, Sequence[str]],
-        work: Callable[[Iterator[Slab]], Iterable[Rows]],
+        work: Callable[[Iterator[UnalignedRows]], Iterable[Rows]],
         schema: pa.Schema,
-    ) -> DataFrame:
+    ) -> Frame:
         folder = self._table(layout.table).folder
-        return self.workspace.frame(
+        return self.executor.frame(
             tasks, lambda spans: work(read_slabs(folder, layout, spans, columns)), schema
         )
 
     def slabs(
-        self, layout: Layout, spans: Sequence[Span], columns: Mapping[int, Sequence[str]]
-    ) -> Iterator[Slab]:
+        self, layout: Layout, spans: Sequence[TaskSpan], columns: Mapping[int, Sequence[str]]
+    ) -> Iterator[UnalignedRows]:
         return read_slabs(self._table(layout.table).folder, layout, spans, columns)
 
     def slab_reader(
-        self, layout: Layout, spans: Sequence[Span], columns: Mapping[int, Sequence[str]]
-    ) -> Callable[[], Iterator[Slab]]:
+        self, layout: Layout, spans: Sequence[TaskSpan], columns: Mapping[int, Sequence[str]]
+    ) -> Callable[[], Iterator[UnalignedRows]]:
         return partial(read_slabs, self._table(layout.table).folder, layout, spans, columns)
 
     def clean(self, versions: Mapping[str, Collection[int]]) -> int:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ceara.formats.files import exists, is_folder, open_binary
 from ceara.formats.genotypes.glow import NEEDED, OPTIONAL, GlowSource
 from ceara.genome.errors import InputError
-from ceara.store.snapshot import digest_of
+from ceara.store.digests import digest_of
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession

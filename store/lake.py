@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pyarrow as pa
 
 from ceara.genome.errors import CearaError
-from ceara.store.layout import Layout, Piece, Span
+from ceara.store.layout import Layout, StoredPiece, TaskSpan
+from ceara.store.row_filters import Where
 from ceara.store.site_table import TablePart, shared_parts
 from ceara.store.tables.declaration import Table
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from ceara.store.frames import Rows
-    from ceara.store.workspace import Workspace
+    from ceara.execution.executor import Executor
+    from ceara.execution.frames import Frame, Rows
 
 T = TypeVar("T")
 R = TypeVar("R")
-Where = Mapping[str, Any]  # Each column's wanted value, or a list of them.
 # A chromosome's name, and each batch's records for one stretch of it, in order of position and then of
 # source. No position is shared by two slabs.
-Slab = tuple[str, dict[int, pa.RecordBatch]]
+UnalignedRows = tuple[str, dict[int, pa.RecordBatch]]
 # Takes one task's stored rows (one chromosome and in order, batch by batch) with their source.
 RowSink = Callable[[str, Iterable[pa.RecordBatch]], None]
 Partitions = Mapping[str, tuple[str, int]]  # Each source's panel and batch.
@@ -35,7 +35,7 @@ class Lake(ABC):
     """Tables are only ever given new versions, so whatever the ledger points to stays readable."""
 
     location: str
-    workspace: Workspace
+    executor: Executor
 
     def busy(self) -> CearaError:
         return CearaError(f"Another run is writing to {self.location}. Run again when it has ended.")
@@ -58,7 +58,7 @@ class Lake(ABC):
 
     @abstractmethod
     def write(
-        self, table: Table, parts: Sequence[pa.Table | DataFrame], run: int, onto: int | None = None
+        self, table: Table, parts: Sequence[pa.Table | Frame], run: int, onto: int | None = None
     ) -> tuple[int, int]:
         """Replace a table's rows, or add to those of version ``onto``. Returns the version and the rows added."""
 
@@ -75,15 +75,13 @@ class Lake(ABC):
     def read(
         self, table: Table, version: int, columns: Sequence[str] | None = None, where: Where | None = None
     ) -> pa.Table:
-        """The same, all at once."""
-        names = table.names if columns is None else columns
-        schema = pa.schema([table.schema.field(name) for name in names])
-        return pa.Table.from_batches(list(self.batches(table, version, names, where)), schema)
+        """A version's rows in the order they were written, all at once."""
+        schema = table.schema_of(columns)
+        return pa.Table.from_batches(list(self.batches(table, version, schema.names, where)), schema)
 
     def parts(self, table: Table, version: int, columns: Sequence[str]) -> list[TablePart]:
-        """The same rows, for tasks to read. Where they may not open the lake's files, the driver sends them."""
-        schema = pa.schema([table.schema.field(name) for name in columns])
-        return shared_parts(self.workspace, schema, self.batches(table, version, columns))
+        """A version's rows, for tasks to read. Where they may not open the lake's files, the driver sends them."""
+        return shared_parts(self.executor, table.schema_of(columns), self.batches(table, version, columns))
 
     @abstractmethod
     def frame(self, table: Table, version: int) -> DataFrame: ...
@@ -91,7 +89,7 @@ class Lake(ABC):
     @abstractmethod
     def stage_genotypes(
         self, table: Table, items: Sequence[T] | DataFrame, produce: Callable[[Any, RowSink], R]
-    ) -> tuple[list[R], list[Piece]]:
+    ) -> tuple[list[R], list[StoredPiece]]:
         """Run a task for each item and store the rows that it gives the sink, as yet invisible.
 
         Of a DataFrame, each partition is an item: its number, and its rows as Arrow batches.
@@ -99,7 +97,7 @@ class Lake(ABC):
 
     @abstractmethod
     def commit_genotypes(
-        self, table: Table, added: Sequence[Piece], partitions: Partitions, run: int, onto: int | None
+        self, table: Table, added: Sequence[StoredPiece], partitions: Partitions, run: int, onto: int | None
     ) -> int:
         """Make a version with just the sources in ``partitions``: the staged pieces, and the rest from ``onto``."""
 
@@ -108,31 +106,31 @@ class Lake(ABC):
         """Delete what was staged for these sources."""
 
     @abstractmethod
-    def pieces(self, layout: Layout) -> list[Piece]:
+    def pieces(self, layout: Layout) -> list[StoredPiece]:
         """The stored pieces of a panel's batches."""
 
     @abstractmethod
     def scan(
         self,
         layout: Layout,
-        tasks: Sequence[Sequence[Span]],
+        tasks: Sequence[Sequence[TaskSpan]],
         columns: Mapping[int, Sequence[str]],
-        work: Callable[[Iterator[Slab]], Iterable[Rows]],
+        work: Callable[[Iterator[UnalignedRows]], Iterable[Rows]],
         schema: pa.Schema,
-    ) -> DataFrame:
+    ) -> Frame:
         """Run ``work`` on each task's slabs. ``columns`` names what to read of each batch."""
 
     @abstractmethod
     def slabs(
-        self, layout: Layout, spans: Sequence[Span], columns: Mapping[int, Sequence[str]]
-    ) -> Iterator[Slab]:
-        """The same slabs, streamed through the driver."""
+        self, layout: Layout, spans: Sequence[TaskSpan], columns: Mapping[int, Sequence[str]]
+    ) -> Iterator[UnalignedRows]:
+        """The rows of these spans, streamed through the driver."""
 
     @abstractmethod
     def slab_reader(
-        self, layout: Layout, spans: Sequence[Span], columns: Mapping[int, Sequence[str]]
-    ) -> Callable[[], Iterator[Slab]]:
-        """A function that any task can call for the same slabs."""
+        self, layout: Layout, spans: Sequence[TaskSpan], columns: Mapping[int, Sequence[str]]
+    ) -> Callable[[], Iterator[UnalignedRows]]:
+        """A function that any task can call for the rows of these spans."""
 
     @abstractmethod
     def clean(self, versions: Mapping[str, Collection[int]]) -> int:

@@ -66,7 +66,7 @@ def _with_tuples(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Piece:
+class StoredPiece:
     """Rows of one source and chromosome, in order of position. On a path lake, one Parquet file."""
 
     source: str
@@ -79,10 +79,10 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Span:
+class TaskSpan:
     """A stretch of one chromosome that one task reads, with the pieces that reach into it."""
 
     chrom: str
     start: int
     end: int
-    pieces: tuple[Piece, ...]
+    pieces: tuple[StoredPiece, ...]

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from ceara.genome.errors import InputError
+from ceara.genome.notes import Note
 from ceara.store.layout import Layout
 
 if TYPE_CHECKING:
@@ -34,20 +35,6 @@ LEDGER_SCHEMA = pa.schema(
         ("content", pa.string()),
     ]
 )
-
-
-@dataclass(frozen=True)
-class Note:
-    level: str
-    text: str
-    count: int | None = None
-
-    def __str__(self) -> str:
-        return (
-            self.text
-            if self.count is None or f"{self.count:,}" in self.text
-            else f"{self.text} ({self.count:,})"
-        )
 
 
 @dataclass(frozen=True)

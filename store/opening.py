@@ -1,19 +1,20 @@
-"""Choosing the kind of lake from its name, and giving it a Spark session when it first needs one."""
+"""Choosing the kind of lake from its name, and the engine that runs its tasks."""
 
 from __future__ import annotations
 
 import os
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ceara.conf.sections.genotypes import SparkSettings
+from ceara.execution.engines import Engine, choose_executor
+from ceara.execution.spark import SparkExecutor
 from ceara.formats.object_storage import use_spark_credentials
+from ceara.genome.errors import InputError
 from ceara.store.catalog_lake import CATALOG_NAME, CatalogLake
 from ceara.store.file_lake import FileLake
 from ceara.store.lake import Lake
-from ceara.store.spark import get_session, session_at_hand
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -24,21 +25,23 @@ def open_lake(
     folder: Path,
     settings: SparkSettings,
     spark: SparkSession | None = None,
+    engine: Engine = "spark",
 ) -> Lake:
     """The lake at a path or URI, or in ``catalog.schema``. ``folder`` is the study file's. Nothing is read yet."""
     in_catalog = (
         isinstance(location, str) and bool(CATALOG_NAME.fullmatch(location)) and not os.path.isdir(location)
     )
     conf = {**(_lasting_catalog(folder) if in_catalog else {}), **settings.conf}
-    session = cache(lambda: spark or get_session(settings.cores, conf))
+    executor = choose_executor(engine, spark, settings.cores, conf).configured(settings.partitions, None)
     use_spark_credentials(lambda name: _property(spark, name) or settings.conf.get(name))
-    if in_catalog:
-        lake: Lake = CatalogLake(str(location), session)
-    else:
-        lake = FileLake(os.fspath(location).removeprefix("file://"), session)
-    lake.workspace.partitions = settings.partitions
-    lake.workspace.starts_own = lambda: spark is None and not session_at_hand()
-    return lake
+    if not in_catalog:
+        return FileLake(os.fspath(location).removeprefix("file://"), executor)
+    if not isinstance(executor, SparkExecutor):
+        raise InputError(
+            f"The lake {location} was read as catalog.schema, which needs the engine spark. "
+            f"For a folder of that name, write ./{location}."
+        )
+    return CatalogLake(str(location), executor)
 
 
 def _property(spark: SparkSession | None, name: str) -> str | None:

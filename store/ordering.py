@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ceara.genome.block import Block, Part, site_columns
+from ceara.genome.block import BatchPart, Block, site_columns
 from ceara.genome.columns import buffers_of, concatenate, numbers_of
 from ceara.genome.errors import InputError
 from ceara.genome.limits import MAX_CHROMOSOMES, MAX_ROWS_AT_POSITION
@@ -43,7 +43,7 @@ class RowSummary:
 
 def reordered(records: pa.RecordBatch, order: np.ndarray) -> pa.RecordBatch:
     """The records with sample ``order[k]`` in place ``k``."""
-    part = Part(records, len(order), np.arange(len(records)), order, np.arange(len(order)))
+    part = BatchPart(records, len(order), np.arange(len(records)), order, np.arange(len(order)))
     block = Block("", site_columns(records), [part], len(order))
     return make_records(records["chrom"], block.pos, records["ref"], records["alt"], **block.arrays())
 

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from ceara.execution.executor import Executor
+from ceara.execution.frames import Frame, Rows
+from ceara.execution.operands import Shared
+from ceara.execution.schemas import Schema, arrow_schema
+from ceara.execution.spark import SparkExecutor
 from ceara.genome.block import Block
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError, some_of
@@ -18,16 +24,13 @@ from ceara.genome.regions import Region
 from ceara.genome.site_keys import ALLELE_BITS
 from ceara.genome.sites import Sites
 from ceara.store.assembler import Assembler, BatchSamples, batch_samples
-from ceara.store.frames import Rows, Schema, arrow_schema
-from ceara.store.lake import Lake, Slab
-from ceara.store.layout import Batch, Layout, Piece, Span
-from ceara.store.operands import Shared
-from ceara.store.snapshot import digest_of
+from ceara.store.digests import digest_of
+from ceara.store.lake import Lake, UnalignedRows
+from ceara.store.layout import Batch, Layout, StoredPiece, TaskSpan
 from ceara.store.spans import balanced_tasks, cost_curve, merged_regions, shared_regions, whole_spans
-from ceara.store.workspace import Workspace
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from pyspark.sql import SparkSession
 
 Kernel = Callable[[Iterator[Block]], Iterable[Rows]]
 EVERYTHING = ("calls", "dosages", "phase", "marker", "measures")
@@ -41,7 +44,7 @@ class Panel:
 
     lake: Lake
     layout: Layout
-    pieces: tuple[Piece, ...]
+    pieces: tuple[StoredPiece, ...]
     samples: list[str]
     sample_batches: np.ndarray  # Each sample's batch number,
     sample_positions: np.ndarray  # and its place in that batch.
@@ -54,8 +57,8 @@ class Panel:
         return self.layout.name
 
     @property
-    def workspace(self) -> Workspace:
-        return self.lake.workspace
+    def executor(self) -> Executor:
+        return self.lake.executor
 
     @property
     def has_alleles(self) -> bool:
@@ -63,7 +66,7 @@ class Panel:
         return self.layout.has_alleles
 
     @cached_property
-    def spans(self) -> list[Span]:
+    def spans(self) -> list[TaskSpan]:
         return whole_spans(self.layout.chromosomes, self.pieces, self.regions)
 
     @property
@@ -111,6 +114,14 @@ class Panel:
     def _spellings(self) -> dict[str, str]:
         return {chromosome_key(chrom): chrom for chrom in self.layout.chromosomes}
 
+    def on(self, spark: SparkSession | None) -> Self:
+        """The same genotypes, with their tasks on this Spark session; unchanged without one."""
+        if spark is None:
+            return self
+        lake = copy.copy(self.lake)
+        lake.executor = SparkExecutor(spark).configured(self.executor.partitions, self.executor.scratch)
+        return replace(self, lake=lake)
+
     def with_samples(self, names: Iterable[str], called: Iterable[str] | None = None) -> Panel:
         """These samples in this order, under the new names in ``called`` if it is given."""
         names = list(names)
@@ -136,7 +147,7 @@ class Panel:
         narrowed = self.within(
             *(Region(chrom, int(first), int(last)) for chrom, (first, last) in ends.items())
         )
-        return replace(narrowed, filters=(*self.filters, (self.workspace.share(sites), True)))
+        return replace(narrowed, filters=(*self.filters, (self.executor.share(sites), True)))
 
     def with_invariant_sites(self) -> Panel:
         """The variants, and also the sites to which no batch gives an ALT allele, with the ALT ``.``."""
@@ -145,7 +156,7 @@ class Panel:
     def without(self, sites: Sites) -> Panel:
         """The variants that are not in ``sites``."""
         return (
-            replace(self, filters=(*self.filters, (self.workspace.share(sites), False)))
+            replace(self, filters=(*self.filters, (self.executor.share(sites), False)))
             if len(sites)
             else self
         )
@@ -158,17 +169,17 @@ class Panel:
         *,
         read: Collection[str] = EVERYTHING,
         tasks: int | None = None,
-    ) -> DataFrame:
-        """A DataFrame of what ``kernel`` yields, in genomic order.
+    ) -> Frame:
+        """A frame of what ``kernel`` yields, in genomic order.
 
         The kernel is called once a task, with the blocks of a consecutive stretch of the genome; or, with
         ``by_chromosome``, once for each whole chromosome. It is not called without a block. ``read`` names
         what it uses, of ``EVERYTHING``: reading less is faster. ``tasks`` overrides the number of tasks: a
-        kernel with a large result, such as a cross-product, wants ``workspace.tasks_that_fit``.
+        kernel with a large result, such as a cross-product, wants ``executor.tasks_that_fit``.
         """
         assemble = self._assembler()
 
-        def work(slabs: Iterator[Slab]) -> Iterator[Rows]:
+        def work(slabs: Iterator[UnalignedRows]) -> Iterator[Rows]:
             for _, blocks in groupby(assemble(slabs), lambda block: by_chromosome and block.chrom):
                 yield from kernel(blocks)
 
@@ -176,12 +187,12 @@ class Panel:
 
     def scan_slabs(
         self,
-        work: Callable[[Iterator[Slab]], Iterable[Rows]],
+        work: Callable[[Iterator[UnalignedRows]], Iterable[Rows]],
         schema: Schema,
         columns: Mapping[int, Sequence[str]],
         cut: bool = True,
         tasks: int | None = None,
-    ) -> DataFrame:
+    ) -> Frame:
         """The scan below ``scan``: ``work`` gets each batch's stored rows before they are aligned."""
         cost = {
             source: _ROW_OVERHEAD + batch.sample_count * ("calls" in columns[batch.number])
@@ -191,10 +202,10 @@ class Panel:
             for source in batch.sources
         }
         total = sum(cost_curve(span, cost)[1][-1] for span in self.spans)
-        count = self.workspace.partitions or tasks or self.workspace.task_count(total, _TASK_CALLS)
+        count = self.executor.partitions or tasks or self.executor.task_count(total, _TASK_CALLS)
         if not cut and not tasks:
             count *= (
-                1 if self.workspace.partitions or total < _TASK_CALLS else 4
+                1 if self.executor.partitions or total < _TASK_CALLS else 4
             )  # Chromosomes differ in size.
         work_list = balanced_tasks(self.spans, cost, count, cut)
         return self.lake.scan(self.layout, work_list, columns, work, arrow_schema(schema))

@@ -15,8 +15,8 @@ from ceara.formats.files import open_binary
 from ceara.genome.columns import concatenate, numbers_of
 from ceara.genome.limits import MAX_POSITION
 from ceara.store.delta_files import ParquetFileWriter
-from ceara.store.lake import Slab
-from ceara.store.layout import FILE_SHIFT, Layout, Piece, Span
+from ceara.store.lake import UnalignedRows
+from ceara.store.layout import FILE_SHIFT, Layout, StoredPiece, TaskSpan
 
 _OPEN_FILES = 64
 _SLAB_CALLS = 16 << 20
@@ -38,15 +38,15 @@ class _OpenPiece:
     last: int
 
 
-def write_pieces(folder: str, source: str, batches: Iterable[pa.RecordBatch]) -> list[Piece]:
+def write_pieces(folder: str, source: str, batches: Iterable[pa.RecordBatch]) -> list[StoredPiece]:
     """Write ordered runs of rows. A chromosome gets a new file whenever its positions go back."""
-    pieces: list[Piece] = []
+    pieces: list[StoredPiece] = []
     current: dict[str, _OpenPiece] = {}
 
     def close(chrom: str) -> None:
         piece = current.pop(chrom)
         file = piece.writer.close()
-        pieces.append(Piece(source, chrom, piece.first, piece.last, file.rows, file.path, file.size))
+        pieces.append(StoredPiece(source, chrom, piece.first, piece.last, file.rows, file.path, file.size))
 
     for batch in batches:
         chrom, pos = batch["chrom"][0].as_py(), numbers_of(batch, "pos")
@@ -68,7 +68,7 @@ def write_pieces(folder: str, source: str, batches: Iterable[pa.RecordBatch]) ->
 
 
 def _read_piece(
-    folder: str, piece: Piece, span: Span, columns: Sequence[str], rows: int
+    folder: str, piece: StoredPiece, span: TaskSpan, columns: Sequence[str], rows: int
 ) -> Iterator[pa.RecordBatch]:
     with open_binary(f"{folder}/{piece.path}") as raw:
         file = pq.ParquetFile(raw)
@@ -117,8 +117,8 @@ class _Cursor:
 
 
 def read_slabs(
-    folder: str, layout: Layout, spans: Iterable[Span], columns: Mapping[int, Sequence[str]]
-) -> Iterator[Slab]:
+    folder: str, layout: Layout, spans: Iterable[TaskSpan], columns: Mapping[int, Sequence[str]]
+) -> Iterator[UnalignedRows]:
     """Merge the pieces of every batch by position, holding a few megabytes of each."""
     batch_of = {source: batch.number for batch in layout.batches for source in batch.sources}
     index_of = {

@@ -15,9 +15,9 @@ from ceara.genome.chromosomes import chromosome_key
 from ceara.store.delta_files import gathered, result_options
 
 if TYPE_CHECKING:  # A run with nothing to do imports this, and should not wait for numba.
+    from ceara.execution.executor import Executor
+    from ceara.execution.operands import Shared
     from ceara.genome.block import Block
-    from ceara.store.operands import Shared
-    from ceara.store.workspace import Workspace
 
 # Gives the named columns of some consecutive rows, on the driver or in a task.
 TablePart = Callable[[Sequence[str]], pa.Table]
@@ -43,7 +43,7 @@ class SiteTable:
     runs: Shared[Mapping[str, Sequence[_Run]]]
 
     @classmethod
-    def of_parts(cls, workspace: Workspace, schema: pa.Schema, parts: Sequence[TablePart]) -> SiteTable:
+    def of_parts(cls, executor: Executor, schema: pa.Schema, parts: Sequence[TablePart]) -> SiteTable:
         runs: dict[str, list[_Run]] = {}
         for number, part in enumerate(parts):
             rows = part(["chrom", "pos"])
@@ -52,15 +52,13 @@ class SiteTable:
             for start, stop in zip(edges.tolist(), edges[1:].tolist(), strict=False):
                 run = _Run(number, start, stop, int(pos[start]), int(pos[stop - 1]))
                 runs.setdefault(chromosome_key(names[start].as_py()), []).append(run)
-        return cls(schema, parts, workspace.share(runs))
+        return cls(schema, parts, executor.share(runs))
 
     @classmethod
-    def of_rows(cls, workspace: Workspace, rows: pa.Table) -> SiteTable:
+    def of_rows(cls, executor: Executor, rows: pa.Table) -> SiteTable:
         """For rows that the driver holds, in any order."""
         ordered = rows.sort_by([("chrom", "ascending"), ("pos", "ascending")])
-        return cls.of_parts(
-            workspace, rows.schema, shared_parts(workspace, rows.schema, ordered.to_batches())
-        )
+        return cls.of_parts(executor, rows.schema, shared_parts(executor, rows.schema, ordered.to_batches()))
 
     @cached_property
     def _reader(self) -> tuple[Mapping[str, Sequence[_Run]], Callable[[int], pa.Table]]:
@@ -81,9 +79,7 @@ class SiteTable:
             yield block, pa.concat_tables(found).combine_chunks()
 
 
-def shared_parts(
-    workspace: Workspace, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
-) -> list[TablePart]:
+def shared_parts(executor: Executor, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> list[TablePart]:
     """Rows that travel from the driver as one Parquet file in memory: a few bytes for each variant."""
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(sink, schema, compression="zstd", **result_options(schema)) as writer:
@@ -91,7 +87,7 @@ def shared_parts(
             writer.write_table(rows.cast(schema))
     content = sink.getvalue()
     groups = pq.ParquetFile(pa.BufferReader(content)).num_row_groups
-    shared = workspace.share(np.frombuffer(content, np.uint8))
+    shared = executor.share(np.frombuffer(content, np.uint8))
 
     def read(group: int, columns: Sequence[str]) -> pa.Table:
         file = pq.ParquetFile(pa.BufferReader(pa.py_buffer(shared.load())))

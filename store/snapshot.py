@@ -2,34 +2,27 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pyarrow as pa
 
+from ceara.execution.spark import SparkExecutor
 from ceara.genome.chromosomes import sort_chromosomes
 from ceara.genome.errors import InputError
-from ceara.store.frames import matching
-from ceara.store.lake import Lake, Where
+from ceara.genome.sites import Sites
+from ceara.store.digests import ABSENT, digest_of
+from ceara.store.lake import Lake
 from ceara.store.layout import Layout
 from ceara.store.ledger import StageRecord, Written
+from ceara.store.panel import Panel
+from ceara.store.row_filters import Where, matching
 from ceara.store.site_table import SiteTable
 from ceara.store.tables import declared
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
-
-    from ceara.store.panel import Panel
-
-ABSENT = "absent"
-
-
-def digest_of(*values: Any) -> str:
-    """A short digest of anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()[:24]
 
 
 class Snapshot:
@@ -122,9 +115,9 @@ class Snapshot:
     def site_table(self, name: str, columns: Sequence[str] | None = None) -> SiteTable:
         """A table of variants in genomic order, for tasks to read beside their blocks."""
         table = declared(name)
-        schema = pa.schema([table.schema.field(column) for column in columns or table.names])
+        schema = table.schema_of(columns)
         parts = self.lake.parts(table, self.written(name).version, schema.names)
-        return SiteTable.of_parts(self.lake.workspace, schema, parts)
+        return SiteTable.of_parts(self.lake.executor, schema, parts)
 
     def read(
         self, name: str, columns: Sequence[str] | None = None, where: Where | None = None
@@ -136,7 +129,9 @@ class Snapshot:
         """A table as a Spark DataFrame."""
         if name == "notes":
             notes = self.read_arrow(name).to_batches()
-            return self.lake.workspace.frame([notes], lambda batches: batches, declared(name))
+            return SparkExecutor(self.lake.executor.spark).frame(
+                [notes], lambda batches: batches, declared(name)
+            )
         return self.lake.frame(declared(name), self.written(name).version)
 
     def _notes(self) -> list[dict[str, Any]]:
@@ -171,10 +166,8 @@ class Snapshot:
             )
         return self._layouts[name]
 
-    def raw_panel(self, name: str | None = None) -> Panel:
+    def stored_panel(self, name: str | None = None) -> Panel:
         """A panel as it was stored, by default the target, with its samples' names."""
-        from ceara.store.panel import Panel
-
         layout = self.layout(name)
         version = self._tables[layout.samples_table].version  # The layout's digest covers the samples.
         where = {"panel": layout.name, "used": True}
@@ -184,11 +177,9 @@ class Snapshot:
             self.lake, layout, tuple(self.lake.pieces(layout)), samples["sample"].tolist(), batches, positions
         )
 
-    def checked_panel(self, name: str | None = None) -> Panel:
-        """The same, without the sites and samples that quality control dropped."""
-        from ceara.genome.sites import Sites
-
-        panel = self.raw_panel(name)
+    def filtered_panel(self, name: str | None = None) -> Panel:
+        """A panel, by default the target, without the sites and samples that quality control dropped."""
+        panel = self.stored_panel(name)
         where = {"panel": panel.name}
         if self.has("dropped_sites"):
             panel = panel.without(
@@ -199,21 +190,21 @@ class Snapshot:
             panel = panel.with_samples(sample for sample in panel.samples if sample not in dropped)
         return panel
 
-    def sample_panel(self, name: str | None = None) -> Panel:
-        """The same, without the samples whose role is ``exclude``."""
-        panel = self.checked_panel(name)
+    def included_panel(self, name: str | None = None) -> Panel:
+        """A panel after quality control, without the samples whose role is ``exclude``."""
+        panel = self.filtered_panel(name)
         if not self.has("samples"):
             return panel
         where = {"panel": [panel.name, panel.layout.origin], "role": "exclude"}
         excluded = set(self.read("samples", ["sample"], where)["sample"])
         return panel.with_samples(sample for sample in panel.samples if sample not in excluded)
 
-    def panel(self, name: str | None = None) -> Panel:
+    def clone_panel(self, name: str | None = None) -> Panel:
         """The panel to analyse. The target has one column for each clone, named by clone; others, by sample."""
         if name not in (None, self.target) or not self.has("clones"):
-            return self.sample_panel(name)
+            return self.included_panel(name)
         clones = self.read("clones", ["sample", "clone"])
-        return self.checked_panel().with_samples(clones["sample"], clones["clone"])
+        return self.filtered_panel().with_samples(clones["sample"], clones["clone"])
 
 
 def _sorted(rows: pa.Table, order: Sequence[str]) -> pa.Table:

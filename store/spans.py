@@ -8,11 +8,11 @@ import numpy as np
 
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.regions import Region
-from ceara.store.layout import Piece, Span
+from ceara.store.layout import StoredPiece, TaskSpan
 
 
-def _span(chrom: str, start: int, end: int, pieces: Iterable[Piece]) -> Span:
-    return Span(
+def _span(chrom: str, start: int, end: int, pieces: Iterable[StoredPiece]) -> TaskSpan:
+    return TaskSpan(
         chrom, start, end, tuple(piece for piece in pieces if piece.first <= end and piece.last >= start)
     )
 
@@ -28,7 +28,7 @@ def merged_regions(regions: Iterable[Region]) -> list[Region]:
     return merged
 
 
-def _by_chromosome(items: Iterable[Region | Piece]) -> dict[str, list]:
+def _by_chromosome(items: Iterable[Region | StoredPiece]) -> dict[str, list]:
     grouped: dict[str, list] = {}
     for item in items:
         grouped.setdefault(chromosome_key(item.chrom), []).append(item)
@@ -47,8 +47,8 @@ def shared_regions(these: Iterable[Region], those: Iterable[Region]) -> list[Reg
 
 
 def whole_spans(
-    chromosomes: Iterable[str], pieces: Iterable[Piece], regions: Sequence[Region] | None
-) -> list[Span]:
+    chromosomes: Iterable[str], pieces: Iterable[StoredPiece], regions: Sequence[Region] | None
+) -> list[TaskSpan]:
     """One span for each chromosome, or for each of the (merged) regions, in genomic order."""
     stored, wanted = _by_chromosome(pieces), _by_chromosome(regions or ())
     spans = []
@@ -57,11 +57,11 @@ def whole_spans(
         for region in wanted.get(chromosome_key(chrom), [Region(chrom, 0)] if regions is None else []):
             if inside := _span(chrom, region.start, region.end, own).pieces:
                 first, last = min(piece.first for piece in inside), max(piece.last for piece in inside)
-                spans.append(Span(chrom, max(first, region.start), min(last, region.end), inside))
+                spans.append(TaskSpan(chrom, max(first, region.start), min(last, region.end), inside))
     return spans
 
 
-def cost_curve(span: Span, row_cost: Mapping[str, float]) -> tuple[np.ndarray, np.ndarray]:
+def cost_curve(span: TaskSpan, row_cost: Mapping[str, float]) -> tuple[np.ndarray, np.ndarray]:
     """Positions in a span, and the cost of reading up to each, with rows spread evenly in their pieces."""
     first, after, cost = np.array(
         [(p.first, p.last + 1, p.rows * row_cost[p.source]) for p in span.pieces], float
@@ -76,12 +76,12 @@ def cost_curve(span: Span, row_cost: Mapping[str, float]) -> tuple[np.ndarray, n
 
 
 def balanced_tasks(
-    spans: Sequence[Span], row_cost: Mapping[str, float], count: int, cut: bool
-) -> list[list[Span]]:
+    spans: Sequence[TaskSpan], row_cost: Mapping[str, float], count: int, cut: bool
+) -> list[list[TaskSpan]]:
     """At most ``count`` tasks in genomic order. Unless ``cut``, a chromosome stays in one task."""
     curves = [cost_curve(span, row_cost) for span in spans]
     share = max(sum(cost[-1] for _, cost in curves) / count, 1e-9)
-    tasks: list[list[Span]] = [[] for _ in range(count)]
+    tasks: list[list[TaskSpan]] = [[] for _ in range(count)]
     done, task, previous = 0.0, 0, None
     for span, (edges, cost) in zip(spans, curves, strict=True):
         if not cut:

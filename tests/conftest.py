@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.inline_spark import InlineSpark
+from tests.support import InProcess
 
 
 @pytest.fixture(scope="session")
@@ -32,11 +32,11 @@ def program():
 
 @pytest.fixture(scope="session")
 def spark():
-    from ceara.store.spark import get_session
+    from ceara.execution.session import get_session
 
     return get_session(cores=2)
 
 
 @pytest.fixture(scope="session")
-def inline():
-    return InlineSpark()
+def local():
+    return InProcess()

@@ -8,10 +8,24 @@ import pandas as pd
 import yaml
 
 from ceara import Study
+from ceara.execution.local import LocalExecutor
 
 # These hold paths, or the random names of stored pieces.
 _OF_THE_LAKE = ("genotypes", "genotype_files", "imputed_genotypes", "notes")
 _CALLS = {-1: "./.", 0: "0/0", 1: "0/1", 2: "1/1"}
+
+
+class InProcess(LocalExecutor):
+    """The local engine with its tasks in the test's own process, where patches reach them. It counts its jobs."""
+
+    jobs = 0
+
+    def __init__(self, cores=2):
+        super().__init__(cores)
+
+    def _run(self, tasks):
+        self.jobs += 1
+        return LocalExecutor(1)._run(tasks)
 
 
 def write_vcf(path, calls, samples=None, chrom="1", pos=None, ref="A", alt="G", dosages=None):
@@ -81,7 +95,9 @@ def assert_same_tables(one, other, names=None, tolerance=1e-5):
         pd.testing.assert_frame_equal(one_sorted, other_sorted, rtol=tolerance, atol=tolerance, obj=name)
 
 
-def open_study(folder, spark, /, **settings):
-    """Write ``study.yaml`` in the folder from keyword settings, and open it."""
+def open_study(folder, engine, /, **settings):
+    """Write ``study.yaml`` in the folder from keyword settings, and open it on an executor or a session."""
     (folder / "study.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
-    return Study.open(folder / "study.yaml", spark=spark)
+    return Study.open(
+        folder / "study.yaml", **{"engine" if isinstance(engine, LocalExecutor) else "spark": engine}
+    )

@@ -6,28 +6,24 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from ceara.execution.frames import Frame, Rows
 from ceara.formats.fasta import Fasta
 from ceara.formats.gff import GeneModels
 from ceara.genome.block import Block
 from ceara.genome.chromosomes import chromosome_key
 from ceara.models.annotation.effects import ChromosomeEffects
-from ceara.store.frames import Rows
 from ceara.store.panel import Panel
 from ceara.store.tables import declared
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 COUNTED = ("type", "effect", "assembly_allele")
 
 
-def variant_effects(panel: Panel, models: GeneModels, fasta: Fasta | None) -> DataFrame:
+def variant_effects(panel: Panel, models: GeneModels, fasta: Fasta | None) -> Frame:
     """The rows of ``variant_effects``. No genotype is read, and a task loads only its chromosomes' genes."""
-    share = panel.workspace.share
+    share = panel.executor.share
     keys = {chrom: chromosome_key(chrom) for chrom in panel.chromosomes}
     transcripts = {
         chrom: share(models.transcripts[key]) for chrom, key in keys.items() if key in models.transcripts

@@ -4,23 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ceara.execution.frames import Frame, Rows
 from ceara.genome.block import Block
 from ceara.genome.sites import Sites
 from ceara.models.diagnostic_markers import DonorDistance, donor_frequencies, masked_counts, sample_masks
-from ceara.store.frames import Rows
 from ceara.store.panel import Panel
 from ceara.store.site_table import SiteTable
 from ceara.store.tables import declared
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 _DISTANCES = "chrom string, window int, start long, end long, snps int, distances array<double>"
 
@@ -31,7 +27,7 @@ def _columns(panel: Panel, samples: Sequence[str]) -> np.ndarray:
 
 def window_distances(
     panel: Panel, donors: Sequence[str], cultivated: Sequence[str], size: int, only: SiteTable | None = None
-) -> DataFrame:
+) -> Frame:
     """For each window of ``size`` variants, each cultivated sample's mean distance to the donors.
 
     See ``models.diagnostic_markers.DonorDistance``. A chromosome's last window holds what is left.
@@ -100,7 +96,7 @@ class WindowPanels:
 
 def discover_markers(
     panel: Panel, donors: Sequence[str], recipients: WindowPanels, min_called: float
-) -> DataFrame:
+) -> Frame:
     """The Strict and donor-polymorphic markers among all variants, from hard calls.
 
     See ``models.diagnostic_markers.donor_frequencies``. ``min_called`` is the share of each panel that must
@@ -109,7 +105,7 @@ def discover_markers(
     donor_mask = sample_masks(_columns(panel, donors)[None], len(panel.samples))
     masks = sample_masks(_columns(panel, recipients.samples)[recipients.members], len(panel.samples))
     least = (min_called * len(donors), min_called * recipients.members.shape[1])
-    shared = panel.workspace.share((recipients, masks))
+    shared = panel.executor.share((recipients, masks))
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         windows, recipient_masks = shared.load()

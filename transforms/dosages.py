@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ceara.execution.frames import Frame
+from ceara.execution.machine import require_memory
 from ceara.genome.block import Block
 from ceara.genome.errors import InputError
-from ceara.store.frames import matching
-from ceara.store.lake import Where
-from ceara.store.machine import require_memory
 from ceara.store.panel import Panel
+from ceara.store.row_filters import Where, matching
 from ceara.store.tables import declared
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 _READ = ("dosages",)
 
@@ -46,7 +42,7 @@ def dosage_batches(blocks: Iterable[Block], schema: pa.Schema) -> Iterator[pa.Re
         yield pa.RecordBatch.from_arrays([*sites, *samples], schema=schema)
 
 
-def dosage_frame(panel: Panel) -> DataFrame:
+def dosage_frame(panel: Panel) -> Frame:
     schema = dosage_schema(panel)
     return panel.scan(lambda blocks: dosage_batches(blocks, schema), schema, read=_READ)
 

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from ceara.execution.executor import Executor
+from ceara.execution.frames import Frame, Rows
 from ceara.genome.block import Block
 from ceara.genome.regions import Region
 from ceara.genome.sites import Sites
 from ceara.models.names.fingerprints import earlier_matches, marker_ranks
-from ceara.store.frames import Rows
 from ceara.store.panel import Panel
-from ceara.store.workspace import Workspace
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 _PAIRS_A_TASK = 200_000_000
 _VARIANTS_TO_CHOOSE_FROM = 200_000
@@ -39,7 +35,7 @@ def _some_stretches(panel: Panel) -> Panel:
     return panel.within(*regions)
 
 
-def best_markers(panel: Panel, count: int) -> DataFrame:
+def best_markers(panel: Panel, count: int) -> Frame:
     """chrom, site and rank (``marker_ranks``) of each task's ``count`` best variants that have any call."""
     samples = len(panel.samples)
 
@@ -58,7 +54,7 @@ def best_markers(panel: Panel, count: int) -> DataFrame:
     return _some_stretches(panel).scan(kernel, "chrom string, site long, rank long", read=["calls"])
 
 
-def calls_at(panel: Panel, markers: pd.DataFrame) -> DataFrame:
+def calls_at(panel: Panel, markers: pd.DataFrame) -> Frame:
     """For each of ``markers`` (chrom, site) that the panel has: its row number, and its packed calls."""
     sites = Sites(markers)
 
@@ -70,17 +66,17 @@ def calls_at(panel: Panel, markers: pd.DataFrame) -> DataFrame:
 
 
 def near_matches(
-    workspace: Workspace, prints: np.ndarray, first_new: int, most: float, min_markers: int
-) -> DataFrame:
+    executor: Executor, prints: np.ndarray, first_new: int, most: float, min_markers: int
+) -> Frame:
     """``earlier_matches`` of the fingerprints from ``first_new`` on, in tasks with equal numbers of pairs."""
     pairs = (len(prints) ** 2 - first_new**2) / 2
-    tasks = workspace.task_count(pairs, _PAIRS_A_TASK)
+    tasks = executor.task_count(pairs, _PAIRS_A_TASK)
     edges = np.sqrt(np.linspace(first_new**2, len(prints) ** 2, tasks + 1)).round().astype(int).tolist()
-    shared = workspace.share(prints)
+    shared = executor.share(prints)
 
     def produce(rows: range) -> Iterator[Rows]:
         earlier, later, markers, unlike = earlier_matches(shared.load(), rows, most, min_markers).T
         yield {"earlier": earlier, "later": later, "markers": markers, "difference": unlike / markers}
 
     stretches = [range(start, stop) for start, stop in zip(edges, edges[1:], strict=False) if stop > start]
-    return workspace.frame(stretches, produce, "earlier long, later long, markers int, difference double")
+    return executor.frame(stretches, produce, "earlier long, later long, markers int, difference double")

@@ -14,7 +14,7 @@ from ceara.conf.sections.quality import ImputationSettings, LassoSettings
 from ceara.formats.beagle import Beagle, Numbered
 from ceara.genome.alignment import align
 from ceara.genome.batch_rows import BatchRows
-from ceara.genome.block import Block, Part
+from ceara.genome.block import BatchPart, Block
 from ceara.genome.columns import concatenate
 from ceara.genome.single_alleles import is_invariant, without_invariant_sites
 from ceara.genome.sites import Sites
@@ -173,7 +173,7 @@ def _on_reference(target: Block, reference: Block, counts: Counter[str]) -> Bloc
     counts[UNSHARED] += int(((reference_rows < 0) & (own_rows >= 0)).sum())
     rows, columns = np.full(len(reference), -1), np.arange(target.sample_count)
     rows[reference_rows[reference_rows >= 0]] = own_rows[reference_rows >= 0]
-    part = Part(own.records, target.sample_count, rows, columns, columns)
+    part = BatchPart(own.records, target.sample_count, rows, columns, columns)
     return Block(target.chrom, reference.sites, [part], target.sample_count)
 
 

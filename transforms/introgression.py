@@ -8,22 +8,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numba import njit
 
+from ceara.execution.frames import Frame, Rows
 from ceara.genome.block import Block
 from ceara.genome.regions import Region
 from ceara.genome.sites import Sites
-from ceara.store.frames import Rows
 from ceara.store.panel import Panel
 from ceara.store.tables import declared
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 _READ = ("dosages",)
 _SUMS = "called array<long>, dosage array<double>, homozygous array<long>"
@@ -98,7 +94,7 @@ def marker_windows(markers: pd.DataFrame, bases: int, count: int | None = None) 
 
 def window_dosages(
     panel: Panel, markers: pd.DataFrame, bases: int = 250_000, count: int | None = None
-) -> DataFrame:
+) -> Frame:
     """The ``window_dosages`` table: the mean donor dosage of each sample in each window that has a marker."""
     oriented, windows = _Oriented.of(markers), marker_windows(markers, bases, count)
     start, end, strict = (
@@ -106,7 +102,7 @@ def window_dosages(
         windows["end"].to_numpy(),
         (markers["kind"] == "strict").to_numpy(),
     )
-    shared = panel.workspace.share((oriented, start, end, strict, pa.array(panel.samples, pa.string())))
+    shared = panel.executor.share((oriented, start, end, strict, pa.array(panel.samples, pa.string())))
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         oriented, start, end, strict, clones = shared.load()
@@ -144,15 +140,13 @@ def _window_rows(chrom: str, bounds: np.ndarray, sums: np.ndarray, clones: pa.Ar
     }
 
 
-def region_sums(
-    panel: Panel, markers: pd.DataFrame, regions: Mapping[str, Region], floor: float
-) -> DataFrame:
+def region_sums(panel: Panel, markers: pd.DataFrame, regions: Mapping[str, Region], floor: float) -> Frame:
     """For ``genome`` and each region: every sample's markers called, donor dosage and homozygous markers.
 
     The rows are pieces that add up. A dosage above ``floor`` is homozygous.
     """
     oriented, samples, named = _Oriented.of(markers), len(panel.samples), dict(regions)
-    shared = panel.workspace.share(oriented)
+    shared = panel.executor.share(oriented)
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         oriented, sums = shared.load(), np.zeros((1 + len(named), 3, samples))
@@ -171,10 +165,10 @@ def region_sums(
 
 def marker_sums(
     panel: Panel, markers: pd.DataFrame, groups: Sequence[int] | np.ndarray, floor: float
-) -> DataFrame:
+) -> Frame:
     """For each ``marker`` (its row in ``markers``): the same three sums over each group of samples, from 0."""
     oriented, numbers = _Oriented.of(markers), np.asarray(groups, np.int64)
-    shared = panel.workspace.share((oriented, numbers))
+    shared = panel.executor.share((oriented, numbers))
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         oriented, numbers = shared.load()

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ceara.execution.frames import Frame, Rows, collect_arrow
+from ceara.execution.machine import require_memory
 from ceara.genome.block import Block
 from ceara.genome.sites import Sites
 from ceara.models.kinship import CrossProduct, Kinship, KinshipSum, Method, code_markers, precision_of
-from ceara.store.frames import Rows, collect_arrow
-from ceara.store.machine import require_memory
 from ceara.store.panel import Panel
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 # Each variant's weight in a group: a mask, or numbers that multiply its w w' and its scale.
 Weights = Callable[[Block], np.ndarray]
@@ -44,9 +40,9 @@ def kinship_pieces(
     method: Method = "additive",
     maf: float = 0.0,
     hard_calls: bool = False,
-) -> DataFrame:
+) -> Frame:
     """Each task's sums for each group, as pieces that add up. A site with several ALT alleles counts once."""
-    shared, samples = panel.workspace.share(dict(groups)), len(panel.samples)
+    shared, samples = panel.executor.share(dict(groups)), len(panel.samples)
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         weights = shared.load()
@@ -61,7 +57,7 @@ def kinship_pieces(
             yield from sums.pop(name).pieces(name, precision_of(method))
 
     read = ("calls",) if hard_calls else ("dosages",)
-    tasks = panel.workspace.tasks_that_fit(*_task_memory(samples, len(groups), method))
+    tasks = panel.executor.tasks_that_fit(*_task_memory(samples, len(groups), method))
     return panel.scan(kernel, _SCHEMA, read=read, tasks=tasks)
 
 

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ceara.execution.frames import Frame
 from ceara.genome.block import Block
 from ceara.models import ldak
 from ceara.store.panel import Panel
 from ceara.store.tables import declared
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
-
-def ldak_weights(panel: Panel, *, window: int, maf: float = 0) -> DataFrame:
+def ldak_weights(panel: Panel, *, window: int, maf: float = 0) -> Frame:
     """The rows of `ldak_weights` (see `models.ldak`), from the dosages of markers that are not below `maf`."""
     kernel = partial(_weights, window=window, maf=maf)
     return panel.scan(kernel, declared("ldak_weights"), by_chromosome=True, read=("calls", "dosages"))

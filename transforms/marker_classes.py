@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from ceara.execution.frames import Frame, Rows
 from ceara.genome.block import Block
 from ceara.genome.sites import Sites
-from ceara.store.frames import Rows
 from ceara.store.panel import Panel
 from ceara.store.site_table import SiteTable
 from ceara.store.tables import declared
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
 CLASS_COLUMNS = ("kind", "donor_allele", "total_ld", "max_ld")
 
 
-def marker_table(panel: Panel, known: SiteTable) -> DataFrame:
+def marker_table(panel: Panel, known: SiteTable) -> Frame:
     """The ``markers`` table. ``known`` has the variants of which there is more to say than ``other``."""
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ceara.execution.frames import Frame, Rows
 from ceara.genome.block import Block
 from ceara.genome.sites import Sites
 from ceara.models.kinship import code_markers
-from ceara.store.frames import Rows
 from ceara.store.panel import Panel
 from ceara.store.tables import declared
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 
 @dataclass(frozen=True)
@@ -33,7 +29,7 @@ class Solution:
     background_variance: float
 
 
-def kinship_sites(panel: Panel, maf: float) -> DataFrame:
+def kinship_sites(panel: Panel, maf: float) -> Frame:
     """`chrom`, `site` and `variance` (2pq) of each marker that counts in the additive kinship."""
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
@@ -44,12 +40,12 @@ def kinship_sites(panel: Panel, maf: float) -> DataFrame:
     return panel.scan(kernel, "chrom string, site long, variance double", read=("dosages",))
 
 
-def marker_effects(panel: Panel, solutions: Sequence[Solution], donor: Sites | None, maf: float) -> DataFrame:
+def marker_effects(panel: Panel, solutions: Sequence[Solution], donor: Sites | None, maf: float) -> Frame:
     """The rows of `marker_effects`: a marker's variance times (g - 2p)'Py, with a missing call at the mean.
 
     Where the kinship counts a site's ALT alleles together, each of them gets the site's effect.
     """
-    shared = panel.workspace.share((solutions, donor))
+    shared = panel.executor.share((solutions, donor))
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         fits, donor_sites = shared.load()

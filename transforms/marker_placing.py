@@ -4,17 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from ceara.execution.frames import Frame, Rows, collect
 from ceara.genome.block import Block
 from ceara.models.marker_matching import MatchCounts, match_discovered
-from ceara.store.frames import Rows, collect
 from ceara.store.panel import Panel
 from ceara.store.site_table import SiteTable
 from ceara.store.tables import declared
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 
 def count_matches(panel: Panel, discovered: SiteTable, one_strand: bool) -> MatchCounts:
@@ -31,7 +27,7 @@ def count_matches(panel: Panel, discovered: SiteTable, one_strand: bool) -> Matc
     return MatchCounts(**{name: int(total) for name, total in totals.items()})
 
 
-def placed_markers(panel: Panel, discovered: SiteTable, one_strand: bool) -> DataFrame:
+def placed_markers(panel: Panel, discovered: SiteTable, one_strand: bool) -> Frame:
     """The ``diagnostic_markers`` table. ``models.marker_matching.match_discovered`` has the rules."""
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:

@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
+from ceara.execution.frames import Frame, Rows
 from ceara.genome.block import Block
 from ceara.genome.columns import concatenate
 from ceara.models.pruning import Pruner
-from ceara.store.frames import Rows
 from ceara.store.panel import Panel
 from ceara.store.tables import declared
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
-
-def pruned_sites(panel: Panel, window: int = 50, step: int = 10, r2: float = 0.3) -> DataFrame:
+def pruned_sites(panel: Panel, window: int = 50, step: int = 10, r2: float = 0.3) -> Frame:
     """chrom, pos, ref and alt of the variants that PLINK 1.9's ``--indep-pairwise`` keeps (``models.pruning``)."""
     samples = len(panel.samples)
 

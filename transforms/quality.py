@@ -6,21 +6,17 @@ Both use hard calls. A site with several ALT alleles is judged once, and its row
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from ceara.conf.sections.quality import QualitySettings
+from ceara.execution.frames import Frame, Rows
 from ceara.genome.block import Block
 from ceara.genome.records import MEASURES
 from ceara.models.hardy_weinberg import hardy_weinberg_p
 from ceara.models.site_filters import minor_allele_frequency, thinned
-from ceara.store.frames import Rows
 from ceara.store.panel import Panel
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 SAMPLE_STEPS = ("min_sample_call_rate", "min_heterozygosity", "max_heterozygosity")
 SITE_STEPS = (
@@ -49,7 +45,7 @@ def fails(step: str, values: np.ndarray, threshold: float) -> np.ndarray:
     return values < bound if step.startswith("min_") else values > bound
 
 
-def sample_counts(panel: Panel) -> DataFrame:
+def sample_counts(panel: Panel) -> Frame:
     """A row a task: sites and variants, each sample's called and heterozygous sites, and for each of
     ``MEASURES`` the variants that lack it.
     """
@@ -110,7 +106,7 @@ def first_failures(block: Block, steps: dict[str, float], last_kept: int | None 
     return failed[lead]
 
 
-def dropped_sites(panel: Panel, steps: dict[str, float]) -> DataFrame:
+def dropped_sites(panel: Panel, steps: dict[str, float]) -> Frame:
     """Rows of the table ``dropped_sites``. Thinning runs along a chromosome, after the other steps."""
     name = panel.name
 

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from ceara.execution.frames import Frame, Rows
 from ceara.genome.block import Block
 from ceara.genome.regions import Region
 from ceara.genome.sites import Sites
 from ceara.models.genetic_map import GeneticMap
 from ceara.models.selection.assays import tracking_errors
 from ceara.models.selection.gametes import gamete_covariance
-from ceara.store.frames import Rows
 from ceara.store.panel import Panel
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 TRACKING_ORDER = ["number", "shortfall", "off_centre", "pos", "alt"]
 _LD_CLONES = 1_000
@@ -33,7 +29,7 @@ _TRACKERS = (
 
 def gamete_covariances(
     panel: Panel, parents: Sequence[str], effects: pd.DataFrame, genetic_map: GeneticMap
-) -> DataFrame:
+) -> Frame:
     """A row for each chromosome, to be added up: ``gamete_covariance``, and each parent's count of calls.
 
     ``effects`` is indexed by chrom, pos, ref and alt, with a column for each trait. Where phase is missing,
@@ -41,7 +37,7 @@ def gamete_covariances(
     """
     others = panel.samples[:: -(-len(panel.samples) // _LD_CLONES)]
     sites = Sites(effects.index.to_frame(index=False))
-    shared = panel.workspace.share((sites, effects.to_numpy(np.float64), genetic_map))
+    shared = panel.executor.share((sites, effects.to_numpy(np.float64), genetic_map))
     count = len(parents)
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
@@ -65,7 +61,7 @@ def gamete_covariances(
     return chosen.scan(kernel, schema, by_chromosome=True, read=["calls", "phase"])
 
 
-def lead_calls(panel: Panel, leads: pd.DataFrame) -> DataFrame:
+def lead_calls(panel: Panel, leads: pd.DataFrame) -> Frame:
     """For each distinct variant of ``leads``: a row number, and its ALT counts as scans see them."""
     sites = Sites(leads)
 
@@ -78,7 +74,7 @@ def lead_calls(panel: Panel, leads: pd.DataFrame) -> DataFrame:
     return panel.within(*places).scan(kernel, "row long, calls array<int>", read=["dosages"])
 
 
-def hard_calls(panel: Panel) -> DataFrame:
+def hard_calls(panel: Panel) -> Frame:
     """Each variant's ALT counts as int8 bytes, in genome order. Narrow the panel first."""
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
@@ -89,14 +85,14 @@ def hard_calls(panel: Panel) -> DataFrame:
 
 def best_trackers(
     panel: Panel, regions: Sequence[Region], copies: np.ndarray, count: int, min_call_rate: float
-) -> DataFrame:
+) -> Frame:
     """Each task's ``count`` best SNPs for each target, by TRACKING_ORDER, with ``tracking_errors`` and calls.
 
     Target ``number`` is sought in that one of ``regions``, and that row of ``copies`` is its status in each
     clone. The best SNP has the highest r2 x call rate, then the most central place. Sites with three alleles
     and indels are passed over.
     """
-    shared = panel.workspace.share(copies.astype(np.int8))
+    shared = panel.executor.share(copies.astype(np.int8))
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         status, best = shared.load(), None
@@ -134,7 +130,7 @@ def _plain_snps(block: Block) -> Block:
     return block.take(keep)
 
 
-def varying_sites(panel: Panel) -> DataFrame:
+def varying_sites(panel: Panel) -> Frame:
     """chrom, start, end, ref and alt of the variants whose ALT allele some clone has."""
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:

@@ -4,29 +4,25 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
 
+from ceara.execution.frames import Frame, Rows
 from ceara.genome.alignment import align, on_both_strands
 from ceara.genome.batch_rows import BatchRows
-from ceara.store.frames import Rows
-from ceara.store.lake import Slab
+from ceara.store.lake import UnalignedRows
 from ceara.store.overlay import standing_records
 from ceara.store.panel import Panel
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 _SITES = ["pos", "site", "ref", "alt"]
 
 
-def survey(panel: Panel, with_calls: Collection[int]) -> DataFrame:
+def survey(panel: Panel, with_calls: Collection[int]) -> Frame:
     """``batch, finding, count``, as pieces that add up. See ``genome.batch_rows.BatchRows`` for the findings.
 
     Only the batches in ``with_calls`` have their calls read, to count those that conflict.
     """
     layout, batches = panel.layout, panel.layout.batches
 
-    def work(slabs: Iterator[Slab]) -> Iterator[Rows]:
+    def work(slabs: Iterator[UnalignedRows]) -> Iterator[Rows]:
         found: dict[int, Counter[str]] = {batch.number: Counter() for batch in batches}
         for _, stored in slabs:
             if not (records := standing_records(layout, stored)):

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numba import njit
 
+from ceara.execution.frames import Frame, Rows
+from ceara.execution.machine import require_memory
 from ceara.genome.block import Block
 from ceara.genome.sites import Sites
 from ceara.models.kinship import centre, is_common
-from ceara.store.frames import Rows
-from ceara.store.machine import require_memory
 from ceara.store.panel import Panel
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 _TILE_ROWS, _TILE_MARKERS = 2048, 2048
 PRODUCTS_A_SECOND = 4e10  # Of one core with AVX2.
@@ -44,7 +40,7 @@ def _add_squares(correlations: np.ndarray, total: np.ndarray, largest: np.ndarra
         largest[i] = max(largest[i], row_largest)
 
 
-def ld_with_markers(panel: Panel, markers: Sites, maf: float = 0.0) -> DataFrame:
+def ld_with_markers(panel: Panel, markers: Sites, maf: float = 0.0) -> Frame:
     """``chrom, site, total_ld, max_ld`` of every variant that is not among ``markers``.
 
     r2 is the squared correlation of dosages over all samples, a missing one taken as the mean. total_ld is
@@ -62,7 +58,7 @@ def ld_with_markers(panel: Panel, markers: Sites, maf: float = 0.0) -> DataFrame
         rows, varies = _unit_rows(block, maf)
         matrix[count : count + varies.sum()] = rows[varies]
         count += int(varies.sum())
-    shared = panel.workspace.share(matrix[:count])
+    shared = panel.executor.share(matrix[:count])
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         diagnostic, tile = shared.load(), np.empty(_TILE_ROWS * _TILE_MARKERS, np.float32)
@@ -82,6 +78,6 @@ def ld_with_markers(panel: Panel, markers: Sites, maf: float = 0.0) -> DataFrame
                 "max_ld": np.minimum(largest, 1),
             }
 
-    tasks = panel.workspace.task_count(float(panel.variant_estimate) * count * samples, _TASK_PRODUCTS)
+    tasks = panel.executor.task_count(float(panel.variant_estimate) * count * samples, _TASK_PRODUCTS)
     schema = "chrom string, site long, total_ld double, max_ld double"
     return panel.without(markers).scan(kernel, schema, read=("dosages",), tasks=tasks)

@@ -2,32 +2,16 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from ceara.execution.schemas import arrow_type
+
 if TYPE_CHECKING:
     import pandas as pd
-
-_TYPES = {
-    "string": pa.string(),
-    "long": pa.int64(),
-    "bigint": pa.int64(),
-    "int": pa.int32(),
-    "double": pa.float64(),
-    "float": pa.float32(),
-    "boolean": pa.bool_(),
-    "binary": pa.binary(),
-}
-
-
-def arrow_type(name: str) -> pa.DataType:
-    """The Arrow form of string, long, int, double, float, boolean, binary or array<one of those>."""
-    if inner := re.fullmatch(r"array<(.+)>", name):
-        return pa.list_(arrow_type(inner.group(1)))
-    return _TYPES[name]
 
 
 @dataclass(frozen=True)
@@ -62,6 +46,10 @@ class Table:
     def schema(self) -> pa.Schema:
         return pa.schema([(column.name, arrow_type(column.type)) for column in self.columns])
 
+    def schema_of(self, columns: Sequence[str] | None) -> pa.Schema:
+        """The schema of these columns, by default of all."""
+        return self.schema if columns is None else pa.schema([self.schema.field(name) for name in columns])
+
     def require_columns(self, found: list[str]) -> None:
         """Report every difference at once. A difference is a fault of the program, not of the user."""
         absent = [name for name in self.names if name not in found]
@@ -69,8 +57,11 @@ class Table:
         if absent or unknown:
             raise ValueError(f"Table {self.name}: columns absent {absent}, columns not declared {unknown}")
 
-    def conform(self, frame: pd.DataFrame) -> pa.Table:
+    def conform(self, frame: pd.DataFrame | pa.Table) -> pa.Table:
         """The frame with the declared columns, order and types. An empty frame needs no columns."""
+        if isinstance(frame, pa.Table):
+            self.require_columns(frame.column_names)
+            return frame.select(self.names).cast(self.schema)
         if not len(frame):
             return self.schema.empty_table()
         self.require_columns(list(frame.columns))

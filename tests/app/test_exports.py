@@ -24,10 +24,10 @@ def run(*command):
 
 
 @pytest.fixture(scope="module")
-def study(tmp_path_factory, inline):
+def study(tmp_path_factory, local):
     folder = tmp_path_factory.mktemp("exports")
     (folder / "x.vcf").write_text(VCF)
-    study = open_study(folder, inline, genotypes={"gbs": "x.vcf"})
+    study = open_study(folder, local, genotypes={"gbs": "x.vcf"})
     study.run("quality")
     return study
 
@@ -52,9 +52,9 @@ def test_plink_reads_the_hard_calls(study, tmp_path, program):
     assert read_file(tmp_path / "peer.traw").text == read_file(paths[0]).text
 
 
-def test_markers_without_letters_are_given_none(tmp_path, inline):
+def test_markers_without_letters_are_given_none(tmp_path, local):
     (tmp_path / "x.tsv").write_text("Marker\ta\tb\nS1_5\t0\t2\nS1_9\t1\tNA\n")
-    study = open_study(tmp_path, inline, genotypes="x.tsv")
+    study = open_study(tmp_path, local, genotypes="x.tsv")
     study.run("quality")
     assert read_file(export(study, "dosages", tmp_path / "x", "plink")[0]).text == "1:5::=0,2;1:9::=1,NA"
     assert (
@@ -84,10 +84,10 @@ def test_csv_goes_to_standard_output_without_a_formula(study, capsysbinary):
     ]
 
 
-def test_plink_reads_the_kinship_as_gcta_files(tmp_path, inline, program):
+def test_plink_reads_the_kinship_as_gcta_files(tmp_path, local, program):
     calls = np.random.default_rng(1).integers(0, 3, (200, 12))
     calls[:, 5] = calls[:, 2]
-    study = open_study(tmp_path, inline, genotypes=str(write_vcf(tmp_path / "x.vcf", calls)))
+    study = open_study(tmp_path, local, genotypes=str(write_vcf(tmp_path / "x.vcf", calls)))
     study.run("kinship")
     values, counts, _ = export(study, "kinships", tmp_path / "k", "grm")
     p = calls.mean(axis=1, keepdims=True) / 2

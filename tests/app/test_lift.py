@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ceara.analyses.genetic_map import read_map
 from ceara.conf.sections.ancestry import MapSettings
 from ceara.genome.errors import InputError
-from ceara.jobs.support.maps import read_map
 from ceara.lift import lift
 
 CHAIN = """chain 1 1 9000 + 0 3000 new1 9000 + 500 3500 1

@@ -18,15 +18,14 @@ import pytest
 
 from ceara import Study
 from tests.cluster.conftest import spark_environment
-from tests.inline_spark import InlineSpark
 from tests.jobs.test_incremental_runs import deliver, study_in
-from tests.support import assert_same_tables
+from tests.support import InProcess, assert_same_tables
 
 RUN = """
 import sys
 from ceara import Study
 from ceara.store import delta_files
-from tests.inline_spark import InlineSpark
+from tests.support import InProcess
 
 def told(function):
     def wrapper(*arguments, **options):
@@ -37,7 +36,8 @@ def told(function):
 delta_files.DeltaFolder.commit = told(delta_files.DeltaFolder.commit)
 if sys.argv[3] == "no locks":
     import fcntl; fcntl.flock = lambda *arguments: None
-Study.open(sys.argv[1], sys.argv[2], None if sys.argv[3] == "spark" else InlineSpark()).run("introgression", "kinship")
+engine = "spark" if sys.argv[3] == "spark" else InProcess()
+Study.open(sys.argv[1], sys.argv[2], engine=engine).run("introgression", "kinship")
 """
 
 
@@ -48,7 +48,7 @@ def seasons(tmp_path_factory):
     deliver(folder, 1)
     study_in(folder).run("introgression", "kinship")
     deliver(folder, 2)
-    after = Study.open(folder / "study.yaml", folder / "after", InlineSpark())
+    after = Study.open(folder / "study.yaml", folder / "after", engine=InProcess())
     after.run("introgression", "kinship")
     return Study.open(folder / "study.yaml"), after
 
@@ -63,7 +63,7 @@ def start(before, lake, mode="inline"):
 
 def assert_whole_then_finished(seasons, lake):
     before, after = seasons
-    study = Study.open(before.folder / "study.yaml", lake, InlineSpark())
+    study = Study.open(before.folder / "study.yaml", lake, engine=InProcess())
     assert_same_tables(study, after if len(study.table("clones")) == 20 else before)
     study.run("introgression", "kinship")
     assert_same_tables(study, after)

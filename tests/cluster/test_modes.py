@@ -11,7 +11,7 @@ import pytest
 
 from ceara import Study
 from ceara.conf.spark import DELTA_SETTINGS
-from ceara.store.jars import delta_jars
+from ceara.execution.jars import delta_jars
 from tests.cluster.conftest import SPARK_HOME, free_port, spark_environment
 from tests.support import assert_same_tables, open_study, write_vcf
 
@@ -108,7 +108,7 @@ def test_spark_connect_with_a_catalog_lake(local_demo, serve, tmp_path):
         "spark.ui.enabled": "false",
         "spark.sql.shuffle.partitions": 2,
         "spark.sql.catalogImplementation": "in-memory",
-        "spark.python.daemon.module": "ceara.store.daemon",
+        "spark.python.daemon.module": "ceara.execution.daemon",
         "spark.driver.extraClassPath": ":".join(map(str, delta_jars())),
     }
     server = [

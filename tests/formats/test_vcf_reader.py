@@ -99,11 +99,11 @@ def test_depth_bounds_mask_the_call_and_its_dosage(tmp_path):
         ("GT\t0/1", "GT:DS\t0/1:0,9", "decimal point"),
     ],
 )
-def test_a_fault_names_its_file_and_line_and_commits_nothing(tmp_path, inline, old, new, cause):
+def test_a_fault_names_its_file_and_line_and_commits_nothing(tmp_path, local, old, new, cause):
     lines = write_vcf(tmp_path / "a.vcf", np.ones((200, 4), int)).read_text().splitlines(keepends=True)
     lines[173] = lines[173].replace(old, new)
     (tmp_path / "a.vcf").write_bytes(bgzip("".join(lines).encode(), 300))
-    study = open_study(tmp_path, inline, genotypes={"p": "a.vcf"}, spark={"partitions": 7})
+    study = open_study(tmp_path, local, genotypes={"p": "a.vcf"}, spark={"partitions": 7})
     with pytest.raises(InputError, match=f"a.vcf, line 174: .*{cause}"):
         study.run("ingest")
     assert study.tables() == ["notes"]
@@ -111,21 +111,21 @@ def test_a_fault_names_its_file_and_line_and_commits_nothing(tmp_path, inline, o
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, lambda text: bgzip(text, 300)])
-def test_a_cut_file_is_refused(tmp_path, inline, pack):
+def test_a_cut_file_is_refused(tmp_path, local, pack):
     whole = pack(write_vcf(tmp_path / "a.vcf", np.ones((50, 4), int)).read_bytes())
-    study = open_study(tmp_path, inline, genotypes={"p": "a.vcf"})
+    study = open_study(tmp_path, local, genotypes={"p": "a.vcf"})
     for lost in (2, 3, 4, 9, len(END_BLOCK), 70):
         (tmp_path / "a.vcf").write_bytes(whole[:-lost])
         with pytest.raises(InputError, match=r"a\.vcf.*truncated"):
             study.run("ingest")
 
 
-def test_a_damaged_block_is_refused(tmp_path, inline):
+def test_a_damaged_block_is_refused(tmp_path, local):
     packed = bytearray(bgzip(write_vcf(tmp_path / "a.vcf", np.ones((50, 4), int)).read_bytes(), 300))
     packed[-60] ^= 1
     (tmp_path / "a.vcf").write_bytes(packed)
     with pytest.raises(InputError, match="damaged"):
-        open_study(tmp_path, inline, genotypes={"p": "a.vcf"}).run("ingest")
+        open_study(tmp_path, local, genotypes={"p": "a.vcf"}).run("ingest")
 
 
 def test_joined_files_read_only_if_their_samples_are_the_same(tmp_path):

@@ -17,11 +17,11 @@ from ceara.report.style import house_style
 from tests.support import open_study, write_vcf
 
 
-def shared_study(shared, name, tmp_path, inline, **more):
+def shared_study(shared, name, tmp_path, local, **more):
     text = (shared / "studies" / f"{name}.yaml").read_text().replace("../", f"{shared}/")
     settings = yaml.safe_load(text) | more
     settings["markers"]["tag_threshold"] = "none"
-    study = open_study(tmp_path, inline, **settings)
+    study = open_study(tmp_path, local, **settings)
     study.run("ancestry")
     return study
 
@@ -42,12 +42,12 @@ def charts_of(study):
 
 
 @pytest.fixture(scope="module")
-def simulated(tmp_path_factory, inline):
+def simulated(tmp_path_factory, local):
     folder = tmp_path_factory.mktemp("ancestry")
     write_demo(folder, replace(DESIGNS["tiny"], gbs_sites=4000), threads=1)
     study = open_study(
         folder,
-        inline,
+        local,
         preset="wolfe2019",
         genotypes={"wgs": "data/wgs.vcf.gz", "gbs": "data/gbs/chr*.vcf.gz"},
         samples="data/samples.csv",
@@ -140,7 +140,7 @@ def test_the_report_draws_every_part(simulated):
 
 
 @pytest.fixture
-def small(tmp_path, inline):
+def small(tmp_path, local):
     """Sixty clones with 0, 1 or 2 copies of the second half of chromosome 1; the donor allele is REF."""
     copies = np.repeat([0, 1, 2], 20)
     calls = 2 - np.outer(np.arange(200) >= 100, copies)
@@ -160,7 +160,7 @@ def small(tmp_path, inline):
             "genotypes": "a.vcf",
             "markers": {"file": "markers.csv", "tag_threshold": "none"},
         } | settings
-        study = open_study(tmp_path, inline, **settings)
+        study = open_study(tmp_path, local, **settings)
         study.run("ancestry")
         return study
 
@@ -235,18 +235,18 @@ def test_a_population_without_segments_has_empty_tables(small, tmp_path):
 
 
 @pytest.mark.slow
-def test_results_do_not_depend_on_the_partitions(simulated, tmp_path, inline):
+def test_results_do_not_depend_on_the_partitions(simulated, tmp_path, local):
     settings = simulated.settings.model_copy(
         update={"spark": simulated.settings.spark.model_copy(update={"partitions": 7})}
     )
-    other = Study(settings, simulated.folder, tmp_path / "lake", inline)
+    other = Study(settings, simulated.folder, tmp_path / "lake", engine=local)
     other.run("ancestry")
     for name in ("segments", "ancestry_dosages", "genetic_load", "copying_windows", "copying_segments"):
         pd.testing.assert_frame_equal(other.table(name), simulated.table(name))
 
 
-def test_nrcri_has_segments_where_they_show_and_none_from_false_markers(shared, tmp_path, inline):
-    study = shared_study(shared, "nrcri", tmp_path, inline)
+def test_nrcri_has_segments_where_they_show_and_none_from_false_markers(shared, tmp_path, local):
+    study = shared_study(shared, "nrcri", tmp_path, local)
     segments, clones = study.table("segments"), study.table("clones")["clone"]
     assert 0.25 < frequency(segments, clones, "1", 25_000_000, 28_000_000) < 0.36
     for chrom in "23679":
@@ -258,9 +258,9 @@ def test_nrcri_has_segments_where_they_show_and_none_from_false_markers(shared, 
 
 
 @pytest.mark.parametrize("mode", ["phased", pytest.param("diploid", marks=pytest.mark.slow)])
-def test_both_methods_find_the_txn_segment(shared, tmp_path, inline, mode):
+def test_both_methods_find_the_txn_segment(shared, tmp_path, local, mode):
     copying = {"mode": mode, "samples": "txn"}
-    study = shared_study(shared, "heliconius", tmp_path, inline, ancestry={"copying": copying})
+    study = shared_study(shared, "heliconius", tmp_path, local, ancestry={"copying": copying})
     txn = study.table("clones").query("population == 'txn'")["clone"]
     copied, marked = study.table("copying_segments"), study.table("segments")
     assert frequency(copied, txn, "chr18", 1_100_000, 1_200_000) > 0.85

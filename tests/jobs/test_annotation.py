@@ -42,8 +42,8 @@ def study_in(folder, spark, **annotation):
     )
 
 
-def test_from_a_peak_to_its_genes(inline, tmp_path):
-    study = study_in(tmp_path, inline, descriptions="about.csv", expression="fpkm.csv")
+def test_from_a_peak_to_its_genes(local, tmp_path):
+    study = study_in(tmp_path, local, descriptions="about.csv", expression="fpkm.csv")
     study.run("annotation")
 
     effects = study.table("variant_effects")
@@ -67,6 +67,6 @@ def test_from_a_peak_to_its_genes(inline, tmp_path):
         ({"expression": "maize.csv"}, "maize.csv has the genes Zm1, but annotation.genes has a, b"),
     ],
 )
-def test_files_of_another_assembly_are_refused(inline, tmp_path, annotation, message):
+def test_files_of_another_assembly_are_refused(local, tmp_path, annotation, message):
     with pytest.raises(InputError, match=message):
-        study_in(tmp_path, inline, **annotation).run("annotation")
+        study_in(tmp_path, local, **annotation).run("annotation")

@@ -65,11 +65,11 @@ SCANS = {
 
 
 @pytest.fixture(scope="module")
-def scanned(tmp_path_factory, inline):
+def scanned(tmp_path_factory, local):
     folder = tmp_path_factory.mktemp("planted")
     genotypes, values = planted(folder)
     association = {"scans": SCANS, "lower_is_better": ["disease"]}
-    study = run(folder, inline, association, markers={"file": "donor.tsv", "tag_threshold": "none"})
+    study = run(folder, local, association, markers={"file": "donor.tsv", "tag_threshold": "none"})
     return study, genotypes, values
 
 
@@ -130,7 +130,7 @@ def test_shared_loci_are_flagged_and_tested_in_subgroups(scanned):
     )
 
 
-def test_called_segments_are_scanned(inline, tmp_path):
+def test_called_segments_are_scanned(local, tmp_path):
     rng = np.random.default_rng(0)
     copies, pos = rng.binomial(2, 0.2, 80), 50_000 * np.arange(1, 201)
     write_vcf(tmp_path / "panel.vcf", np.outer(pos > 5_000_000, copies), pos=pos)
@@ -142,7 +142,7 @@ def test_called_segments_are_scanned(inline, tmp_path):
     scans = {"segments": {"markers": "ancestry", "model": "simple"}}
     study = run(
         tmp_path,
-        inline,
+        local,
         {"scans": scans},
         samples=None,
         markers={"file": "donor.csv", "tag_threshold": "none"},
@@ -154,9 +154,9 @@ def test_called_segments_are_scanned(inline, tmp_path):
     assert locus["start"] == pytest.approx(5_000_000, abs=250_000) and locus["end"] >= 9_750_000
 
 
-def test_too_few_clones_skip_the_stage_with_a_warning(inline, tmp_path):
+def test_too_few_clones_skip_the_stage_with_a_warning(local, tmp_path):
     planted(tmp_path)[1][:5].to_csv(tmp_path / "values.csv")
-    notes = run(tmp_path, inline, {}).table("notes").query("stage == 'association'")
+    notes = run(tmp_path, local, {}).table("notes").query("stage == 'association'")
     assert "colour in all has 5 clones, and needs 9" in notes["text"].iloc[0]
     assert notes["level"].iloc[-1] == "skipped"
 
@@ -199,20 +199,20 @@ def test_gctas_kinship_of_the_background_markers(scanned):
     assert summary["significant"] == np.sum(expected.minus_log10_p >= -np.log10(0.05 / 600))
 
 
-def test_results_do_not_depend_on_partitions(scanned, inline, tmp_path):
+def test_results_do_not_depend_on_partitions(scanned, local, tmp_path):
     planted(tmp_path)
     markers = {"file": "donor.tsv", "tag_threshold": "none"}
-    study = run(tmp_path, inline, {"lower_is_better": "disease"}, markers=markers, spark={"partitions": 7})
+    study = run(tmp_path, local, {"lower_is_better": "disease"}, markers=markers, spark={"partitions": 7})
     for table in ("loci", "locus_markers", "association_scans"):
         pd.testing.assert_frame_equal(
             rows(study, table, scan="mlm"), rows(scanned[0], table, scan="mlm"), rtol=2e-3, atol=1e-5
         )
 
 
-def test_clumping_by_ld_alone_gives_leads_that_are_not_in_ld(inline, tmp_path):
+def test_clumping_by_ld_alone_gives_leads_that_are_not_in_ld(local, tmp_path):
     genotypes, _ = planted(tmp_path)
     loci = {"conditional": False, "r2": 0.5, "distance": 40_000_000, "per_chromosome": 3}
-    study = run(tmp_path, inline, {"traits": "colour", "scans": {"plain": {"model": "simple"}}, "loci": loci})
+    study = run(tmp_path, local, {"traits": "colour", "scans": {"plain": {"model": "simple"}}, "loci": loci})
     tests = study.table("associations")[:200].sort_values("p")
     r2, leads = np.corrcoef(genotypes[:200]) ** 2, []
     for row in tests.index[tests["p"] <= 0.05 / 600]:
@@ -221,7 +221,7 @@ def test_clumping_by_ld_alone_gives_leads_that_are_not_in_ld(inline, tmp_path):
     assert study.table("notes")["text"].str.contains("per_chromosome: colour on 1").any()
 
 
-def test_several_alt_alleles_count_once_and_no_peak_gives_empty_tables(inline, tmp_path):
+def test_several_alt_alleles_count_once_and_no_peak_gives_empty_tables(local, tmp_path):
     rng = np.random.default_rng(2)
     alleles = rng.choice(3, (2, 2, 60), p=[0.5, 0.3, 0.2])
     alleles[1] = np.array([1, 0, 2])[alleles[1]]
@@ -238,7 +238,7 @@ def test_several_alt_alleles_count_once_and_no_peak_gives_empty_tables(inline, t
     )
     y.to_csv(tmp_path / "values.csv")
     scans = {"additive": {"model": "simple"}, "classes": {"model": "simple", "coding": "genotype"}}
-    study = run(tmp_path, inline, {"scans": scans, "alpha": 1e-6}, samples=None)
+    study = run(tmp_path, local, {"scans": scans, "alpha": 1e-6}, samples=None)
 
     additive, classes = (rows(study, "associations", scan=name)[20:] for name in scans)
     assert additive["counted_allele"].tolist() == ["G", "C,T", "C"] and np.isnan(additive["p"][20])
@@ -269,9 +269,9 @@ def test_several_alt_alleles_count_once_and_no_peak_gives_empty_tables(inline, t
         ({"model": "exact_mlm", "statistic": "gcta"}, "gcta needs model: mlm"),
     ],
 )
-def test_mistakes_are_named(mistaken, inline, scan, message):
+def test_mistakes_are_named(mistaken, local, scan, message):
     with pytest.raises(InputError, match=message):
-        run(mistaken, inline, {"scans": {"mine": scan}})
+        run(mistaken, local, {"scans": {"mine": scan}})
 
 
 @pytest.fixture(scope="module")
@@ -281,8 +281,8 @@ def mistaken(tmp_path_factory):
     return folder
 
 
-def test_maize_matches_tassel(shared, inline, tmp_path):
-    study = Study.open(shared / "studies/maize.yaml", tmp_path, spark=inline)
+def test_maize_matches_tassel(shared, local, tmp_path):
+    study = Study.open(shared / "studies/maize.yaml", tmp_path, engine=local)
     study.run("association")
     for scan, name in {"mlm": "mlm", "compressed": "compressed_mlm"}.items():
         reference = pd.read_csv(shared / f"reference/maize_dpoll_tassel_{name}.csv.gz").dropna(subset="p")
@@ -296,7 +296,7 @@ def test_maize_matches_tassel(shared, inline, tmp_path):
     assert rows(study, "association_scans", scan="compressed")["groups"].item() == 241
 
 
-def test_cassava_matches_gemma_from_its_files(shared, inline, tmp_path):
+def test_cassava_matches_gemma_from_its_files(shared, local, tmp_path):
     folder = shared / "data/iita"
     values = str(folder / "BLUPs_PCs_PSY2.csv")
     scan = {
@@ -308,7 +308,7 @@ def test_cassava_matches_gemma_from_its_files(shared, inline, tmp_path):
     genotypes = str(folder / "chr1_dosage_378.tsv.gz")
     study = run(
         tmp_path,
-        inline,
+        local,
         {"scans": {"exact": scan}},
         genotypes=genotypes,
         clone_values=values,
@@ -323,7 +323,7 @@ def test_cassava_matches_gemma_from_its_files(shared, inline, tmp_path):
 
 
 @pytest.mark.slow
-def test_inflation_and_close_causes_in_a_structured_population(inline, tmp_path):
+def test_inflation_and_close_causes_in_a_structured_population(local, tmp_path):
     rng = np.random.default_rng(7)
     linked, rest = linked_genotypes(rng, 600, 200, 0.98), structured_genotypes(rng, 600, 5000)
     chrom, pos = np.repeat(np.arange(1, 27).astype(str), 200), np.tile(200_000 * np.arange(1, 201), 26)
@@ -337,7 +337,7 @@ def test_inflation_and_close_causes_in_a_structured_population(inline, tmp_path)
         tmp_path / "values.csv"
     )
     study = run(
-        tmp_path, inline, {"scans": {"simple": {"model": "simple", "loci": False}, "mlm": {}}}, samples=None
+        tmp_path, local, {"scans": {"simple": {"model": "simple", "loci": False}, "mlm": {}}}, samples=None
     )
 
     scans, loci = study.table("association_scans"), rows(study, "loci", chrom="1")

@@ -8,8 +8,7 @@ import pytest
 
 from ceara import InputError, Study
 from ceara.check import check_study
-from tests.inline_spark import InlineSpark
-from tests.support import assert_same_tables, open_study, write_vcf
+from tests.support import InProcess, assert_same_tables, open_study, write_vcf
 
 FIRST, SECOND = np.random.default_rng(0).integers(0, 3, (2, 60, 80))
 
@@ -21,7 +20,7 @@ def deliver(path, samples, sites=range(40), calls=FIRST, **fields):
 
 
 def run(folder, files="data/*.vcf", panel="p", **keys):
-    study = open_study(folder, InlineSpark(), genotypes={panel: {"files": files, **keys}})
+    study = open_study(folder, InProcess(), genotypes={panel: {"files": files, **keys}})
     study.run("ingest")
     return study
 
@@ -73,7 +72,7 @@ def test_an_archived_batch_outlives_the_name_of_its_folder(archived):
 def test_an_archived_batch_outlives_the_name_of_its_panel(archived):
     study = run(archived, panel="gbs")
     assert holds(study, FIRST, range(80))
-    assert study.spark.jobs < 3, "Nothing is read again."
+    assert study.lake.executor.jobs < 3, "Nothing is read again."
     assert set(study.table("genotypes")["panel"]) == {"gbs"}
     assert set(study.table("genotypes", run=1)["panel"]) == {"p"}
 
@@ -81,7 +80,7 @@ def test_an_archived_batch_outlives_the_name_of_its_panel(archived):
 def test_a_panel_that_leaves_the_study_comes_back_whole(archived):
     deliver(archived / "other/x.vcf", range(3), calls=SECOND)
     assert dosages(run(archived, "other/x.vcf", "q")).shape == (40, 3)
-    open_study(archived, InlineSpark(), seed=1).run("ingest")
+    open_study(archived, InProcess(), seed=1).run("ingest")
     Study.open(archived / "study.yaml").clean(keep=1)
     assert holds(run(archived), FIRST, range(80))
 
@@ -90,7 +89,7 @@ def test_two_panels_that_swap_their_names_keep_their_archives(archived):
     deliver(archived / "other/x.vcf", range(3), calls=SECOND)
     for main, other in ("pq", "qp"):
         panels = {main: "data/*.vcf", other: "other/*.vcf"}
-        study = open_study(archived, InlineSpark(), genotypes=panels, target=main)
+        study = open_study(archived, InProcess(), genotypes=panels, target=main)
         study.run("ingest")
         assert holds(study, FIRST, range(80))
         assert len(study.panel(other).samples) == 3
@@ -165,7 +164,7 @@ def test_a_file_that_no_complete_run_had_leaves_with_its_deletion(tmp_path):
     deliver(tmp_path / "data/a.vcf", range(30))
     wrong = deliver(tmp_path / "data/wrong.vcf", range(30, 40))
     (tmp_path / "s.csv").write_text("no,such\ncolumn,here\n")
-    failing = open_study(tmp_path, InlineSpark(), genotypes={"p": "data/*.vcf"}, samples="s.csv")
+    failing = open_study(tmp_path, InProcess(), genotypes={"p": "data/*.vcf"}, samples="s.csv")
     with pytest.raises(InputError, match="s.csv"):
         failing.run("ingest")
     states = {stage.stage: stage.state for stage in failing.status().stages}
@@ -240,7 +239,7 @@ def test_the_order_of_arrival_changes_no_table(tmp_path):
                 deliver(folder / f"{file}.vcf", **deliveries[file])
             study = run(folder, "*.vcf") if name == "other" and arrival != ["a_chr1"] else None
         study = open_study(
-            folder, InlineSpark(), genotypes={"p": "*.vcf"}, clone_values="y.csv", prediction={"repeats": 1}
+            folder, InProcess(), genotypes={"p": "*.vcf"}, clone_values="y.csv", prediction={"repeats": 1}
         )
         study.run("prediction")
         studies.append(study)
@@ -258,7 +257,7 @@ def test_the_order_of_the_columns_changes_no_fold(folder):
     folds = []
     for files in (["data/a.vcf", "data/b.vcf"], ["data/b.vcf", "data/a.vcf"]):
         study = open_study(
-            folder, InlineSpark(), genotypes={"p": files}, clone_values="y.csv", prediction={"repeats": 1}
+            folder, InProcess(), genotypes={"p": files}, clone_values="y.csv", prediction={"repeats": 1}
         )
         study.run("prediction")
         folds.append(study.table("folds").groupby("clone")["fold"].first())
@@ -270,7 +269,7 @@ def test_an_archived_files_synonyms_still_join_its_samples(tmp_path):
     path = deliver(tmp_path / "data/a.vcf", range(3))
     path.write_text(path.read_text().replace("##FORMAT", '##SynonymsOfAccessions=" C1=(Kola)"\n##FORMAT'))
     (tmp_path / "y.csv").write_text("clone,y\nKola,1\nC2,2\n")
-    study = open_study(tmp_path, InlineSpark(), genotypes={"p": "data/*.vcf"}, clone_values="y.csv")
+    study = open_study(tmp_path, InProcess(), genotypes={"p": "data/*.vcf"}, clone_values="y.csv")
     study.run("ingest")
     path.unlink()
     study.run("ingest")
@@ -296,18 +295,18 @@ def test_check_counts_archived_files_as_a_run_does(archived):
 def test_a_second_study_in_the_folder_has_its_own_lake(archived, caplog):
     first = run(archived)
     (archived / "second.yaml").write_text("genotypes: {gbs: data/*.vcf}\n")
-    second = Study.open(archived / "second.yaml", spark=InlineSpark())
+    second = Study.open(archived / "second.yaml", engine=InProcess())
     second.run("ingest")
     assert second.lake.location == str(archived / "lake-second")
     assert "lacks the archived data/a.vcf" in caplog.text
-    assert Study.open(first.file, spark=InlineSpark()).run("ingest").run is None
+    assert Study.open(first.file, engine=InProcess()).run("ingest").run is None
     assert holds(first, FIRST, range(80))
     with pytest.raises(InputError, match="belongs to .*study.yaml"):
-        Study.open(archived / "second.yaml", archived / "lake", InlineSpark()).run("ingest")
+        Study.open(archived / "second.yaml", archived / "lake", engine=InProcess()).run("ingest")
 
     shutil.rmtree(archived / "lake-second")
     shutil.copytree(archived / "lake", archived / "lake-second")
-    second = Study.open(archived / "second.yaml", spark=InlineSpark())
+    second = Study.open(archived / "second.yaml", engine=InProcess())
     second.run("ingest")
     assert holds(second, FIRST, range(80))
     (archived / "second.yaml").rename(archived / "third.yaml")
@@ -317,7 +316,7 @@ def test_a_second_study_in_the_folder_has_its_own_lake(archived, caplog):
 
 def test_a_renamed_study_file_keeps_its_lake(archived):
     (archived / "study.yaml").rename(archived / "cassava.yaml")
-    study = Study.open(archived / "cassava.yaml", spark=InlineSpark())
+    study = Study.open(archived / "cassava.yaml", engine=InProcess())
     study.run("ingest")
     assert holds(study, FIRST, range(80))
     shutil.copy(archived / "cassava.yaml", archived / "study.yaml")

@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 from ceara import InputError
-from tests.inline_spark import InlineSpark
-from tests.support import open_study, write_vcf
+from tests.support import InProcess, open_study, write_vcf
 
 SITES = range(100, 1700, 100)
 
@@ -182,7 +181,7 @@ class History:
             "withdrawn_files": [file.name for file in self.files if file.withdrawn],
             "withdrawn_samples": self.withdrawn_samples,
         }
-        return open_study(self.folder, InlineSpark(), genotypes={self.panel: panel}, **settings)
+        return open_study(self.folder, InProcess(), genotypes={self.panel: panel}, **settings)
 
     def play(self, action):
         self.step += 1

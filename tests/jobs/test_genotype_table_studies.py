@@ -37,27 +37,27 @@ def copied(name, folder, spark):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_each_study_gives_its_dosages(tmp_path, inline, name):
-    assert dosages(copied(name, tmp_path, inline)) == EXPECTED[name]
+def test_each_study_gives_its_dosages(tmp_path, local, name):
+    assert dosages(copied(name, tmp_path, local)) == EXPECTED[name]
 
 
 @pytest.mark.parametrize(
     "name, cause", [("illumina_final_report", "Illumina final report"), ("plink_ped", r"\.ped.*--make-bed")]
 )
-def test_other_formats_are_refused_by_name(tmp_path, inline, name, cause):
+def test_other_formats_are_refused_by_name(tmp_path, local, name, cause):
     with pytest.raises(InputError, match=cause):
-        dosages(copied(name, tmp_path, inline))
+        dosages(copied(name, tmp_path, local))
 
 
-def test_a_plate_that_shows_one_allele_joins_one_that_shows_both(tmp_path, inline):
+def test_a_plate_that_shows_one_allele_joins_one_that_shows_both(tmp_path, local):
     (tmp_path / "a.csv").write_text("DNA \\ Assay,S1_5,S1_9\nK1,G:G,C:C\nT3,G:G,C:T\n")
     (tmp_path / "b.csv").write_text("DNA \\ Assay,S1_5,S1_9\nZ4,A:G,T:T\nB5,A:A,?\n")
-    study = open_study(tmp_path, inline, genotypes={"kasp": ["a.csv", "b.csv"]})
+    study = open_study(tmp_path, local, genotypes={"kasp": ["a.csv", "b.csv"]})
     assert dosages(study) == "1:5:A:G=2,2,1,0;1:9:C:T=0,1,2,NA"
 
 
-def test_a_corrected_map_moves_its_markers(tmp_path, inline):
-    study = copied("gapit_numeric", tmp_path, inline)
+def test_a_corrected_map_moves_its_markers(tmp_path, local):
+    study = copied("gapit_numeric", tmp_path, local)
     assert "2:7400:" in dosages(study)
     path = tmp_path / "gapit_numeric/marker_map.txt"
     path.write_text(path.read_text().replace("7400", "81000"))

@@ -50,12 +50,12 @@ def matrix(study, name=None):
     return np.concatenate([block.dosages() for block in study.panel(name).blocks()])
 
 
-def test_the_mean_makes_a_new_panel_of_what_passed(tmp_path, inline):
+def test_the_mean_makes_a_new_panel_of_what_passed(tmp_path, local):
     calls = [[0, 1, -1, 2], [-1, -1, -1, 2], [0, 0, -1, 2], [2, 0, 0, 0], [1, 1, 1, 0]]
     write_vcf(tmp_path / "gbs.vcf", calls, list("abcd"), chrom=["1", "1", "1", "2", "2"])
     (tmp_path / "samples.csv").write_text("sample,role,population\nd,exclude,x\n")
     settings = {"quality": {"max_heterozygosity": 1}, "samples": "samples.csv"}
-    study = imputed(tmp_path, inline, {"method": "mean", "min_maf": 0.1}, **settings)
+    study = imputed(tmp_path, local, {"method": "mean", "min_maf": 0.1}, **settings)
     assert matrix(study).tolist() == [[0, 1, 0.5], [2, 0, 0], [1, 1, 1]]
     assert np.isnan(matrix(study, "gbs")).sum() == 5
     summary = study.table("imputation_summary")
@@ -91,7 +91,7 @@ def test_the_lasso_does_not_depend_on_blocks(size):
     assert counts["filled"] == hidden.sum()
 
 
-def test_beagle_fills_and_phases_sites_that_it_would_refuse(tmp_path, inline, beagle):
+def test_beagle_fills_and_phases_sites_that_it_would_refuse(tmp_path, local, beagle):
     truth = haplotypes(2)
     truth[10] *= 1 - truth[9]
     calls, hidden = masked(truth.sum(axis=2))
@@ -102,7 +102,7 @@ def test_beagle_fills_and_phases_sites_that_it_would_refuse(tmp_path, inline, be
         ["T" if row == 10 else "G" for row in range(120)],
     )
     write_vcf(tmp_path / "gbs.vcf", calls, names, chrom=["chr 1"] * 119 + ["scaffold9"], pos=pos, alt=alt)
-    study = imputed(tmp_path, inline, "beagle")
+    study = imputed(tmp_path, local, "beagle")
     found, first = matrix(study), np.concatenate([b.haplotypes() for b in study.panel().blocks()])[:119]
     assert study.panel().samples == names and list(study.table("dosages")["pos"]) == list(pos)
     assert np.array_equal(found[~hidden], calls[~hidden])
@@ -113,7 +113,7 @@ def test_beagle_fills_and_phases_sites_that_it_would_refuse(tmp_path, inline, be
 
 
 @pytest.mark.parametrize("phased", [True, False])
-def test_beagle_imputes_up_to_a_reference_on_the_other_strand(tmp_path, inline, beagle, phased):
+def test_beagle_imputes_up_to_a_reference_on_the_other_strand(tmp_path, local, beagle, phased):
     truth, pos = haplotypes(3), 5000 * np.arange(1, 121)
     lines = vcf_records("Chromosome01", pos, ["A"] * 120, ["G"] * 120, truth[:, :45], phased=phased)
     (tmp_path / "wgs.vcf").write_bytes(vcf_header([f"w{n}" for n in range(45)], {}) + bytes(lines))
@@ -121,7 +121,7 @@ def test_beagle_imputes_up_to_a_reference_on_the_other_strand(tmp_path, inline, 
     # Every fourth site, with REF and ALT swapped and complemented; and one that the reference lacks.
     write_vcf(tmp_path / "gbs.vcf", [*(2 - calls[::4]), calls[0]], pos=[*pos[::4], 999_999], ref="C", alt="T")
     panels = {"gbs": "gbs.vcf", "wgs": "wgs.vcf"}
-    study = imputed(tmp_path, inline, {"method": "beagle", "reference": "wgs"}, genotypes=panels)
+    study = imputed(tmp_path, local, {"method": "beagle", "reference": "wgs"}, genotypes=panels)
     found, block = matrix(study), next(study.panel().blocks())
     assert set(zip(block.ref, block.alt, strict=True)) == {("A", "G")}
     assert np.array_equal(found[::4], calls[::4])
@@ -141,10 +141,10 @@ def test_beagle_imputes_up_to_a_reference_on_the_other_strand(tmp_path, inline, 
         ({"method": "lasso", "reference": "wgs"}, "only Beagle"),
     ],
 )
-def test_refusals(tmp_path, inline, imputation, cause):
+def test_refusals(tmp_path, local, imputation, cause):
     write_vcf(tmp_path / "gbs.vcf", [[0, 1], [-1, 2]])
     with pytest.raises(InputError, match=cause):
-        imputed(tmp_path, inline, imputation)
+        imputed(tmp_path, local, imputation)
 
 
 NRCRI = {
@@ -159,7 +159,7 @@ def accuracy(found, truth):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", NRCRI)
-def test_both_methods_beat_the_mean_on_real_calls(tmp_path, inline, shared, beagle, kind):
+def test_both_methods_beat_the_mean_on_real_calls(tmp_path, local, shared, beagle, kind):
     """Prints the figures of docs/quality.md."""
     content = read_file(shared / "data/nrcri" / NRCRI[kind])
     truth, (_, pos, ref, alt) = content.matrix("calls"), map(np.array, zip(*content.sites, strict=True))
@@ -168,7 +168,7 @@ def test_both_methods_beat_the_mean_on_real_calls(tmp_path, inline, shared, beag
     write_vcf(tmp_path / "gbs.vcf", calls, pos=pos[used], ref=ref[used], alt=alt[used])
     scores = pd.DataFrame(
         {
-            method: accuracy(matrix(imputed(tmp_path, inline, method))[hidden], truth[used][hidden])
+            method: accuracy(matrix(imputed(tmp_path, local, method))[hidden], truth[used][hidden])
             for method in ("mean", "lasso", "beagle")
         }
     ).T
@@ -178,7 +178,7 @@ def test_both_methods_beat_the_mean_on_real_calls(tmp_path, inline, shared, beag
 
 
 @pytest.mark.slow
-def test_a_reference_panel_raises_the_density_of_real_calls(tmp_path, inline, shared, beagle):
+def test_a_reference_panel_raises_the_density_of_real_calls(tmp_path, local, shared, beagle):
     content = read_file(shared / "data/nrcri" / NRCRI["imputed"])
     truth, (_, pos, ref, alt) = content.matrix("haplotypes"), map(np.array, zip(*content.sites, strict=True))
     in_target, sparse = np.arange(truth.shape[1]) % 4 == 0, np.arange(len(truth)) % 10 == 0
@@ -187,7 +187,7 @@ def test_a_reference_panel_raises_the_density_of_real_calls(tmp_path, inline, sh
     (tmp_path / "wgs.vcf").write_bytes(header + bytes(vcf_records("1", pos, ref, alt, known, phased=True)))
     write_vcf(tmp_path / "gbs.vcf", calls[sparse], pos=pos[sparse], ref=ref[sparse], alt=alt[sparse])
     panels = {"gbs": "gbs.vcf", "wgs": "wgs.vcf"}
-    found = matrix(imputed(tmp_path, inline, {"method": "beagle", "reference": "wgs"}, genotypes=panels))
+    found = matrix(imputed(tmp_path, local, {"method": "beagle", "reference": "wgs"}, genotypes=panels))
     means = np.broadcast_to(known.sum(axis=2).mean(axis=1, keepdims=True), calls.shape)
     by_beagle, by_means = (accuracy(values[~sparse], calls[~sparse]) for values in (found, means))
     print(

@@ -8,8 +8,7 @@ import pytest
 
 from ceara import CearaError, InputError, Study
 from ceara.store.ledger import FORMAT_VERSION, LEDGER_SCHEMA
-from tests.inline_spark import InlineSpark
-from tests.support import assert_same_tables, linked_calls, open_study, write_vcf
+from tests.support import InProcess, assert_same_tables, linked_calls, open_study, write_vcf
 
 CALLS = linked_calls(np.random.default_rng(0), 80, 30, 0.05)
 
@@ -35,7 +34,7 @@ def study_in(folder, panel=None, **settings):
     defaults = {"markers": {"file": "m.csv"}, "samples": "s.csv", "introgression": {"window": 1000}}
     return open_study(
         folder,
-        InlineSpark(),
+        InProcess(),
         genotypes={"p": {"files": "b*.vcf", **(panel or {})}},
         **{**defaults, **settings},
     )
@@ -73,11 +72,11 @@ def test_nothing_new_starts_no_spark_even_for_a_renamed_or_touched_file(study):
     (study.folder / "b1_chr1.vcf").rename(study.folder / "b1_chr01.vcf")
     (study.folder / "m.csv").touch()
     study.run("introgression")
-    jobs = study.spark.jobs
+    jobs = study.lake.executor.jobs
     shutil.copy(study.folder / "b1_chr2.vcf", study.folder / "b9_copy.vcf")
     assert set(study.run("introgression").ran) <= {"ingest", "names"}
     assert study.run("introgression").run is None
-    assert study.spark.jobs == jobs
+    assert study.lake.executor.jobs == jobs
     assert len(study.table("genotype_files")) == 2
 
 
@@ -152,14 +151,16 @@ def test_earlier_runs_read_until_they_are_cleaned(study):
 
 def test_a_moved_study_is_up_to_date(study, tmp_path_factory):
     moved = shutil.copytree(study.folder, tmp_path_factory.mktemp("moved") / "run [2] 'x' é")
-    again = Study.open(moved / "study.yaml", spark=InlineSpark())
+    again = Study.open(moved / "study.yaml", engine=InProcess())
     assert set(again.run("introgression").ran) <= {"ingest", "names"}
-    assert again.spark.jobs == 0
+    assert again.lake.executor.jobs == 0
     assert len(clones(again)) == 10
 
 
-def test_a_frame_needs_no_delta_jar(study):
-    pd.testing.assert_frame_equal(study.frame("introgression").toPandas(), study.table("introgression"))
+def test_a_frame_needs_no_delta_jar(study, spark, monkeypatch):
+    monkeypatch.setattr(type(spark.read), "load", None)
+    frame = Study.open(study.file, spark=spark).frame("introgression")
+    pd.testing.assert_frame_equal(frame.toPandas(), study.table("introgression"))
 
 
 def test_a_second_run_is_refused_while_one_is_writing(study):
@@ -178,7 +179,7 @@ def test_a_lake_of_a_later_format_is_refused(study):
 
 
 def test_a_gone_file_gives_way_only_at_the_positions_of_a_later_one(tmp_path):
-    study = open_study(tmp_path, InlineSpark(), genotypes={"p": "*.vcf"})
+    study = open_study(tmp_path, InProcess(), genotypes={"p": "*.vcf"})
     write_vcf(tmp_path / "a.vcf", [[0, 1]] * 41, chrom=["1"] * 40 + ["scaffold"])
     write_vcf(tmp_path / "b.vcf", [[1, 1]], pos=[9000])
     study.run("ingest")
@@ -194,7 +195,7 @@ def test_lengths_that_plink_made_up_are_no_assembly(tmp_path):
     for name, count in (("a", 3), ("b", 2)):
         text = write_vcf(tmp_path / f"{name}.vcf", [[1]] * count, [name]).read_text()
         (tmp_path / f"{name}.vcf").write_text(text.replace("ID=1>", f"ID=1,length={100 * count + 1}>"))
-    study = open_study(tmp_path, InlineSpark(), genotypes={"p": "*.vcf"})
+    study = open_study(tmp_path, InProcess(), genotypes={"p": "*.vcf"})
     study.run("ingest")
     assert study.table("dosages").shape == (3, 6)
 
@@ -202,5 +203,5 @@ def test_lengths_that_plink_made_up_are_no_assembly(tmp_path):
 def test_one_batch_on_both_strands_is_reported(tmp_path, caplog):
     write_vcf(tmp_path / "a.vcf", [[0, 1]] * 4)
     write_vcf(tmp_path / "b.vcf", [[0, 1]] * 4, ref="T", alt="C")
-    open_study(tmp_path, InlineSpark(), genotypes={"p": "*.vcf"}).run("ingest")
+    open_study(tmp_path, InProcess(), genotypes={"p": "*.vcf"}).run("ingest")
     assert "4 SNPs are in it twice" in caplog.text

@@ -30,22 +30,22 @@ def ingested(folder, spark, *files):
 
 
 @pytest.mark.parametrize("case", EXPECTED, ids=lambda case: case["slug"])
-def test_each_case_gives_its_expected_outcome(tmp_path, inline, case):
+def test_each_case_gives_its_expected_outcome(tmp_path, local, case):
     files = sorted(CASES.glob(f"{case['slug']}.*"))
     if case["outcome"] == "refuses":
         with pytest.raises(InputError) as refusal:
-            ingested(tmp_path, inline, *files)
+            ingested(tmp_path, local, *files)
         assert all(cause in str(refusal.value).replace(",000", "000") for cause in CAUSES[case["slug"]])
         return
-    study = ingested(tmp_path, inline, *files)
+    study = ingested(tmp_path, local, *files)
     table = study.table("dosages")
     assert matrix_text(table.iloc[:, :4].to_numpy(), table.iloc[:, 4:].to_numpy(float)) == case["expected"]
     assert case["slug"] not in WARNED or (study.table("notes")["level"] == "warning").any()
 
 
-def test_breedbase_dosages_agree_with_its_genotypes(tmp_path, inline, shared):
+def test_breedbase_dosages_agree_with_its_genotypes(tmp_path, local, shared):
     path = shared / "data/breedbase/BreedBaseGenotypesDownload.vcf"
-    study = ingested(tmp_path, inline, path)
+    study = ingested(tmp_path, local, path)
     records = [line.split("\t") for line in path.read_text().splitlines() if not line.startswith("#")]
     written = {(fields[0], int(fields[1]), fields[4]): fields[9].split(":")[0] for fields in records}
     table = study.table("dosages")
@@ -56,9 +56,9 @@ def test_breedbase_dosages_agree_with_its_genotypes(tmp_path, inline, shared):
     assert np.abs(table.iloc[:, 4] - calls).max() < 0.5
 
 
-def test_the_embrapa_dosages_equal_the_file(tmp_path, inline, shared):
+def test_the_embrapa_dosages_equal_the_file(tmp_path, local, shared):
     path = shared / "data/embrapa/dosage.tsv.gz"
-    table = ingested(tmp_path, inline, path).table("dosages")
+    table = ingested(tmp_path, local, path).table("dosages")
     expected = pd.read_csv(path, sep="\t", index_col=0)
     assert expected.shape == (22_779, 415) == table.iloc[:, 4:].shape
     assert list(table.columns[4:]) == list(expected.columns)
@@ -67,8 +67,8 @@ def test_the_embrapa_dosages_equal_the_file(tmp_path, inline, shared):
     )
 
 
-def test_the_maize_panel_keeps_every_record(tmp_path, inline, shared):
-    study = ingested(tmp_path, inline, shared / "data/maize/mdp_genotype.hmp.txt")
+def test_the_maize_panel_keeps_every_record(tmp_path, local, shared):
+    study = ingested(tmp_path, local, shared / "data/maize/mdp_genotype.hmp.txt")
     assert study.table("genotype_files")["records"].sum() == 3093
     assert len(study.panel().samples) == 281
     assert len({marker for block in study.panel().blocks() for marker in block.marker}) == 3093

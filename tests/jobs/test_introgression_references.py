@@ -16,8 +16,8 @@ def run(shared, tmp_path, spark, name, *stages):
     return study
 
 
-def test_nrcri(shared, tmp_path, inline):
-    study = run(shared, tmp_path, inline, "nrcri", "introgression")
+def test_nrcri(shared, tmp_path, local):
+    study = run(shared, tmp_path, local, "nrcri", "introgression")
     expected = pd.read_csv(shared / "reference/nrcri_introgression.csv").set_index(["clone", "region"])
     found = study.table("introgression").set_index(["clone", "region"])
     assert len(found) == len(expected)
@@ -32,16 +32,16 @@ def test_nrcri(shared, tmp_path, inline):
     assert 12 in study.table("notes").query("text.str.contains('neither REF nor ALT')")["count"].tolist()
 
 
-def test_hapmap2_chr4(shared, tmp_path, inline):
-    study = run(shared, tmp_path, inline, "hapmap2_chr4")
+def test_hapmap2_chr4(shared, tmp_path, local):
+    study = run(shared, tmp_path, local, "hapmap2_chr4")
     assert study.table("markers")["kind"].value_counts().to_dict() == {"strict": 401}
     proportions = study.table("introgression").groupby("population")["proportion"].unique().map(list)
     assert proportions.to_dict() == {"glaz": [1], "het": [0.5], "esc": [0]}
     assert study.table("report_sections")["error"].isna().all()
 
 
-def test_heliconius(shared, tmp_path, inline):
-    study = run(shared, tmp_path, inline, "heliconius", "introgression")
+def test_heliconius(shared, tmp_path, local):
+    study = run(shared, tmp_path, local, "heliconius", "introgression")
     kinds = study.table("markers")["kind"].value_counts()
     assert (kinds["strict"], kinds["strict"] + kinds["donor_polymorphic"]) == (1336, 10_719)
     windows = study.table("window_dosages").query("clone.str.startswith('txn')")
@@ -51,14 +51,14 @@ def test_heliconius(shared, tmp_path, inline):
     assert windows.query("end <= 1_000_000")["strict_dosage"].mean() / 2 == pytest.approx(0.15, abs=0.05)
 
 
-def test_iita_tags(shared, tmp_path, inline):
-    found = run(shared, tmp_path, inline, "iita_partition", "kinship").table("markers")
+def test_iita_tags(shared, tmp_path, local):
+    found = run(shared, tmp_path, local, "iita_partition", "kinship").table("markers")
     expected = pd.read_csv(shared / "reference/iita_markers.csv.gz", dtype={"chrom": str})
     pd.testing.assert_frame_equal(found[list(expected)], expected, rtol=1e-5, atol=1e-3)
 
 
 @pytest.mark.parametrize("windows", [{"window": 1500}, {"window_markers": 7, "homozygous": "exactly_2"}])
-def test_sums_are_those_of_a_long_table(tmp_path, inline, monkeypatch, windows):
+def test_sums_are_those_of_a_long_table(tmp_path, local, monkeypatch, windows):
     monkeypatch.setattr("ceara.store.assembler.BLOCK_CALLS", 50)
     random = np.random.default_rng(3)
     calls = linked_calls(random, 120, 9, 0.2)
@@ -75,7 +75,7 @@ def test_sums_are_those_of_a_long_table(tmp_path, inline, monkeypatch, windows):
         tmp_path / "s.csv", index=False
     )
     settings = {"markers": {"file": "m.csv"}, "samples": "s.csv", "regions": {"r": "chr2:1000-3000"}}
-    study = open_study(tmp_path, inline, genotypes={"p": "a.vcf"}, introgression=windows, **settings)
+    study = open_study(tmp_path, local, genotypes={"p": "a.vcf"}, introgression=windows, **settings)
     study.run("introgression")
 
     by_count = markers["pos"] - np.tile(np.arange(60) % 7, 2) * 100
@@ -106,14 +106,14 @@ def test_sums_are_those_of_a_long_table(tmp_path, inline, monkeypatch, windows):
         np.testing.assert_allclose(study.table(table, where=where).iloc[:, -3:], expected, atol=1e-9)
 
 
-def test_one_two_and_seven_partitions_agree(tmp_path, inline):
+def test_one_two_and_seven_partitions_agree(tmp_path, local):
     settings = yaml.safe_load(write_demo(tmp_path, "tiny").read_text())
     studies = []
     for partitions in (1, 2, 7):
         (tmp_path / "study.yaml").write_text(
             yaml.safe_dump({**settings, "spark": {"partitions": partitions}})
         )
-        studies.append(Study.open(tmp_path / "study.yaml", tmp_path / f"lake{partitions}", inline))
+        studies.append(Study.open(tmp_path / "study.yaml", tmp_path / f"lake{partitions}", engine=local))
         studies[-1].run("introgression", "trials")
     assert {"pruned_sites", "tag_sweep", "kinships", "variance_components"} <= set(studies[0].tables())
     for other in studies[1:]:

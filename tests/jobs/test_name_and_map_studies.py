@@ -11,12 +11,12 @@ STUDIES = Path(__file__).parents[1] / "studies"
 
 
 @pytest.fixture
-def run(tmp_path, inline):
+def run(tmp_path, local):
     def run(name, stage, **replaced):
         folder = shutil.copytree(STUDIES / name, tmp_path / name)
         for stem, text in replaced.items():
             next(folder.glob(f"{stem}.*")).write_text(text)
-        study = Study.open(folder / "study.yaml", spark=inline)
+        study = Study.open(folder / "study.yaml", engine=local)
         study.run(stage)
         return study
 

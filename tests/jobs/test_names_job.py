@@ -4,9 +4,9 @@ import pytest
 import yaml
 
 from ceara import InputError, Study
-from ceara.jobs.support import fingerprints
-from ceara.jobs.support.name_lookup import load_clone_table
-from ceara.jobs.support.plot_input import load_plots
+from ceara.analyses import fingerprints
+from ceara.analyses.plot_input import load_plots
+from ceara.jobs.runtime.loaders import load_names
 from tests.support import open_study, write_vcf
 
 MARKERS = 400
@@ -24,7 +24,7 @@ def resampled(calls, errors, missing=0):
     return copy
 
 
-def test_samples_plots_and_pedigree_join(tmp_path, inline):
+def test_samples_plots_and_pedigree_join(tmp_path, local):
     calls = genotypes(14)
     calls[:, 1] = resampled(calls[:, 0], errors=8)
     calls[-20:, 0] = -1
@@ -37,7 +37,7 @@ def test_samples_plots_and_pedigree_join(tmp_path, inline):
     (tmp_path / "samples.csv").write_text("sample,role\nout,exclude\nlost,\nTMS.1:250001,recipient\n")
     (tmp_path / "pedigree.csv").write_text("clone,female,male\nn1,tms_1,nick\n")
     tables = {name: f"{name}.csv" for name in ("plots", "aliases", "samples", "pedigree")}
-    study = open_study(tmp_path, inline, genotypes="g.vcf", **tables)
+    study = open_study(tmp_path, local, genotypes="g.vcf", **tables)
     study.run("ingest")
 
     samples = study.table("samples").set_index("sample").loc[names]
@@ -52,7 +52,7 @@ def test_samples_plots_and_pedigree_join(tmp_path, inline):
         "excluded",
         "used",
     ]
-    assert study.snapshot().panel().samples[:7] == [
+    assert study.snapshot().clone_panel().samples[:7] == [
         "TMS-1",
         "K:1001",
         "K:1002",
@@ -76,13 +76,13 @@ def test_samples_plots_and_pedigree_join(tmp_path, inline):
     assert unmatched.loc[("samples", "lost"), "reason"] == "no genotypes"
 
 
-def test_a_new_batch_alone_is_read_and_gives_what_a_fresh_run_gives(tmp_path, inline, monkeypatch):
+def test_a_new_batch_alone_is_read_and_gives_what_a_fresh_run_gives(tmp_path, local, monkeypatch):
     first, second = genotypes(30), genotypes(12, seed=1)
     second[:, 3] = resampled(first[:, 7], errors=2)
     other_platform = genotypes(12, seed=2)
     other_platform[:, 1] = other_platform[:, 0]
     write_vcf(tmp_path / "a.vcf", first, [f"A{n}" for n in range(30)])
-    study = open_study(tmp_path, inline, genotypes="*.vcf", names={"markers": 256})
+    study = open_study(tmp_path, local, genotypes="*.vcf", names={"markers": 256})
     study.run("ingest")
     read, calls_at = [], fingerprints.calls_at
     monkeypatch.setattr(
@@ -96,36 +96,41 @@ def test_a_new_batch_alone_is_read_and_gives_what_a_fresh_run_gives(tmp_path, in
     )
     study.run("ingest")
     assert list(study.table("duplicate_clones")["clone"]) == ["A7", "B3", "C0", "C1"]
-    fresh = Study.open(tmp_path / "study.yaml", tmp_path / "fresh", inline)
+    fresh = Study.open(tmp_path / "study.yaml", tmp_path / "fresh", engine=local)
     fresh.run("ingest")
     for table in ("fingerprint_sites", "fingerprint_matches", "duplicate_clones", "clones"):
         pd.testing.assert_frame_equal(study.table(table), fresh.table(table))
 
 
-def test_later_files_get_the_same_clones(tmp_path, inline):
+def test_later_files_get_the_same_clones(tmp_path, local):
     write_vcf(tmp_path / "g.vcf", genotypes(3), ["lab1", "T.2_A12345", "T3"])
     (tmp_path / "samples.csv").write_text("sample,clone\nlab1,T-1\n")
     (tmp_path / "plots.csv").write_text("clone,trial,y\nt_1,T,1\nT-2,T,2\nold,T,3\n")
     (tmp_path / "aliases.csv").write_text("alias,clone\nold,T3\n")
     (tmp_path / "q.txt").write_text("<Trait>\tQ\nlab1\t1\nT.2_A12345\t2\nOLD\t3\nstranger\t4\n")
     tables = {name: f"{name}.csv" for name in ("plots", "aliases", "samples")}
-    study = open_study(tmp_path, inline, genotypes="g.vcf", **tables)
+    study = open_study(tmp_path, local, genotypes="g.vcf", **tables)
     study.run("ingest")
     context = study.snapshot()
     context.settings, context.note = study.settings, lambda text: None
     assert list(load_plots(context, ["y"])["clone"]) == ["T-1", "T-2", "T3"]
-    assert list(load_clone_table(context, str(tmp_path / "q.txt")).index) == ["T-1", "T-2", "T3", "stranger"]
+    assert list(load_names(context).read_table(str(tmp_path / "q.txt"), context).index) == [
+        "T-1",
+        "T-2",
+        "T3",
+        "stranger",
+    ]
 
 
 @pytest.mark.parametrize(
     ("ungenotyped", "example"),
     [([], "One is 'CYCLE2-0001'."), (["CYCLE2-0010"], "'CYCLE2-0001' resembles CYCLE2-0010.")],
 )
-def test_a_message_suggests_no_name_that_is_already_joined(tmp_path, inline, ungenotyped, example):
+def test_a_message_suggests_no_name_that_is_already_joined(tmp_path, local, ungenotyped, example):
     write_vcf(tmp_path / "g.vcf", genotypes(2), ["CYCLE1-0001", "CYCLE2-0001"])
     plots = pd.DataFrame({"clone": ["CYCLE1-0001", *ungenotyped], "trial": "T"})
     plots.to_csv(tmp_path / "plots.csv", index=False)
-    study = open_study(tmp_path, inline, genotypes="g.vcf", plots="plots.csv")
+    study = open_study(tmp_path, local, genotypes="g.vcf", plots="plots.csv")
     study.run("ingest")
     (text,) = [text for text in study.table("notes")["text"] if "no plots or values" in text]
     assert example in text
@@ -133,28 +138,28 @@ def test_a_message_suggests_no_name_that_is_already_joined(tmp_path, inline, ung
     assert [unmatched.loc["CYCLE2-0001", "candidates"]] == (ungenotyped or ["CYCLE1-0001"])
 
 
-def test_plots_need_no_genotypes(tmp_path, inline):
+def test_plots_need_no_genotypes(tmp_path, local):
     (tmp_path / "plots.csv").write_text("clone,trial\nA-1,T\na 1,T\n")
-    study = open_study(tmp_path, inline, plots="plots.csv")
+    study = open_study(tmp_path, local, plots="plots.csv")
     study.run("ingest")
     assert list(study.table("names")["clone"]) == ["A-1", "a 1"]
     assert study.table("similar_names").values.tolist() == [["a 1", "A-1"]]
     assert study.table("unmatched_names").empty
 
 
-def test_excluding_every_sample_is_refused(tmp_path, inline):
+def test_excluding_every_sample_is_refused(tmp_path, local):
     write_vcf(tmp_path / "g.vcf", genotypes(1), ["A"])
     (tmp_path / "samples.csv").write_text("sample,role\nA,exclude\n")
     with pytest.raises(InputError, match="No sample of the panel main is left"):
-        open_study(tmp_path, inline, genotypes="g.vcf", samples="samples.csv").run("ingest")
+        open_study(tmp_path, local, genotypes="g.vcf", samples="samples.csv").run("ingest")
 
 
-def test_iita_samples_join_their_plots_without_a_samples_file(tmp_path, inline, shared):
+def test_iita_samples_join_their_plots_without_a_samples_file(tmp_path, local, shared):
     data = shared / "data/iita"
     plots = yaml.safe_load((shared / "studies/iita_partition.yaml").read_text())["plots"]
     study = open_study(
         tmp_path,
-        inline,
+        local,
         genotypes=str(data / "*.vcf.gz"),
         plots=plots | {"files": str(data / "plots.csv.gz")},
     )
@@ -167,7 +172,7 @@ def test_iita_samples_join_their_plots_without_a_samples_file(tmp_path, inline, 
     assert list(study.table("repeated_samples").query("verdict != 'same'")["clone"]) == ["IITA-TMS-IBA210092"]
 
 
-def test_embrapa_duplicates_are_listed_and_kept(tmp_path, inline, shared):
-    study = Study.open(shared / "studies/embrapa.yaml", tmp_path, inline)
+def test_embrapa_duplicates_are_listed_and_kept(tmp_path, local, shared):
+    study = Study.open(shared / "studies/embrapa.yaml", tmp_path, engine=local)
     study.run("ingest")
     assert (len(study.table("clones")), len(study.table("duplicate_clones"))) == (415, 237)

@@ -49,7 +49,7 @@ def run(study, whole):
 pytestmark = pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.slow)])
 
 
-def test_rabbi2017_tells_linkage_from_pleiotropy(inline, tmp_path, whole):
+def test_rabbi2017_tells_linkage_from_pleiotropy(local, tmp_path, whole):
     rng = np.random.default_rng(1)
     genotypes = np.vstack([linked_genotypes(rng, 300, 80, keep) for keep in (0.93, 0.3, 0.3, 0.3)])
     chrom, pos = np.repeat(["1", "2", "4", "10"], 80), np.tile(500_000 * np.arange(1, 81), 4)
@@ -63,7 +63,7 @@ def test_rabbi2017_tells_linkage_from_pleiotropy(inline, tmp_path, whole):
     }  # The markers are sparse.
     study = open_study(
         tmp_path,
-        inline,
+        local,
         preset="rabbi2017",
         annotation={"genes": "genes.gff3"},
         population=population,
@@ -95,7 +95,7 @@ def test_rabbi2017_tells_linkage_from_pleiotropy(inline, tmp_path, whole):
     assert {"manhattan_white", "qq", "regional_plots", "conditional_scans", "shared_locus_traits"} <= figures
 
 
-def test_zhang2018_corrects_for_its_three_groups(inline, tmp_path, whole):
+def test_zhang2018_corrects_for_its_three_groups(local, tmp_path, whole):
     rng = np.random.default_rng(4)
     genotypes = structured_genotypes(rng, 120, 500, fst=0.15)
     genotypes[0], genotypes[1], genotypes[77] = np.arange(120) < 3, 1, rng.binomial(2, 0.4, 120)
@@ -108,9 +108,7 @@ def test_zhang2018_corrects_for_its_three_groups(inline, tmp_path, whole):
     population = {"admixture": {"k": [2, 3, 4]}}
     more = {"groups": {"model": "glm", "structure": "groups"}, "one": {"subset": {"groups": "group1"}}}
     inputs["association"] = {"scans": {name: {**scan, "loci": False} for name, scan in more.items()}}
-    study = open_study(
-        tmp_path, inline, preset="zhang2018", annotation=files, population=population, **inputs
-    )
+    study = open_study(tmp_path, local, preset="zhang2018", annotation=files, population=population, **inputs)
 
     figures = run(study, whole)
 

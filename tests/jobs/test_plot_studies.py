@@ -60,8 +60,8 @@ STUDIES = Path(__file__).parents[1] / "studies"
         ),
     ],
 )
-def test_designs_and_fits(tmp_path, inline, name, design, variances, blups, note):
-    study = Study.open(shutil.copytree(STUDIES / name, tmp_path / name) / "study.yaml", spark=inline)
+def test_designs_and_fits(tmp_path, local, name, design, variances, blups, note):
+    study = Study.open(shutil.copytree(STUDIES / name, tmp_path / name) / "study.yaml", engine=local)
     study.run("blups")
     trials = study.table("trial_designs")
     assert [*set(trials["design"]), len(trials), *trials[["plots", "replicates", "blocks"]].sum()] == design
@@ -73,10 +73,10 @@ def test_designs_and_fits(tmp_path, inline, name, design, variances, blups, note
 
 
 @pytest.mark.parametrize("call", [0, 1])
-def test_monomorphic_genotypes_skip_the_scan_and_keep_the_blups(tmp_path, inline, call):
+def test_monomorphic_genotypes_skip_the_scan_and_keep_the_blups(tmp_path, local, call):
     write_vcf(tmp_path / "calls.vcf", np.full((5, 12), call), [f"CL{number:02}" for number in range(1, 13)])
     plots = str(STUDIES / "subblock_header/plots.csv")
-    study = open_study(tmp_path, inline, genotypes="calls.vcf", plots=plots, traits=["DM"], association={})
+    study = open_study(tmp_path, local, genotypes="calls.vcf", plots=plots, traits=["DM"], association={})
     study.run("association")
     assert len(study.table("blups")) == 12 and "associations" not in study.tables()
     assert "The scan mlm is skipped, since no marker varies" in " ".join(study.table("notes")["text"])

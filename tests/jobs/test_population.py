@@ -82,9 +82,9 @@ def drawn(study):
 
 
 @pytest.fixture(scope="module")
-def study(files, tmp_path_factory, inline):
+def study(files, tmp_path_factory, local):
     folder = tmp_path_factory.mktemp("everything")
-    return run(folder, inline, **files.settings, markers=files.markers, population=EVERYTHING)
+    return run(folder, local, **files.settings, markers=files.markers, population=EVERYTHING)
 
 
 def test_admixture_groups_follow_the_populations_and_are_compared(study, files):
@@ -170,11 +170,11 @@ def test_a_small_heat_map_holds_each_pair_in_its_subset(study, files):
     assert pairs["first"] + pairs["rest"] == pairs["all"] <= 300 * 299
 
 
-def test_results_do_not_depend_on_the_partitions(study, files, tmp_path, inline, monkeypatch):
+def test_results_do_not_depend_on_the_partitions(study, files, tmp_path, local, monkeypatch):
     monkeypatch.setattr("ceara.store.assembler.BLOCK_CALLS", 9000)
     other = run(
         tmp_path,
-        inline,
+        local,
         **files.settings,
         markers=files.markers,
         population=EVERYTHING,
@@ -197,14 +197,14 @@ def test_the_report_has_every_section_and_warns_of_biases(study):
     assert [part.text.count("S0") for part in parts if isinstance(part, Download)] == [90]
 
 
-def test_another_panel_and_some_populations_can_be_described(files, tmp_path, inline):
+def test_another_panel_and_some_populations_can_be_described(files, tmp_path, local):
     write_vcf(tmp_path / "wgs.vcf", files.calls[:300, :40], chrom="scaffold9")
     settings = files.settings | {
         "genotypes": {"gbs": files.settings["genotypes"], "wgs": "wgs.vcf"},
         "target": "gbs",
     }
     population = OFF | {"panel": "wgs", "populations": ["<b>", "c"], "diversity": {}}
-    overall = run(tmp_path, inline, **settings, population=population).table("diversity")
+    overall = run(tmp_path, local, **settings, population=population).table("diversity")
     assert set(overall["chrom"]) == {"genome", "scaffold9"} and set(overall["population"]) == {
         "all",
         "<b>",
@@ -214,9 +214,9 @@ def test_another_panel_and_some_populations_can_be_described(files, tmp_path, in
 
 
 @pytest.mark.parametrize("preset", ["wolfe2019", "rabbi2017", "zhang2018"])
-def test_presets_run_on_a_study_without_their_traits_or_chromosomes(tmp_path, inline, preset):
+def test_presets_run_on_a_study_without_their_traits_or_chromosomes(tmp_path, local, preset):
     write_vcf(tmp_path / "in.vcf", admixed(12, clones=14, markers=60)[0], chrom="7")
-    study = run(tmp_path, inline, preset=preset, genotypes="in.vcf", imputation=False)
+    study = run(tmp_path, local, preset=preset, genotypes="in.vcf", imputation=False)
     results = results_of(study)
     assert results.has("pca_scores") and results.has("tree") == results.has("groups") == (
         preset == "zhang2018"
@@ -236,9 +236,9 @@ def test_presets_run_on_a_study_without_their_traits_or_chromosomes(tmp_path, in
     ],
     ids=["constant", "uncalled", "one_site", "one_clone_uncalled"],
 )
-def test_degenerate_panels_are_described_without_failing(tmp_path, inline, calls):
+def test_degenerate_panels_are_described_without_failing(tmp_path, local, calls):
     write_vcf(tmp_path / "in.vcf", np.array(calls))
-    study = run(tmp_path, inline, genotypes="in.vcf", population={})
+    study = run(tmp_path, local, genotypes="in.vcf", population={})
     assert "Relationships" in [section.title for section in sections(results_of(study))]
     assert len(study.table("notes").query("stage == 'population' and level == 'warning'"))
 
@@ -256,9 +256,9 @@ def test_degenerate_panels_are_described_without_failing(tmp_path, inline, calls
         ({"diversity": {"window": 100, "step": 200}}, "step is 200"),
     ],
 )
-def test_mistaken_settings_are_named(files, tmp_path, inline, population, message):
+def test_mistaken_settings_are_named(files, tmp_path, local, population, message):
     with pytest.raises(InputError, match=message):
-        run(tmp_path, inline, **files.settings, population=OFF | population)
+        run(tmp_path, local, **files.settings, population=OFF | population)
 
 
 def shared_study(shared, name, folder, spark, population):
@@ -270,8 +270,8 @@ def shared_study(shared, name, folder, spark, population):
 
 
 @pytest.mark.slow
-def test_the_defaults_compare_the_heliconius_populations(shared, tmp_path, inline):
-    fst = shared_study(shared, "heliconius.yaml", tmp_path, inline, {}).table("fst")
+def test_the_defaults_compare_the_heliconius_populations(shared, tmp_path, local):
+    fst = shared_study(shared, "heliconius.yaml", tmp_path, local, {}).table("fst")
     assert len(fst) == 45 and fst["weighted"].notna().all()
     assert {*fst["population_a"], *fst["population_b"]} == set(
         pd.read_csv(shared / "data/heliconius/samples.csv")["population"]
@@ -279,8 +279,8 @@ def test_the_defaults_compare_the_heliconius_populations(shared, tmp_path, inlin
 
 
 @pytest.mark.slow
-def test_the_nrcri_blocks_are_those_of_the_introgressions(shared, tmp_path, inline):
-    study = shared_study(shared, "nrcri.yaml", tmp_path, inline, OFF | {"ld": {}})
+def test_the_nrcri_blocks_are_those_of_the_introgressions(shared, tmp_path, local):
+    study = shared_study(shared, "nrcri.yaml", tmp_path, local, OFF | {"ld": {}})
     blocks = study.table("ld_blocks")
 
     def covered(chrom, start, end):

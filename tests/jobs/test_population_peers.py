@@ -51,7 +51,7 @@ def _case(name, missing):
         *(_case(name, missing) for name in ("simulated", "heliconius", "nrcri") for missing in (0, 0.15)),
     ],
 )
-def case(request, tmp_path_factory, inline):
+def case(request, tmp_path_factory, local):
     (name, missing), folder = request.param, tmp_path_factory.mktemp("peers")
     if name == "simulated":
         samples, window = simulated_calls(folder / "in.vcf", missing), 100
@@ -79,7 +79,7 @@ def case(request, tmp_path_factory, inline):
     }
     population["ld"]["block_length"] = 10**9
     settings = {"genotypes": "in.vcf", "samples": "samples.csv", "spark": {"partitions": 3}}
-    study = open_study(folder, inline, **settings, population=population)
+    study = open_study(folder, local, **settings, population=population)
     study.run("population")
     return SimpleNamespace(
         folder=folder, table=study.table, window=window, reach=reach, samples=samples, missing=missing
@@ -167,7 +167,7 @@ def test_the_tree_has_the_splits_of_phylip(case, program):
     assert ours == pytest.approx(theirs, abs=6e-6)
 
 
-def test_sites_with_several_alleles_are_counted_as_vcftools_does(tmp_path, inline, program):
+def test_sites_with_several_alleles_are_counted_as_vcftools_does(tmp_path, local, program):
     random, samples = np.random.default_rng(8), [f"S{i}" for i in range(24)]
     lines = [
         "##fileformat=VCFv4.2",
@@ -189,7 +189,7 @@ def test_sites_with_several_alleles_are_counted_as_vcftools_does(tmp_path, inlin
     population = dict.fromkeys(["pca", "admixture", "relationships", "ld"], False) | {
         "diversity": {"window": 100}
     }
-    study = open_study(tmp_path, inline, genotypes="in.vcf", samples="samples.csv", population=population)
+    study = open_study(tmp_path, local, genotypes="in.vcf", samples="samples.csv", population=population)
     study.run("population")
     fst = ["--weir-fst-pop", "a", "--weir-fst-pop", "b", "--fst-window-size"]
     for options in (["--window-pi"], ["--TajimaD"], fst):

@@ -49,10 +49,10 @@ def opened(folder, spark, **settings):
 
 
 @pytest.fixture(scope="module")
-def paper(tmp_path_factory, inline):
+def paper(tmp_path_factory, local):
     folder = tmp_path_factory.mktemp("paper")
     calls = write_files(folder)
-    study = opened(folder, inline, preset="wolfe2019", prediction={"repeats": 2, "random_partitions": 4})
+    study = opened(folder, local, preset="wolfe2019", prediction={"repeats": 2, "random_partitions": 4})
     study.run("prediction")
     return study, calls
 
@@ -142,20 +142,20 @@ def test_predictions_their_parts_and_total_values(paper):
     assert_effects_give_the_gebvs(study, calls)
 
 
-def test_the_one_variance_model_splits_too_and_folds_can_be_turned_off(folder, inline, paper):
-    study = opened(folder, inline, prediction={"folds": 0, "dominance": False})
+def test_the_one_variance_model_splits_too_and_folds_can_be_turned_off(folder, local, paper):
+    study = opened(folder, local, prediction={"folds": 0, "dominance": False})
     study.run("prediction")
     assert_effects_give_the_gebvs(study, paper[1])
     assert study.table("accuracy").empty and study.table("predictions")["total_value"].isna().all()
     assert [part.name for part in report(study)[-1].parts] == ["prediction_fits", "predictions"]
 
 
-def test_a_site_with_two_alt_alleles_gives_each_its_effect(tmp_path, inline):
+def test_a_site_with_two_alt_alleles_gives_each_its_effect(tmp_path, local):
     calls = write_files(tmp_path)
     cells = np.array(["0/0", "0/0", "0/0", "0/1", "0/2", "1/2", "0/1"])[np.arange(80) % 7]
     with open(tmp_path / "calls.vcf", "a") as file:
         file.write("\t".join(["2", "70000", ".", "A", "G,T", ".", ".", ".", "GT", *cells]) + "\n")
-    study = opened(tmp_path, inline, prediction={"folds": 0, "dominance": False}, trials={"per_trial": False})
+    study = opened(tmp_path, local, prediction={"folds": 0, "dominance": False}, trials={"per_trial": False})
     study.run("prediction")
     calls = np.vstack([calls, np.char.count(cells, "1"), np.char.count(cells, "2")])
     gebv = study.table("marker_effects")["effect"].to_numpy() @ (calls - calls.mean(axis=1)[:, None])
@@ -189,7 +189,7 @@ def test_models_share_folds_and_the_accuracy_tables_follow_from_the_gebvs(paper)
     assert gains.at["real", "all_gain"] == pytest.approx((accuracy["all"] - accuracy["background"]).mean())
 
 
-def test_a_held_out_value_cannot_reach_its_own_prediction_through_the_stage(folder, inline, paper):
+def test_a_held_out_value_cannot_reach_its_own_prediction_through_the_stage(folder, local, paper):
     values = paper[0].table("blups")[["clone", "blup"]].rename(columns={"blup": "yield"})
     values.assign(fold=np.arange(TESTED) % 3).to_csv(folder / "folds.csv", index=False)
     runs = []
@@ -197,7 +197,7 @@ def test_a_held_out_value_cannot_reach_its_own_prediction_through_the_stage(fold
         values.loc[0, "yield"] += shift
         values.to_csv(folder / "values.csv", index=False)
         study = opened(
-            folder, inline, clone_values="values.csv", prediction={"folds": "folds.csv", "dominance": False}
+            folder, local, clone_values="values.csv", prediction={"folds": "folds.csv", "dominance": False}
         )
         study.run("prediction")
         runs.append(study.table("cross_validation"))
@@ -215,9 +215,9 @@ def test_a_held_out_value_cannot_reach_its_own_prediction_through_the_stage(fold
         ("family", {"1": 40, "2": 30}),
     ],
 )
-def test_folds_by_group(folder, inline, how, sizes):
+def test_folds_by_group(folder, local, how, sizes):
     study = opened(
-        folder, inline, prediction={"folds": how, "family_folds": 2, "repeats": 1, "dominance": False}
+        folder, local, prediction={"folds": how, "family_folds": 2, "repeats": 1, "dominance": False}
     )
     study.run("prediction")
     folds = study.table("folds").set_index("clone")["label"].sort_index()
@@ -236,10 +236,10 @@ def test_folds_by_group(folder, inline, how, sizes):
         ({"folds": "bad.csv"}, "clone,fold\nX,1\nY,2\n", "none of its clones"),
     ],
 )
-def test_bad_settings_are_refused(folder, inline, prediction, text, message):
+def test_bad_settings_are_refused(folder, local, prediction, text, message):
     (folder / "bad.csv").write_text(text)
     with pytest.raises(InputError, match=message):
-        opened(folder, inline, prediction=prediction).run("prediction")
+        opened(folder, local, prediction=prediction).run("prediction")
 
 
 def report(study):

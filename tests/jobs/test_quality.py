@@ -74,26 +74,26 @@ def vcftools_sites(program, vcf, folder, options):
         ({}, {"min_maf": 0.05, "min_hwe_p": 0.01, "thin": 5}, "--maf 0.05 --hwe 0.01 --thin 5"),
     ],
 )
-def test_the_same_sites_as_vcftools(tmp_path, inline, program, vcf, masks, quality, options):
-    study = checked(tmp_path, inline, {"files": str(vcf), **masks}, quality)
+def test_the_same_sites_as_vcftools(tmp_path, local, program, vcf, masks, quality, options):
+    study = checked(tmp_path, local, {"files": str(vcf), **masks}, quality)
     expected = vcftools_sites(program, vcf, tmp_path, options)
     assert 50 < len(expected) < SITES - 50
     assert sites_of(study.table("dosages")) == expected
     assert study.table("quality_steps")["left"].iloc[-1] == len(expected)
 
 
-def test_the_same_sites_as_vcftools_on_real_calls(tmp_path, inline, program, shared):
+def test_the_same_sites_as_vcftools_on_real_calls(tmp_path, local, program, shared):
     vcf = shared / "data/nrcri/unimputed/chr1_DCas20_5440.vcf.gz"
     quality = {"min_call_rate": 0.2, "max_mean_depth": 60, "min_maf": 0.01, "min_hwe_p": 1e-6, "thin": 5}
-    study = checked(tmp_path, inline, {"files": str(vcf), "min_depth": 5, "max_depth": 50}, quality)
+    study = checked(tmp_path, local, {"files": str(vcf), "min_depth": 5, "max_depth": 50}, quality)
     options = "--minDP 5 --maxDP 50 --max-missing 0.2 --max-meanDP 60 --maf 0.01 --hwe 1e-6 --thin 5"
     assert sites_of(study.table("dosages")) == vcftools_sites(program, vcf, tmp_path, options)
     assert (study.table("quality_steps")["removed"] > 0).all()
 
 
-def test_the_same_samples_sites_and_counts_as_plink(tmp_path, inline, program, vcf):
+def test_the_same_samples_sites_and_counts_as_plink(tmp_path, local, program, vcf):
     quality = {"min_sample_call_rate": 0.7, "min_call_rate": 0.75, "min_hwe_p": 0.01, "min_maf": 0.1}
-    study = checked(tmp_path, inline, str(vcf), quality, spark={"partitions": 5})
+    study = checked(tmp_path, local, str(vcf), quality, spark={"partitions": 5})
     options = [
         "--mind",
         "0.3",
@@ -125,17 +125,17 @@ def test_the_same_samples_sites_and_counts_as_plink(tmp_path, inline, program, v
     assert f"{SITES - len(dosages)} variants" in section.findings[0]
 
 
-def test_imputation_quality_bounds_are_inclusive(tmp_path, inline, vcf):
-    study = checked(tmp_path, inline, str(vcf), {"min_allelic_r2": 0.7, "min_dosage_r2": 0.3})
+def test_imputation_quality_bounds_are_inclusive(tmp_path, local, vcf):
+    study = checked(tmp_path, local, str(vcf), {"min_allelic_r2": 0.7, "min_dosage_r2": 0.3})
     assert len(study.table("dosages")) == sum(row % 10 >= 7 and row % 7 >= 3 for row in range(SITES))
 
 
-def test_heterozygosity_exclusions_and_absent_measures(tmp_path, inline):
+def test_heterozygosity_exclusions_and_absent_measures(tmp_path, local):
     calls = [[1, 0, 0, 0, 2], [1, 1, 0, -1, 0], [1, 2, 2, 1, 0], [0, 0, 0, 0, 2]]
     (tmp_path / "samples.csv").write_text("sample,role\ne,exclude\n")
     quality = {"min_heterozygosity": 0.25, "max_heterozygosity": 0.5, "min_maf": 0.01, "min_dosage_r2": 0.5}
     vcf = write_vcf(tmp_path / "x.vcf", calls, list("abcde"))
-    study = checked(tmp_path, inline, str(vcf), quality, samples="samples.csv")
+    study = checked(tmp_path, local, str(vcf), quality, samples="samples.csv")
     np.testing.assert_allclose(study.table("sample_quality")["heterozygosity"], [3 / 4, 1 / 4, 0, 1 / 3])
     dropped = study.table("dropped_samples")[["sample", "step"]].to_numpy().tolist()
     assert dropped == [["a", "max_heterozygosity"], ["c", "min_heterozygosity"]]
@@ -143,14 +143,14 @@ def test_heterozygosity_exclusions_and_absent_measures(tmp_path, inline):
     assert study.table("notes").query("level == 'warning'")["text"].str.contains("without INFO/DR2").any()
 
 
-def test_a_site_with_several_alleles_is_judged_once(tmp_path, inline):
+def test_a_site_with_several_alleles_is_judged_once(tmp_path, local):
     rows = [
         f"1\t{pos}\t.\tA\tC,T\t.\t.\t.\tGT\t{calls}"
         for pos, calls in ((5, "1/2\t0/1\t1/1"), (9, "1/1\t1/1\t1/2"))
     ]
     header = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\ta\tb\tc"
     (tmp_path / "x.vcf").write_text(HEADER + "\n".join([header, *rows]) + "\n")
-    study = checked(tmp_path, inline, "x.vcf", {"min_maf": 0.3, "thin": 2})
+    study = checked(tmp_path, local, "x.vcf", {"min_maf": 0.3, "thin": 2})
     assert list(study.table("dosages")["pos"]) == [5, 5]
     assert list(study.table("sample_quality")["heterozygosity"]) == [0.5, 0.5, 0.5]
 
@@ -164,14 +164,14 @@ def test_a_site_with_several_alleles_is_judged_once(tmp_path, inline):
         ({"min_depth": 4}, "genotypes.<panel>.min_depth"),
     ],
 )
-def test_refusals(tmp_path, inline, vcf, quality, cause):
+def test_refusals(tmp_path, local, vcf, quality, cause):
     with pytest.raises(InputError, match=cause):
-        checked(tmp_path, inline, str(vcf), quality)
+        checked(tmp_path, local, str(vcf), quality)
 
 
-def test_each_named_panel_is_filtered_and_the_others_are_not(tmp_path, inline):
+def test_each_named_panel_is_filtered_and_the_others_are_not(tmp_path, local):
     panels = {name: str(write_vcf(tmp_path / f"{name}.vcf", [[0, 0], [0, 1]])) for name in "abc"}
     quality = {"panels": ["a", "b"], "min_maf": 0.1}
-    study = open_study(tmp_path, inline, genotypes=panels, target="a", quality=quality)
+    study = open_study(tmp_path, local, genotypes=panels, target="a", quality=quality)
     study.run("quality")
     assert [sum(map(len, study.panel(name).blocks())) for name in "abc"] == [1, 1, 2]

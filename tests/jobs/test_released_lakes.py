@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 from ceara import Study
-from tests.inline_spark import InlineSpark
-from tests.support import linked_calls, write_vcf
+from tests.support import InProcess, linked_calls, write_vcf
 
 KEPT = [k for k in range(30) if k != 11]  # The study withdraws C11.
 CALLS, CLONES = linked_calls(np.random.default_rng(0), 40, 30, 0.05)[:, KEPT], [f"C{k}" for k in KEPT]
@@ -36,7 +35,7 @@ def test_it_opens_whole(folder):
 def test_it_runs_on_with_its_archived_batch(folder):
     (folder / "second.yaml").write_text("genotypes: {gbs: 'data/*.vcf'}\n")
     assert Study.open(folder / "second.yaml").lake.location == str(folder / "lake-second")
-    study = Study.open(folder / "study.yaml", spark=InlineSpark())
+    study = Study.open(folder / "study.yaml", engine=InProcess())
     before = study.table("predictions").set_index("clone").sort_index()
     study.run("prediction", "ancestry")
     assert np.array_equal(calls_of(study), CALLS)

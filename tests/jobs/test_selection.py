@@ -30,7 +30,7 @@ def write_genotypes(path, haplotypes, joiner):
 
 
 @pytest.fixture(scope="module")
-def programme(tmp_path_factory, inline):
+def programme(tmp_path_factory, local):
     folder, rng = tmp_path_factory.mktemp("selection"), np.random.default_rng(1)
     parents = GENOME.population(rng, 30, founders=30, generations=0)
     parents[QTL] = rng.integers(2, size=(30, 2))
@@ -67,7 +67,7 @@ def programme(tmp_path_factory, inline):
 
     def run(selection=None, **changes):
         chosen = {"weights": WEIGHTS, "crossing": {"candidates": 30, "crosses": 12, "max_parent_uses": 3}}
-        study = open_study(folder, inline, **{**base, "selection": chosen | (selection or {}), **changes})
+        study = open_study(folder, local, **{**base, "selection": chosen | (selection or {}), **changes})
         study.run("selection")
         return study
 
@@ -204,13 +204,13 @@ def test_bad_input_is_located(programme, selection, parents, message):
         programme["run"](selection)
 
 
-def test_unphased_parents_are_flagged_and_not_read_as_phased(programme, inline, tmp_path):
+def test_unphased_parents_are_flagged_and_not_read_as_phased(programme, local, tmp_path):
     phased = programme["run"]().table("crosses")
     files = {"genotypes": "unphased.vcf", "clone_values": "values.csv", "map": "map.csv"}
     selection = {"weights": WEIGHTS, "crossing": {"candidates": 30}}
     study = open_study(
         tmp_path,
-        inline,
+        local,
         **{key: str(programme["folder"] / name) for key, name in files.items()},
         selection=selection,
     )
@@ -224,10 +224,10 @@ def test_unphased_parents_are_flagged_and_not_read_as_phased(programme, inline, 
     assert "needs a pedigree" in lacked(study, "pedigree")
 
 
-def test_without_genotypes_clones_are_ranked_on_their_own_values(tmp_path, inline):
+def test_without_genotypes_clones_are_ranked_on_their_own_values(tmp_path, local):
     (tmp_path / "values.csv").write_text("clone,DM,CMD\nA,30,1\nB,36,4\nC,33,\nD,21,1\n")
     selection = {"weights": {"DM": 1, "CMD": -2}, "limits": {"DM": {"min": 25, "relative_to": "zero"}}}
-    study = open_study(tmp_path, inline, clone_values="values.csv", selection=selection)
+    study = open_study(tmp_path, local, clone_values="values.csv", selection=selection)
     study.run("selection")
     rankings = study.table("rankings")
     assert rankings[["clone", "index", "advance"]].to_numpy().tolist() == [

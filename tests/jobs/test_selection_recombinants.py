@@ -12,7 +12,7 @@ START, END, LOCUS = 2 * MB, 10 * MB, 5 * MB
 
 
 @pytest.fixture(scope="module")
-def planted(tmp_path_factory, inline):
+def planted(tmp_path_factory, local):
     """One diagnostic marker in 14 kb, 3% wrong calls, 10% missing. The donor's allele at 5 Mb raises DM."""
     folder, rng = tmp_path_factory.mktemp("recombinants"), np.random.default_rng(0)
     names = [f"C{number:03}" for number in range(CLONES)]
@@ -53,7 +53,7 @@ def planted(tmp_path_factory, inline):
             "crossing": {"candidates": CLONES // 3, "crosses": 5, "max_inbreeding": None},
         },
     }
-    study = open_study(folder, inline, **settings)
+    study = open_study(folder, local, **settings)
     study.run("selection")
     tables = ("recombinants", "recombinant_breakpoints", "wanted_crossovers", "assays", "clone_status")
     found = {name: study.table(name) for name in (*tables, "cross_regions", "selection_targets")}
@@ -112,12 +112,12 @@ def test_status_assays_and_crosses_follow_the_true_donor_copies(planted):
         assert cross.homozygous == pytest.approx((inside[cross.female] * inside[cross.male]).mean(), abs=0.05)
 
 
-def test_a_negative_weight_turns_the_favourable_allele_round(planted, inline):
+def test_a_negative_weight_turns_the_favourable_allele_round(planted, local):
     settings = {
         **planted["settings"],
         "selection": {"weights": {"DM": -1}, "max_loci": 1, "crossing": {"candidates": 5}},
     }
-    study = open_study(planted["folder"], inline, **settings)
+    study = open_study(planted["folder"], local, **settings)
     study.run("selection")
     before, after = (
         table.iloc[-1] for table in (planted["selection_targets"], study.table("selection_targets"))

@@ -10,7 +10,7 @@ from ceara.formats.genotypes.source import ReadOptions, Tally
 from ceara.formats.genotypes.writers import vcf_text, write_plink
 from ceara.genome.alignment import align
 from ceara.genome.batch_rows import BatchRows
-from ceara.genome.block import Block, Part
+from ceara.genome.block import BatchPart, Block
 from ceara.genome.errors import InputError
 from ceara.genome.records import make_records
 from ceara.genome.single_alleles import without_invariant_sites
@@ -31,7 +31,7 @@ def aligned(*batches, strand="same"):
     parts, total = [], 0
     for batch, own in zip(rows, places, strict=True):
         samples = np.arange(batch.sample_count)
-        parts.append(Part(batch.records, len(samples), own, samples, total + samples))
+        parts.append(BatchPart(batch.records, len(samples), own, samples, total + samples))
         total += len(samples)
     block = without_invariant_sites(Block("1", sites, parts, total))
     return matrix_text(list(zip(block.pos, block.ref, block.alt, strict=True)), block.dosages())
@@ -131,8 +131,8 @@ def batches(tmp_path):
 
 
 @pytest.mark.parametrize("files", [["big.vcf", "small.vcf"], ["small.vcf", "big.vcf"], ["small.vcf"]])
-def test_the_donor_share_of_a_small_batch(batches, inline, files):
-    study = open_study(batches, inline, genotypes={"gbs": files}, markers={"file": "markers.csv"})
+def test_the_donor_share_of_a_small_batch(batches, local, files):
+    study = open_study(batches, local, genotypes={"gbs": files}, markers={"file": "markers.csv"})
     study.run("introgression")
     shares = study.table("introgression").set_index("clone").loc[["Z", "B"]]
     assert shares["markers"].tolist() == [4, 3]
@@ -142,9 +142,9 @@ def test_the_donor_share_of_a_small_batch(batches, inline, files):
     assert study.panel().variant_estimate == (4 if len(files) > 1 else 1)
 
 
-def test_imputation_and_segments_keep_the_listed_invariant_sites(batches, inline):
+def test_imputation_and_segments_keep_the_listed_invariant_sites(batches, local):
     settings = {"markers": {"file": "markers.csv"}, "imputation": {"method": "mean"}}
-    study = open_study(batches, inline, genotypes={"gbs": "small.vcf"}, **settings)
+    study = open_study(batches, local, genotypes={"gbs": "small.vcf"}, **settings)
     study.run("introgression")
     assert study.table("diagnostic_markers")["alt"].tolist() == ["G", "G", "G", "."]
     assert study.table("introgression").set_index("clone").at["Z", "proportion"] == 3 / 8
@@ -173,10 +173,10 @@ def test_markers_are_oriented_by_a_single_allele():
     assert found["alt"].to_pylist()[4:] == ["G", "A"]
 
 
-def test_a_panel_of_invariant_sites_alone_is_refused(tmp_path, inline):
+def test_a_panel_of_invariant_sites_alone_is_refused(tmp_path, local):
     write_vcf(tmp_path / "a.vcf", [[0, 0]], alt=".")
     with pytest.raises(InputError, match="a.vcf holds no variant with an ALT allele"):
-        open_study(tmp_path, inline, genotypes={"gbs": "a.vcf"}).run("ingest")
+        open_study(tmp_path, local, genotypes={"gbs": "a.vcf"}).run("ingest")
 
 
 def test_a_glow_row_without_alt_alleles_keeps_its_calls():

@@ -26,28 +26,28 @@ def assert_variances_match(study, path, **labels):
     assert (errors.abs() < 1e-3).all() and (gaps.abs() < 0.01).all()
 
 
-def test_a_whole_programmes_plots(shared, tmp_path, inline):
-    study = run(shared, "iita_all_plots", "blups", tmp_path, inline)
+def test_a_whole_programmes_plots(shared, tmp_path, local):
+    study = run(shared, "iita_all_plots", "blups", tmp_path, local)
     assert_variances_match(study, shared / "reference/iita_all_plots_variances.csv", model="iid")
     assert len(study.table("blups")) == 15_936
 
 
-def test_rabbis_model(shared, tmp_path, inline):
-    study = run(shared, "iita_genetic_gain", "blups", tmp_path, inline)
+def test_rabbis_model(shared, tmp_path, local):
+    study = run(shared, "iita_genetic_gain", "blups", tmp_path, local)
     path = shared / "reference/iita_genetic_gain_variances.csv"
     assert_variances_match(study, path, model="genotype_by_environment")
     assert study.table("trait_summaries")["heritability"].round(3).tolist() == [0.495, 0.809]
 
 
-def test_the_partition_with_the_donor_variance_at_zero(shared, tmp_path, inline):
-    study = run(shared, "iita_partition", "trials", tmp_path, inline)
+def test_the_partition_with_the_donor_variance_at_zero(shared, tmp_path, local):
+    study = run(shared, "iita_partition", "trials", tmp_path, local)
     assert_variances_match(study, shared / "reference/iita_variance_components.csv")
     fits = study.table("model_fits").query("model == 'partitioned'")
     assert fits[["donor_share", "partition_p"]].to_numpy().tolist() == [[0, 1], [0, 1]]
 
 
-def test_the_partition_clone_values_and_held_out_predictions(shared, tmp_path, inline):
-    study = run(shared, "embrapa", "prediction", tmp_path, inline)
+def test_the_partition_clone_values_and_held_out_predictions(shared, tmp_path, local):
+    study = run(shared, "embrapa", "prediction", tmp_path, local)
     assert_variances_match(study, shared / "reference/embrapa_variance_components.csv")
     expected = pd.read_csv(shared / "reference/embrapa_dmc_prediction.csv", index_col="clone")
     held_out = (

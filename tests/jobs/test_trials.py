@@ -38,7 +38,7 @@ def run(folder, spark, plots, **settings):
     return study
 
 
-def test_every_dropped_value_is_listed_with_its_line(tmp_path, inline):
+def test_every_dropped_value_is_listed_with_its_line(tmp_path, local):
     plots = field_book()
     plots.loc[0, "dm"], plots.loc[1, "dm"], plots.loc[2, "stands"] = 99, 55, np.nan
     plots.loc[3, ["roots", "shoots"]], plots.loc[4, "shoots"] = 0, -1
@@ -48,7 +48,7 @@ def test_every_dropped_value_is_listed_with_its_line(tmp_path, inline):
         "tops": {"column": "shoots", "range": [0, None], "analyse": False},
         "index": {"formula": "roots / (roots + tops)", "remove_outliers": False},
     }
-    study = run(tmp_path, inline, plots, traits=traits, trials={"outlier_limit": 5})
+    study = run(tmp_path, local, plots, traits=traits, trials={"outlier_limit": 5})
     assert study.table("dropped_plots")[["trait", "line", "reason"]].to_numpy().tolist() == [
         ["dm", 2, "out of range"],
         ["dm", 3, "outlier"],
@@ -72,20 +72,20 @@ def test_every_dropped_value_is_listed_with_its_line(tmp_path, inline):
 
 
 @pytest.mark.parametrize(("curate", "records"), [(True, 180), (False, 240)])
-def test_curation_drops_the_trial_without_signal_only_when_asked(tmp_path, inline, curate, records):
-    study = run(tmp_path, inline, field_book(), traits=["dm"], trials={"curate": curate})
+def test_curation_drops_the_trial_without_signal_only_when_asked(tmp_path, local, curate, records):
+    study = run(tmp_path, local, field_book(), traits=["dm"], trials={"curate": curate})
     verdicts = study.table("trial_curation")
     assert verdicts["failed_rule"].fillna(0).tolist() == [0, 0, 0, 1]
     assert verdicts["used"].tolist() == [True, True, True, not curate]
     assert study.table("model_fits")[["model", "records"]].to_numpy().tolist() == [["iid", records]]
 
 
-def test_fits_that_cannot_be_made_get_a_reason_and_the_others_go_on(tmp_path, inline):
+def test_fits_that_cannot_be_made_get_a_reason_and_the_others_go_on(tmp_path, local):
     plots = field_book().assign(flat=2.5, twice=lambda p: 2 * p["stands"], nothing=np.nan)
     plots["once"] = plots["dm"].where(plots.index < 30)
     traits = {"flat": {}, "once": {}, "roots": {"covariates": ["stands", "twice"]}, "nothing": {}, "dm": {}}
     traits["plain"] = {"column": "roots", "covariates": ["stands"]}
-    study = run(tmp_path, inline, plots, traits=traits)
+    study = run(tmp_path, local, plots, traits=traits)
     reasons = study.table("model_fits").set_index("trait")["reason"]
     assert "constant" in reasons["flat"] and "one record a clone" in reasons["once"]
     assert pd.isna(reasons["roots"]) and pd.isna(reasons["dm"])
@@ -97,8 +97,8 @@ def test_fits_that_cannot_be_made_get_a_reason_and_the_others_go_on(tmp_path, in
     assert [s.title for s in drawn(study)] == ["Field trials", "Clone values"]
 
 
-def test_a_study_whose_every_trial_is_dropped_still_ends(tmp_path, inline):
-    study = run(tmp_path, inline, field_book().assign(dm=1), traits=["dm"], trials={"curate": True})
+def test_a_study_whose_every_trial_is_dropped_still_ends(tmp_path, local):
+    study = run(tmp_path, local, field_book().assign(dm=1), traits=["dm"], trials={"curate": True})
     assert study.table("blups").empty and not study.table("plot_values")["used"].any()
     assert [s.title for s in drawn(study)] == ["Field trials"]
 
@@ -118,9 +118,9 @@ def drawn(study):
         ("zhang2018", "clone location year clone_by_location clone_by_year trial replicate residual"),
     ],
 )
-def test_the_papers_models_of_environments(tmp_path, inline, preset, terms):
+def test_the_papers_models_of_environments(tmp_path, local, preset, terms):
     # One name for every trial: they are told apart by location and year.
-    study = run(tmp_path, inline, field_book().assign(trial="Yield"), preset=preset, traits=["dm", "roots"])
+    study = run(tmp_path, local, field_book().assign(trial="Yield"), preset=preset, traits=["dm", "roots"])
     assert study.table("trial_designs")["trial"].tolist()[:2] == ["Yield North 2020", "Yield North 2021"]
     variances = study.table("variance_components").query("trait == 'dm'").set_index("term")["variance"]
     assert variances.index.tolist() == terms.split()
@@ -143,6 +143,6 @@ def test_the_papers_models_of_environments(tmp_path, inline, preset, terms):
         ({"dm": {"range": [9, 1]}}, "lowest first"),
     ],
 )
-def test_bad_traits_are_refused(tmp_path, inline, traits, message):
+def test_bad_traits_are_refused(tmp_path, local, traits, message):
     with pytest.raises(InputError, match=message):
-        run(tmp_path, inline, field_book(), traits=traits)
+        run(tmp_path, local, field_book(), traits=traits)

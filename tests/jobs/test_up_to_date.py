@@ -12,8 +12,7 @@ from typer.testing import CliRunner
 from ceara import InputError, Study
 from ceara.cli import app
 from ceara.jobs import report as report_job
-from tests.inline_spark import InlineSpark
-from tests.support import linked_calls, open_study, write_vcf
+from tests.support import InProcess, linked_calls, open_study, write_vcf
 
 CALLS = linked_calls(np.random.default_rng(1), 60, 24)
 DATA = {"genotypes": {"p": "*.vcf"}, "clone_values": "y.csv"}
@@ -29,7 +28,7 @@ def write_values(folder, values):
 def study(tmp_path):
     write_vcf(tmp_path / "a.vcf", CALLS)
     write_values(tmp_path, CALLS.sum(axis=0))
-    study = open_study(tmp_path, InlineSpark(), **DATA)
+    study = open_study(tmp_path, InProcess(), **DATA)
     study.run("ingest")
     return study
 
@@ -53,7 +52,7 @@ def test_a_file_that_changes_with_the_same_size_and_time(study):
 def test_a_rename_that_changes_the_result(tmp_path):
     rows = {"clone": list("ABCD") * 2, "rep": [1] * 4 + [2] * 4, "y": [1, 2, 3, 5, 2, 2, 4, 4]}
     pd.DataFrame(rows).to_csv(tmp_path / "Ibadan.csv", index=False)
-    study = open_study(tmp_path, InlineSpark(), plots="*.csv", traits=["y"])
+    study = open_study(tmp_path, InProcess(), plots="*.csv", traits=["y"])
     study.run("trials")
     (tmp_path / "Ibadan.csv").rename(tmp_path / "Ubiaja.csv")
     study.run("trials")
@@ -79,12 +78,12 @@ def test_a_deleted_table_is_made_again_and_earlier_runs_do_not_borrow_it(study):
 def test_a_report_has_no_lists_of_a_removed_section(study, plain_report):
     prediction = {"folds": 0}
     selecting = open_study(
-        study.folder, InlineSpark(), **DATA, prediction=prediction, selection={"weights": {"y": 1}}
+        study.folder, InProcess(), **DATA, prediction=prediction, selection={"weights": {"y": 1}}
     )
     selecting.run()
     assert "rankings" in selecting.tables()
     write_values(study.folder, -CALLS.sum(axis=0))
-    plain = open_study(study.folder, InlineSpark(), **DATA, prediction=prediction)
+    plain = open_study(study.folder, InProcess(), **DATA, prediction=prediction)
     plain.run("report")
     assert "rankings" not in plain.tables()
 
@@ -101,7 +100,7 @@ def test_export_says_that_a_table_is_stale(study, caplog):
 def test_a_copied_study_has_its_own_files_and_report(study, tmp_path_factory, plain_report):
     study.run()
     folder = shutil.copytree(study.folder, tmp_path_factory.mktemp("copy") / "study")
-    copy = Study.open(folder / "study.yaml", spark=InlineSpark())
+    copy = Study.open(folder / "study.yaml", engine=InProcess())
     write_vcf(study.folder / "a.vcf", 2 - CALLS)
     shutil.rmtree(study.folder / "lake/report")
     result = copy.run()
@@ -111,7 +110,7 @@ def test_a_copied_study_has_its_own_files_and_report(study, tmp_path_factory, pl
 def test_export_and_lift_write_over_no_input(study):
     (study.folder / "link.csv").symlink_to("y.csv")
     study.export("dosages", study.folder / "plink/set.bed")
-    plink = open_study(study.folder / "plink", InlineSpark(), genotypes={"p": "set.bed"})
+    plink = open_study(study.folder / "plink", InProcess(), genotypes={"p": "set.bed"})
     plink.run("ingest")
     (study.folder / "map.csv").write_text("chrom,pos,cm\n1,100,0.5\n")
     (study.folder / "x.chain").write_text("chain 1 1 900 + 0 900 1 900 + 0 900 1\n900\n")
@@ -137,7 +136,7 @@ def test_a_lake_in_the_studys_folder_leaves_the_users_files(study, plain_report)
     for name in own:
         (study.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (study.folder / name).write_text("mine")
-    here = Study.open(study.file, study.folder, InlineSpark())
+    here = Study.open(study.file, study.folder, engine=InProcess())
     assert here.run().report == str(study.folder / "report-2/report.html")
     here.run("names", force=True)
     assert here.clean(keep=1).runs == [1]
@@ -147,4 +146,4 @@ def test_a_lake_in_the_studys_folder_leaves_the_users_files(study, plain_report)
 def test_a_users_delta_table_is_not_written_over(study):
     write_deltalake(study.folder / "clones", pd.DataFrame({"mine": [1]}))
     with pytest.raises(InputError, match="clones is a Delta table that Ceara did not write"):
-        Study.open(study.file, study.folder, InlineSpark()).run("ingest")
+        Study.open(study.file, study.folder, engine=InProcess()).run("ingest")

@@ -1,11 +1,14 @@
 """Each notebook opens in Jupyter through jupytext, and its cells run."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import jupytext
 import pandas as pd
 import pytest
+
+from ceara import Study
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 
@@ -23,8 +26,9 @@ def execute(name, spark, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["wolfe2019", "rabbi2017", "zhang2018", "new_season"])
-def test_notebook_shows_tables_and_figures(name, inline, tmp_path, monkeypatch):
-    shown, _ = execute(name, inline, tmp_path, monkeypatch)
+def test_notebook_shows_tables_and_figures(name, local, tmp_path, monkeypatch):
+    monkeypatch.setattr(Study, "open", partial(Study.open, engine=local))
+    shown, _ = execute(name, None, tmp_path, monkeypatch)
     assert any(len(item) for item in shown if isinstance(item, pd.DataFrame))
     picture = next(item for item in shown if not isinstance(item, pd.DataFrame))
     assert picture._repr_png_().startswith(b"\x89PNG")
@@ -33,7 +37,7 @@ def test_notebook_shows_tables_and_figures(name, inline, tmp_path, monkeypatch):
 @pytest.mark.both_sparks
 def test_round_trip_returns_the_dosages(spark, tmp_path, monkeypatch):
     _, scope = execute("glow_round_trip", spark, tmp_path, monkeypatch)
-    panel = scope["study"].snapshot().panel().with_samples(scope["phenotypes"].index)
+    panel = scope["study"].snapshot().clone_panel().with_samples(scope["phenotypes"].index)
     first = next(panel.blocks())
     back = scope["returned"].table("dosages")
     assert list(back.columns[4:]) == panel.samples

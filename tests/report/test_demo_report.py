@@ -15,7 +15,7 @@ ODD_NAME = "<script>"
 
 
 @pytest.fixture(scope="module")
-def study(tmp_path_factory, inline):
+def study(tmp_path_factory, local):
     file = write_demo(tmp_path_factory.mktemp("demo"), "tiny")
     segments = pd.read_csv(file.parent / "truth/segments.csv").query("clone.str.startswith('ELITE')")
     carrier = (segments.end - segments.start).groupby(segments.clone).sum().idxmax()
@@ -24,7 +24,7 @@ def study(tmp_path_factory, inline):
         path.write_text(path.read_text().replace(carrier, ODD_NAME))
     samples = pd.read_csv(path := file.parent / "data/samples.csv")
     samples.replace({"clone": {carrier: ODD_NAME}}).to_csv(path, index=False)
-    return Study.open(file, spark=inline)
+    return Study.open(file, engine=local)
 
 
 @pytest.fixture(scope="module")

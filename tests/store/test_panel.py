@@ -6,10 +6,10 @@ import pytest
 from deltalake import DeltaTable
 
 from ceara import InputError
+from ceara.execution.frames import collect
 from ceara.genome.regions import Region
 from ceara.genome.sites import Sites
 from ceara.store import ordering, piece_files
-from ceara.store.frames import collect
 from tests.support import open_study, write_vcf
 
 OTHER_STRAND = str.maketrans("ACGT", "TGCA")
@@ -25,7 +25,7 @@ def scanned(view, **how):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_any_view_of_any_batches_shows_what_was_written(tmp_path, inline, monkeypatch, seed):
+def test_any_view_of_any_batches_shows_what_was_written(tmp_path, local, monkeypatch, seed):
     monkeypatch.setattr(ordering, "_GROUP_BYTES", 1)
     monkeypatch.setattr(piece_files, "_SLAB_CALLS", 1)
     monkeypatch.setattr("ceara.store.assembler.BLOCK_CALLS", 200)
@@ -51,7 +51,7 @@ def test_any_view_of_any_batches_shows_what_was_written(tmp_path, inline, monkey
             write_vcf(
                 tmp_path / f"b{batch}_{part}.vcf", calls[some][:, order], names, *own.iloc[some].to_numpy().T
             )
-    study = open_study(tmp_path, inline, genotypes={"p": "b*.vcf"}, spark={"partitions": [1, 2, 7, 30][seed]})
+    study = open_study(tmp_path, local, genotypes={"p": "b*.vcf"}, spark={"partitions": [1, 2, 7, 30][seed]})
     study.run("ingest")
     assert study.table("batches")["strand"].tolist() == ["same", "same", "flipped"]
 
@@ -71,7 +71,7 @@ def test_any_view_of_any_batches_shows_what_was_written(tmp_path, inline, monkey
     assert np.array_equal(np.stack(some["calls"]), truth[np.ix_(inside, chosen)])
 
 
-def test_batches_with_other_alleles_at_a_site(tmp_path, inline):
+def test_batches_with_other_alleles_at_a_site(tmp_path, local):
     header = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\t{}\n"
     line = "1\t{}\t.\t{}\t{}\t.\t.\t.\tGT\t{}\t{}\n".format
     (tmp_path / "a.vcf").write_text(
@@ -80,7 +80,7 @@ def test_batches_with_other_alleles_at_a_site(tmp_path, inline):
     (tmp_path / "b.vcf").write_text(
         header.format("C\tD") + line(1, "C", "A,G", "0/0", "1/2") + line(2, "A", "G", "1/1", "0/1")
     )
-    study = open_study(tmp_path, inline, genotypes={"p": "*.vcf"})
+    study = open_study(tmp_path, local, genotypes={"p": "*.vcf"})
     study.run("ingest")
     assert study.table("dosages").fillna(-1).drop(columns="chrom").to_numpy().tolist() == [
         [1, "A", "C", 1, 0, 2, 0],
@@ -90,11 +90,11 @@ def test_batches_with_other_alleles_at_a_site(tmp_path, inline):
     ]
 
 
-def test_unrelated_alleles_at_shared_positions_mean_another_assembly(tmp_path, inline):
+def test_unrelated_alleles_at_shared_positions_mean_another_assembly(tmp_path, local):
     write_vcf(tmp_path / "a.vcf", np.ones((60, 2), int), ["A", "B"], ref="A", alt="G")
     write_vcf(tmp_path / "b.vcf", np.ones((60, 2), int), ["C", "D"], ref=["A", "T"] * 30, alt="G")
     with pytest.raises(InputError, match="different assemblies"):
-        open_study(tmp_path, inline, genotypes={"p": "*.vcf"}).run("ingest")
+        open_study(tmp_path, local, genotypes={"p": "*.vcf"}).run("ingest")
 
 
 @pytest.mark.both_sparks
@@ -114,17 +114,17 @@ def test_spark_sql_reads_the_lake_and_a_task_error_stays_the_users(tmp_path, spa
         raise InputError(f"Item {item} is 'wrong'.\nMend it.")
 
     with pytest.raises(InputError) as raised:
-        study.lake.workspace.map(refuse, [7])
+        study.lake.executor.map(refuse, [7])
     assert str(raised.value) == "Item 7 is 'wrong'.\nMend it."
 
 
-def test_a_table_reads_the_same_after_a_checkpoint(tmp_path, inline):
+def test_a_table_reads_the_same_after_a_checkpoint(tmp_path, local):
     write_vcf(
         tmp_path / "a.vcf",
         [[0, 1], [2, 1]],
         chrom=["1", "a scaffold with a name of more than thirty-two letters"],
     )
-    study = open_study(tmp_path, inline, genotypes={"p": "*.vcf"})
+    study = open_study(tmp_path, local, genotypes={"p": "*.vcf"})
     study.run("ingest")
     before = study.table("dosages")
     for name in ("genotypes", "ledger"):

@@ -35,12 +35,12 @@ def small_pieces(monkeypatch):
     return shrink
 
 
-def test_each_block_gets_the_rows_of_its_stretch(tmp_path, inline, small_pieces):
+def test_each_block_gets_the_rows_of_its_stretch(tmp_path, local, small_pieces):
     small_pieces()
-    study = discovered(tmp_path / "a", inline)
+    study = discovered(tmp_path / "a", local)
     whole, table = study.table("discovered_markers"), study.snapshot().site_table("discovered_markers")
     assert len(table.parts) > 20
-    sent = SiteTable.of_rows(study.lake.workspace, study.snapshot().read_arrow("discovered_markers"))
+    sent = SiteTable.of_rows(study.lake.executor, study.snapshot().read_arrow("discovered_markers"))
     for block, near in chain.from_iterable(
         own.beside(study.panel().blocks(read=())) for own in (table, sent)
     ):
@@ -48,8 +48,8 @@ def test_each_block_gets_the_rows_of_its_stretch(tmp_path, inline, small_pieces)
         assert near.to_pylist() == whole[inside].to_dict("records")
 
 
-def test_markers_do_not_depend_on_how_their_tables_are_cut(tmp_path, inline, small_pieces):
-    whole = discovered(tmp_path / "a", inline)
+def test_markers_do_not_depend_on_how_their_tables_are_cut(tmp_path, local, small_pieces):
+    whole = discovered(tmp_path / "a", local)
     small_pieces()
     assert len(whole.table("diagnostic_markers")) > 100
-    assert_same_tables(whole, discovered(tmp_path / "b", inline))
+    assert_same_tables(whole, discovered(tmp_path / "b", local))

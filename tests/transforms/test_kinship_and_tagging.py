@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ceara.jobs.support.kinships import load_kinship
+from ceara.analyses.kinships import Kinships
 from ceara.transforms.kinship import kinships
 from tests.support import linked_calls, open_study, write_vcf
 
@@ -19,7 +19,7 @@ def a_mat(dosages):
 
 
 @pytest.fixture(scope="module")
-def swept(tmp_path_factory, inline):
+def swept(tmp_path_factory, local):
     """A third of the sites follow one donor segment, and half of those are listed as diagnostic."""
     folder, random = tmp_path_factory.mktemp("kinship"), np.random.default_rng(2)
     calls = linked_calls(random, 450, 150)
@@ -33,7 +33,7 @@ def swept(tmp_path_factory, inline):
         folder / "m.csv", index=False
     )
     study = open_study(
-        folder, inline, genotypes={"p": "a.vcf"}, markers={"file": "m.csv"}, spark={"partitions": 3}
+        folder, local, genotypes={"p": "a.vcf"}, markers={"file": "m.csv"}, spark={"partitions": 3}
     )
     study.run("kinship")
     return study, dosages, study.table("markers")
@@ -58,7 +58,7 @@ def test_the_three_kinships_are_a_mats(swept):
         "background": markers["kind"] == "other",
     }.items():
         np.testing.assert_allclose(
-            load_kinship(study.snapshot(), name).matrix, a_mat(dosages[rows]), atol=1e-5
+            Kinships(study.snapshot().read_arrow).load(name).matrix, a_mat(dosages[rows]), atol=1e-5
         )
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ceara.execution.frames import collect
 from ceara.models.diagnostic_markers import choose_panels
-from ceara.store.frames import collect
 from ceara.transforms.discovery import window_distances
 from ceara.transforms.pruning import pruned_sites
 from tests.support import linked_calls, open_study, write_vcf
@@ -42,12 +42,12 @@ def kept_by_both(program, tmp_path, spark, vcf, rule):
     ("samples", "missing", "rule"),
     [(70, 0, (50, 10, 0.3)), (70, 0.15, (50, 10, 0.3)), (9, 0.3, (50, 10, 0.3)), (130, 0.02, (20, 7, 0.5))],
 )
-def test_pruning_keeps_plinks_set(program, tmp_path, inline, monkeypatch, samples, missing, rule):
+def test_pruning_keeps_plinks_set(program, tmp_path, local, monkeypatch, samples, missing, rule):
     monkeypatch.setattr("ceara.store.assembler.BLOCK_CALLS", 37 * samples)
     calls = linked_calls(np.random.default_rng(samples), 3000, samples, missing)
     calls[5], calls[9] = 1, -1
     vcf = write_vcf(tmp_path / "a.vcf", calls, chrom=np.repeat(["1", "2", "3"], [1793, 1200, 7]))
-    ours, theirs = kept_by_both(program, tmp_path, inline, vcf, rule)
+    ours, theirs = kept_by_both(program, tmp_path, local, vcf, rule)
     assert 100 < len(theirs) < 2500
     assert ours == theirs
 
@@ -56,14 +56,14 @@ def test_pruning_keeps_plinks_set(program, tmp_path, inline, monkeypatch, sample
     "file",
     ["heliconius/heliconius92.chr18.500001-1500000.phased.vcf.gz", "nrcri/unimputed/chr1_DCas20_5440.vcf.gz"],
 )
-def test_pruning_keeps_plinks_set_on_real_calls(program, shared, tmp_path, inline, file):
-    ours, theirs = kept_by_both(program, tmp_path, inline, shared / "data" / file, (50, 10, 0.3))
+def test_pruning_keeps_plinks_set_on_real_calls(program, shared, tmp_path, local, file):
+    ours, theirs = kept_by_both(program, tmp_path, local, shared / "data" / file, (50, 10, 0.3))
     assert ours == theirs
 
 
-def test_distances_are_plinks(program, tmp_path, inline):
+def test_distances_are_plinks(program, tmp_path, local):
     vcf = write_vcf(tmp_path / "a.vcf", linked_calls(np.random.default_rng(1), 250, 20, 0.1))
-    study = open_study(tmp_path, inline, genotypes={"p": "a.vcf"})
+    study = open_study(tmp_path, local, genotypes={"p": "a.vcf"})
     study.run("ingest")
     samples = study.panel().samples
     windows = collect(window_distances(study.panel(), samples[:3], samples[3:], 100))
@@ -98,7 +98,7 @@ def test_an_outlier_window_borrows_the_nearest_panel():
 
 
 @pytest.mark.parametrize("panel_size", [4, "all"])
-def test_discovery_is_the_rule_applied_site_by_site(tmp_path, inline, panel_size):
+def test_discovery_is_the_rule_applied_site_by_site(tmp_path, local, panel_size):
     random = np.random.default_rng(5)
     frequencies = np.repeat(random.choice([0, 0, 1, 1, 0.4], (600, 2)), [4, 12], axis=1)
     calls = np.where(random.random((600, 16)) < 0.25, -1, random.binomial(2, frequencies))
@@ -108,7 +108,7 @@ def test_discovery_is_the_rule_applied_site_by_site(tmp_path, inline, panel_size
         tmp_path / "s.csv", index=False
     )
     markers = {"discover_in": "p", "panel_size": panel_size, "distance_window": 20}
-    study = open_study(tmp_path, inline, genotypes={"p": "a.vcf"}, samples="s.csv", markers=markers)
+    study = open_study(tmp_path, local, genotypes={"p": "a.vcf"}, samples="s.csv", markers=markers)
     study.run("markers")
 
     expected = {}

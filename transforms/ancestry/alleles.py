@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from ceara.execution.frames import Frame, Rows
 from ceara.genome.block import Block
 from ceara.genome.records import NO_ALT
 from ceara.genome.regions import Region
-from ceara.store.frames import Rows
 from ceara.store.panel import Panel
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 HOMOZYGOUS_ABOVE = 1.5
 
@@ -54,14 +50,14 @@ def listed_dosages(block: Block, listed: pd.DataFrame) -> tuple[np.ndarray, np.n
     return pairs["row"].to_numpy(), np.where(is_alt[:, None], alts[variant], refs[variant])
 
 
-def allele_totals(panel: Panel, listed: pd.DataFrame, spans: pd.DataFrame) -> DataFrame:
+def allele_totals(panel: Panel, listed: pd.DataFrame, spans: pd.DataFrame) -> Frame:
     """Pieces that add up, for each row of ``spans`` (chrom as in the panel, start, end), by its index.
 
     ``found`` counts the alleles of ``listed`` (chrom, pos, allele) that the panel has there. For each sample,
     ``sites`` counts those called, ``total`` sums their dosages, and ``homozygous`` counts those above 1.5.
     """
     groups = by_chromosome(panel, listed[["chrom", "pos", "allele"]])
-    shared = panel.workspace.share((groups, spans))
+    shared = panel.executor.share((groups, spans))
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         wanted, intervals = shared.load()

@@ -4,20 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ceara.execution.frames import Frame, Rows
 from ceara.genome.block import Block
 from ceara.models.ancestry.copying import CopyingModel, CopyingParameters
 from ceara.models.ancestry.segments import segments_from_posterior
-from ceara.store.frames import Rows
 from ceara.store.panel import Panel
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 
 @dataclass(frozen=True)
@@ -43,7 +39,7 @@ class Stretch:
     alleles: np.ndarray
 
 
-def distances_to_donors(panel: Panel, donors: int) -> DataFrame:
+def distances_to_donors(panel: Panel, donors: int) -> Frame:
     """For each sample, sums of |call - donor's call| and of the pairs compared; the donors come first."""
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
@@ -60,7 +56,7 @@ def distances_to_donors(panel: Panel, donors: int) -> DataFrame:
     return panel.scan(kernel, "distance array<double>, pairs array<double>", read=("calls",))
 
 
-def copying_sites(panel: Panel, roles: Roles, spacing: int) -> DataFrame:
+def copying_sites(panel: Panel, roles: Roles, spacing: int) -> Frame:
     """The sites with two alleles that vary among the references, thinned within each block by ``thin``.
 
     ``heterozygous`` and ``unphased`` count the calls whose phase the model needs.

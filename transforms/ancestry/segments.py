@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ceara.execution.executor import Executor
+from ceara.execution.frames import Frame, Rows
+from ceara.execution.operands import Shared
 from ceara.genome.block import Block
 from ceara.genome.regions import Region
 from ceara.genome.single_alleles import is_invariant
@@ -19,14 +21,8 @@ from ceara.models.ancestry.marker_hmm import HmmOptions, Markers, fit_marker_hmm
 from ceara.models.ancestry.painting import PaintedChromosome, Painting
 from ceara.models.ancestry.segments import SEGMENT_COLUMNS, call_segments
 from ceara.models.genetic_map import GeneticMap
-from ceara.store.frames import Rows
-from ceara.store.operands import Shared
 from ceara.store.panel import Panel
-from ceara.store.workspace import Workspace
 from ceara.transforms.ancestry.alleles import by_chromosome, listed_dosages
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 _DENSE_BP = 2000  # With markers this close, other SNPs cannot sharpen an end by much.
 _SNP_CALLS = 100_000_000
@@ -50,14 +46,14 @@ def genotyped_spans(panel: Panel) -> dict[str, tuple[int, int]]:
 
 def paint_chromosomes(
     panel: Panel, markers: pd.DataFrame, genetic_map: GeneticMap, options: HmmOptions
-) -> DataFrame:
+) -> Frame:
     """One row of arrays for each chromosome, for ``painting_of``; ``markers`` is ``diagnostic_markers``.
 
     A task holds one byte for each of a chromosome's diagnostic calls, and at most 100 million other calls.
     """
     allele = markers["alt"].where(markers["donor_is_alt"].astype(bool), markers["ref"])
     listed = markers.assign(allele=allele, number=np.arange(len(markers)))
-    shared = panel.workspace.share((by_chromosome(panel, listed), genotyped_spans(panel), genetic_map))
+    shared = panel.executor.share((by_chromosome(panel, listed), genotyped_spans(panel), genetic_map))
     clones = len(panel.samples)
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
@@ -129,13 +125,11 @@ def painting_of(rows: pd.DataFrame, panel: Panel, markers: pd.DataFrame, counted
     return Painting(chromosomes, counted)
 
 
-def ancestry_dosages(
-    workspace: Workspace, painting: Painting, clones: Sequence[str], window: int
-) -> DataFrame:
+def ancestry_dosages(executor: Executor, painting: Painting, clones: Sequence[str], window: int) -> Frame:
     """The rows of ``ancestry_dosages``. They are made in tasks, since they number clones x windows."""
-    painted, count = list(painting.chromosomes.values()), workspace.partitions or workspace.parallelism
+    painted, count = list(painting.chromosomes.values()), executor.partitions or executor.parallelism
     shares = [rows for rows in np.array_split(np.arange(len(painted)), count) if len(rows)]
-    names = workspace.share(list(clones))
+    names = executor.share(list(clones))
 
     def produce(group: Shared[list[PaintedChromosome]]) -> Iterator[Rows]:
         clone = pa.array(names.load(), pa.string())
@@ -150,13 +144,13 @@ def ancestry_dosages(
                     "dosage": dosages.ravel(),
                 }
 
-    groups = [workspace.share([painted[row] for row in rows]) for rows in shares]
-    return workspace.frame(groups, produce, "clone string, chrom string, start long, end long, dosage double")
+    groups = [executor.share([painted[row] for row in rows]) for rows in shares]
+    return executor.frame(groups, produce, "clone string, chrom string, start long, end long, dosage double")
 
 
-def genetic_positions(panel: Panel, genetic_map: GeneticMap) -> DataFrame:
+def genetic_positions(panel: Panel, genetic_map: GeneticMap) -> Frame:
     """chrom, pos, ref, alt and cm for every variant."""
-    shared = panel.workspace.share(genetic_map)
+    shared = panel.executor.share(genetic_map)
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         distances = shared.load()

@@ -14,12 +14,12 @@ import pandas as pd
 import pyarrow as pa
 
 from ceara.conf.sections.association import LocusSettings
+from ceara.execution.executor import Executor
+from ceara.execution.frames import Rows
 from ceara.genome.regions import Region
 from ceara.models.association import loci
 from ceara.models.association.digest import first_best, thin
 from ceara.models.association.null import NullModel
-from ceara.store.frames import Rows
-from ceara.store.workspace import Workspace
 from ceara.transforms.association.scan import (
     Analysis,
     Cohort,
@@ -75,13 +75,13 @@ class Search:
 
 
 def find_leads(
-    source: Source, workspace: Workspace, searches: Sequence[Search], settings: LocusSettings
+    source: Source, executor: Executor, searches: Sequence[Search], settings: LocusSettings
 ) -> None:
     """Forward selection, one lead a chromosome in each pass, then backward elimination."""
     active = list(searches)
     while active:
         regions = [Region(s.chrom) if s.leads else Region(s.chrom, s.peak, s.peak) for s in active]
-        found = source.collect(_Steps(workspace, active, settings), _STEP_SCHEMA, regions)
+        found = source.collect(_Steps(executor, active, settings), _STEP_SCHEMA, regions)
         active = [
             active[number]
             for number, parts in found.groupby("search")
@@ -125,7 +125,7 @@ def _settle(search: Search, settings: LocusSettings) -> None:
 
 
 def describe_leads(
-    source: Source, workspace: Workspace, searches: Sequence[Search], settings: LocusSettings
+    source: Source, executor: Executor, searches: Sequence[Search], settings: LocusSettings
 ) -> None:
     """Give each lead its span, its count of significant markers and, if it is plotted, its points."""
     reach = max(settings.distance, PLOT_FLANK)
@@ -136,7 +136,7 @@ def describe_leads(
     ]
     if not regions:
         return
-    found = source.collect(_Spans(workspace, searches, settings), _SPAN_SCHEMA, regions)
+    found = source.collect(_Spans(executor, searches, settings), _SPAN_SCHEMA, regions)
     for (number, index), parts in found.groupby(["search", "lead"]):
         search = searches[number]
         lead = search.leads[index]
@@ -171,10 +171,10 @@ class _Group(NamedTuple):
 class _Pass(ABC):
     """A kernel that visits each block once for each cohort with a search on its chromosome."""
 
-    def __init__(self, workspace: Workspace, searches: Sequence[Search], settings: LocusSettings) -> None:
+    def __init__(self, executor: Executor, searches: Sequence[Search], settings: LocusSettings) -> None:
         self.settings = settings
         light = [Search(s.cohort, s.index, s.chrom, s.peak, s.threshold, list(s.leads)) for s in searches]
-        self.searches = workspace.share(light)
+        self.searches = executor.share(light)
 
     def __call__(self, blocks: Iterator[Oriented]) -> Iterator[Rows]:
         searches, cache = self.searches.load(), NullCache()

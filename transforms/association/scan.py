@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ceara.execution.frames import Rows
+from ceara.execution.operands import Shared
 from ceara.models.association.digest import Digest
 from ceara.models.association.null import NullModel
 from ceara.models.association.pvalues import p_of
@@ -20,8 +22,6 @@ from ceara.models.association.scan import (
     class_indicators,
     heterozygotes,
 )
-from ceara.store.frames import Rows
-from ceara.store.operands import Shared
 from ceara.transforms.association.sources import Kernel, Oriented
 
 

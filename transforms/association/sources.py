@@ -5,23 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ceara.execution.frames import Frame, Rows, collect, record_batch
+from ceara.execution.operands import Shared
+from ceara.execution.schemas import Schema, arrow_schema
 from ceara.genome.block import Block
 from ceara.genome.chromosomes import sort_chromosomes
 from ceara.genome.regions import Region
 from ceara.genome.sites import Sites
-from ceara.store.frames import Rows, Schema, arrow_schema, collect, record_batch
-from ceara.store.operands import Shared
 from ceara.store.panel import Panel
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 _READ = ("dosages", "marker")
 _DRIVER_CALLS = 5_000_000
@@ -116,7 +113,7 @@ class PanelSource:
         if diagnostic_markers is None or diagnostic_markers["donor_is_alt"].isna().all():
             return cls(panel)
         known = diagnostic_markers.dropna(subset="donor_is_alt")
-        return cls(panel, panel.workspace.share((Sites(known), known["donor_is_alt"].to_numpy(bool))))
+        return cls(panel, panel.executor.share((Sites(known), known["donor_is_alt"].to_numpy(bool))))
 
     def _oriented(self, kernel: Kernel) -> Callable[[Iterator[Block]], Iterable[Rows]]:
         handle = self.donors
@@ -127,13 +124,13 @@ class PanelSource:
 
         return oriented
 
-    def scan(self, kernel: Kernel, schema: Schema) -> DataFrame:
+    def scan(self, kernel: Kernel, schema: Schema) -> Frame:
         return self.panel.scan(self._oriented(kernel), schema, read=_READ)
 
     def collect(self, kernel: Kernel, schema: Schema, regions: Sequence[Region]) -> pd.DataFrame:
         """The kernel's rows for some regions. The driver reads them itself if a Spark job would cost more."""
         panel = self.panel.within(*regions)
-        if panel.variant_estimate * len(panel.samples) > _DRIVER_CALLS or panel.workspace.partitions:
+        if panel.variant_estimate * len(panel.samples) > _DRIVER_CALLS or panel.executor.partitions:
             return collect(panel.scan(self._oriented(kernel), schema, read=_READ))
         return _as_frame(self._oriented(kernel)(panel.blocks(_READ)), schema)
 

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from ceara.execution.frames import Frame, Rows
 from ceara.genome.block import Block
 from ceara.genome.packing import pack_calls
 from ceara.models.population import diversity as model
-from ceara.store.frames import Rows
 from ceara.store.panel import Panel
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 WHOLE = 0  # The `start` of a piece that sums all of its block, not one window.
 
@@ -50,7 +46,7 @@ def diversity_pieces(
     window: int,
     step: int,
     window_pairs: bool = True,
-) -> DataFrame:
+) -> Frame:
     """Sums for each window of each block, and for the whole block, which ``add_pieces`` adds up.
 
     ``sets`` hold sample columns, and ``pairs`` (n x 2) the numbers of the sets whose Fst is wanted.
@@ -130,7 +126,7 @@ def add_pieces(pieces: pd.DataFrame) -> tuple[Stretches, Stretches]:
     return add(pieces[~whole]), add(pieces[whole])
 
 
-def site_diversity(panel: Panel, sets: Mapping[tuple[str, str], np.ndarray]) -> DataFrame:
+def site_diversity(panel: Panel, sets: Mapping[tuple[str, str], np.ndarray]) -> Frame:
     """The rows of ``site_diversity``, for sets keyed by grouping and name. Uncalled sites are left out."""
     masks, labels = model.member_masks(list(sets.values()), len(panel.samples)), list(sets)
 

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ceara.execution.frames import Frame, Rows
 from ceara.genome.block import Block
 from ceara.models.population import linkage
-from ceara.store.frames import Rows
 from ceara.store.panel import Panel
 from ceara.transforms.population.sampling import MarkerSample, lots
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 
 @dataclass(frozen=True)
@@ -39,7 +35,7 @@ class Thinning:
             yield block.chrom, linkage.Markers.of_calls(*sample.chosen()[2:])
 
 
-def decay_pieces(panel: Panel, sets: Sequence[np.ndarray], bins: np.ndarray, thinning: Thinning) -> DataFrame:
+def decay_pieces(panel: Panel, sets: Sequence[np.ndarray], bins: np.ndarray, thinning: Thinning) -> Frame:
     """For each chromosome, set and filled distance bin: the pairs, their summed distance and summed r2."""
     clones = len(panel.samples)
 
@@ -54,7 +50,7 @@ def decay_pieces(panel: Panel, sets: Sequence[np.ndarray], bins: np.ndarray, thi
     return panel.scan(kernel, schema, by_chromosome=True, read=["calls"])
 
 
-def heat_maps(panel: Panel, cells: int, thinning: Thinning) -> DataFrame:
+def heat_maps(panel: Panel, cells: int, thinning: Thinning) -> Frame:
     """The cells of a heat map for each chromosome in view."""
     clones = len(panel.samples)
 
@@ -67,7 +63,7 @@ def heat_maps(panel: Panel, cells: int, thinning: Thinning) -> DataFrame:
     return panel.scan(kernel, schema, by_chromosome=True, read=["calls"])
 
 
-def blocks_of_ld(panel: Panel, length: int, min_r2: float, min_share: float, thinning: Thinning) -> DataFrame:
+def blocks_of_ld(panel: Panel, length: int, min_r2: float, min_share: float, thinning: Thinning) -> Frame:
     """The rows of ``ld_blocks``."""
     clones = len(panel.samples)
 

@@ -4,22 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from ceara.execution.frames import Frame, Rows
 from ceara.genome.block import Block
 from ceara.genome.sites import Sites
 from ceara.models.kinship import Method, code_markers
-from ceara.store.frames import Rows
 from ceara.store.panel import Panel
 from ceara.store.tables import declared
 from ceara.transforms.kinship import Weights
 from ceara.transforms.population.sampling import lots
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 _SAMPLED = 50_000
 
@@ -40,13 +36,13 @@ def marker_loadings(
     method: Method,
     maf: float,
     hard_calls: bool,
-) -> DataFrame:
+) -> Frame:
     """The rows of `pca_loadings`, for markers coded as the kinship coded them.
 
     At the sites of ``diagnostic`` the sign counts its `donor_allele`, where the panel has allele letters.
     """
     donor_alleles = np.append(diagnostic["donor_allele"].fillna("").to_numpy(object), "")
-    shared = panel.workspace.share((dict(projections), Sites(diagnostic), donor_alleles))
+    shared = panel.executor.share((dict(projections), Sites(diagnostic), donor_alleles))
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         wanted, sites, alleles = shared.load()

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from ceara.execution.frames import Frame, Rows
 from ceara.genome.block import Block
 from ceara.models.population.diversity import minor_frequency
 from ceara.models.population.relationships import Sharing
-from ceara.store.frames import Rows
 from ceara.store.panel import Panel
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 _PAIRS_A_PIECE = 1 << 19
 _MARKERS_A_PASS = 8192  # Each pass touches every pair's sums, so small blocks are gathered first.
 
 
-def sharing_pieces(panel: Panel, maf: float = 0) -> DataFrame:
+def sharing_pieces(panel: Panel, maf: float = 0) -> Frame:
     """Each task's ``Sharing`` over the sites with at least ``maf``, in runs of pairs."""
     clones = len(panel.samples)
 
@@ -51,7 +47,7 @@ def sharing_pieces(panel: Panel, maf: float = 0) -> DataFrame:
             }
 
     # On a large cluster, one full set of pairs from every core would not fit on the driver.
-    tasks = max(1, min(panel.workspace.parallelism, 80_000_000 // clones**2))
+    tasks = max(1, min(panel.executor.parallelism, 80_000_000 // clones**2))
     schema = "first long, states binary, lost_weight binary, totals binary"
     return panel.scan(kernel, schema, read=["calls"], tasks=tasks)
 

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from ceara.execution.frames import Frame, Rows
 from ceara.genome.block import Block
 from ceara.genome.chromosomes import chromosome_key
 from ceara.models.population.diversity import as_words, count_in_sets, member_masks, minor_frequency
-from ceara.store.frames import Rows
 from ceara.store.panel import Panel
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 
 def lots(block: Block, seed: int) -> np.ndarray:
@@ -63,7 +59,7 @@ def lowest(drawn: np.ndarray, limit: int | None) -> np.ndarray:
     return np.sort(np.argsort(drawn, kind="stable")[:limit])
 
 
-def sample_pieces(panel: Panel, maf: float, limit: int | None, seed: int) -> DataFrame:
+def sample_pieces(panel: Panel, maf: float, limit: int | None, seed: int) -> Frame:
     """Each task's own sample, with its calls. ``join_samples`` makes the panel's from them."""
     clones = len(panel.samples)
 
@@ -77,7 +73,7 @@ def sample_pieces(panel: Panel, maf: float, limit: int | None, seed: int) -> Dat
             yield {"lot": drawn[rows], "chrom": chrom[rows], "calls": [row.tobytes() for row in calls[rows]]}
 
     schema = "lot double, chrom string, calls binary"
-    return panel.scan(kernel, schema, read=["calls"], tasks=panel.workspace.parallelism)
+    return panel.scan(kernel, schema, read=["calls"], tasks=panel.executor.parallelism)
 
 
 def join_samples(

@@ -1,0 +1,185 @@
+"""The tables that describe the loci."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import combinations, permutations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ceara.analyses.association.cohorts import Fitted
+from ceara.analyses.association.inputs import ScanInputs
+from ceara.genome.regions import Region
+from ceara.models.association import loci
+from ceara.store.tables import declared
+from ceara.transforms.association.loci import Lead, Search
+from ceara.transforms.association.scan import Analysis, scan_kernel
+
+PLOTTED_LOCI, PAIRED_LOCI = 10, 3
+Leads = Mapping[Analysis, Sequence[Lead]]
+
+
+def numbered_leads(searches: Sequence[Search], lower_is_better: Sequence[str]) -> dict[Analysis, list[Lead]]:
+    """Each analysis's leads from the strongest, numbered and with their favourable alleles."""
+    leads: dict[Analysis, list[Lead]] = defaultdict(list)
+    for search in searches:
+        leads[search.analysis] += search.leads
+    for analysis, own in leads.items():
+        own.sort(key=lambda lead: -lead.row["minus_log10_p"])
+        for number, lead in enumerate(own, 1):
+            row, lead.plotted = lead.row, number <= PLOTTED_LOCI
+            improves = (row["slope"] > 0) != (analysis.trait in lower_is_better)
+            row.update(
+                analysis._asdict(),
+                locus=number,
+                favourable_allele=row["counted_allele" if improves else "other_allele"],
+                favourable_is_donor=improves if row["diagnostic"] else None,
+                improves=improves,
+            )
+    return {analysis: own for analysis, own in leads.items() if own}
+
+
+def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """The frames one below another; there may be none."""
+    return pd.concat([frame for frame in frames if len(frame)] or [pd.DataFrame()], ignore_index=True)
+
+
+def write_loci(
+    inputs: ScanInputs,
+    searches: Sequence[Search],
+    leads: Leads,
+    fitted: Mapping[Analysis, Fitted],
+    thresholds: Mapping[Analysis, float],
+) -> None:
+    write, every = inputs.context.write, [lead for own in leads.values() for lead in own]
+    shared = list(_shared(every, inputs.settings.loci.r2))
+    others: dict[Lead, dict[str, None]] = defaultdict(dict)
+    for lead, other, _ in shared:
+        others[lead][other.row["trait"]] = None
+    rows = [{**lead.row, "shared_with": ", ".join(others.get(lead, ())) or None} for lead in every]
+    write("loci", pd.DataFrame(rows, columns=declared("loci").names))
+    write("shared_loci", pd.DataFrame([_pair(*pair) for pair in shared]))
+    write("subgroup_tests", pd.DataFrame(list(_subgroup_tests(inputs, list(others), fitted, thresholds))))
+    write(
+        "conditional_points",
+        stacked(
+            step.assign(**search.analysis._asdict(), chrom=search.chrom)
+            for search in searches
+            for step in search.steps
+        ),
+    )
+    write(
+        "locus_markers",
+        stacked(lead.points.assign(**_key(lead)) for lead in every if lead.points is not None),
+    )
+
+    explained, genotypes, means = [], [], []
+    for analysis, own in leads.items():
+        clones, values = fitted[analysis].cohort.clones, fitted[analysis].values
+        r2, adjusted = loci.explained(values, [lead.terms for lead in own])
+        explained.append(
+            {**analysis._asdict(), "loci": len(own), "clones": len(clones), "r2": r2, "adjusted_r2": adjusted}
+        )
+        frames = [_genotypes(lead, clones, inputs.clones, values) for lead in own]
+        genotypes += [
+            frame.dropna(subset="dosage") for frame, lead in zip(frames, own, strict=True) if lead.plotted
+        ]
+        means += [_means(frame, None) for frame in frames]
+        means += [_means(*pair) for pair in combinations(frames[:PAIRED_LOCI], 2)]
+    write("explained_variance", pd.DataFrame(explained))
+    write("locus_genotypes", stacked(genotypes))
+    write("genotype_means", pd.DataFrame([row for rows in means for row in rows]))
+
+
+def _key(lead: Lead, *more: str) -> dict[str, Any]:
+    return {name: lead.row[name] for name in (*Analysis._fields, "locus", *more)}
+
+
+def _shared(leads: Sequence[Lead], least_r2: float) -> Iterator[tuple[Lead, Lead, float]]:
+    """Each pair both ways round, with the correlation of the leads' counted alleles."""
+    neighbours: dict[tuple[str, ...], list[Lead]] = defaultdict(list)
+    for lead in leads:
+        neighbours[lead.row["scan"], lead.row["program"], lead.row["chrom"]].append(lead)
+    for group in neighbours.values():
+        dosages = np.array([lead.dosages for lead in group])
+        correlations = loci.correlations(dosages, dosages)
+        for (i, first), (j, second) in permutations(enumerate(group), 2):
+            holds = all(
+                a.row["start"] <= b.row["pos"] <= a.row["end"] for a, b in ((first, second), (second, first))
+            )
+            if first.row["trait"] != second.row["trait"] and (holds or correlations[i, j] ** 2 >= least_r2):
+                yield first, second, correlations[i, j]
+
+
+def _pair(lead: Lead, other: Lead, correlation: float) -> dict[str, Any]:
+    return {
+        **_key(lead, "marker", "chrom"),
+        **{f"other_{name}": other.row[name] for name in ("trait", "locus", "marker")},
+        "distance": abs(lead.row["pos"] - other.row["pos"]),
+        "r2": correlation**2,
+        "antagonistic": (lead.row["improves"] == other.row["improves"]) != (correlation > 0),
+    }
+
+
+def _subgroup_tests(
+    inputs: ScanInputs,
+    leads: Sequence[Lead],
+    fitted: Mapping[Analysis, Fitted],
+    thresholds: Mapping[Analysis, float],
+) -> Iterator[dict[str, Any]]:
+    wanted: dict[str, list[tuple[Lead, Analysis]]] = defaultdict(list)
+    subgroups = [analysis for analysis in thresholds if fitted[analysis].summary["subgroup"]]
+    for lead in leads:
+        own = Analysis(*(lead.row[name] for name in Analysis._fields))
+        markers = fitted[own].summary["markers"]
+        for analysis in subgroups if own not in subgroups else ():
+            if analysis[1:] == own[1:] and fitted[analysis].summary["markers"] == markers:
+                wanted[markers].append((lead, analysis))
+    for markers, pairs in wanted.items():
+        spans = [Region(lead.row["chrom"], lead.row["start"], lead.row["end"]) for lead, _ in pairs]
+        cohorts = list(dict.fromkeys(fitted[analysis].cohort for _, analysis in pairs))
+        kernel = scan_kernel(inputs.context.executor.share(cohorts))
+        tests = inputs.source(markers).collect(kernel, declared("associations"), spans).dropna(subset="p")
+        by_analysis = dict(list(tests.groupby([*Analysis._fields, "chrom"])))
+        for (lead, analysis), span in zip(pairs, spans, strict=True):
+            rows = by_analysis.get((*analysis, span.chrom), tests[:0])
+            rows = rows[rows["pos"].between(span.start, span.end)]
+            best = rows.loc[rows["minus_log10_p"].idxmax()] if len(rows) else {}
+            yield {
+                **_key(lead, "chrom"),
+                **{name: best.get(name) for name in ("marker", "pos", "effect", "p")},
+                "subgroup_scan": analysis.scan,
+                "clones": len(fitted[analysis].cohort.clones),
+                "significant": best.get("p", 1) <= thresholds[analysis],
+            }
+
+
+def _genotypes(lead: Lead, clones: np.ndarray, names: pd.Index, values: np.ndarray) -> pd.DataFrame:
+    counted, other, dosages = lead.row["counted_allele"], lead.row["other_allele"], lead.dosages[clones]
+    letters = np.array([f"{other}/{other}", f"{other}/{counted}", f"{counted}/{counted}", None])
+    genotypes = letters[np.floor(np.nan_to_num(dosages, nan=3) + 0.5).astype(int)]
+    return pd.DataFrame(
+        {**_key(lead), "clone": names[clones], "dosage": dosages, "genotype": genotypes, "value": values}
+    )
+
+
+def _means(first: pd.DataFrame, second: pd.DataFrame | None) -> list[dict[str, Any]]:
+    classes = [first["genotype"]] if second is None else [first["genotype"], second["genotype"]]
+    key = first.iloc[0][[*Analysis._fields, "locus"]].to_dict()
+    order = np.lexsort([frame["dosage"].round() for frame in (second, first) if frame is not None])
+    return [
+        {
+            **key,
+            "genotype": genotypes[0],
+            "second_locus": None if second is None else second["locus"].iloc[0],
+            "second_genotype": None if second is None else genotypes[1],
+            "clones": len(values),
+            "mean": values.mean(),
+            "sd": values.std(),
+        }
+        for genotypes, values in first["value"].iloc[order].groupby(classes, sort=False)
+        if not pd.isna(list(genotypes)).any()
+    ]

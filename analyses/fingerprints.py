@@ -1,0 +1,117 @@
+"""Keeping the target's fingerprints up to date, reading and comparing only the batches that are new.
+
+Each batch depends on earlier ones alone, so batches that come one by one give what one run of all gives.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ceara.conf.sections.names import NameSettings
+from ceara.execution.frames import collect
+from ceara.models.names.fingerprints import (
+    as_bytes,
+    best_class,
+    fingerprints_of,
+    markers_with_calls,
+    stacked,
+)
+from ceara.store.digests import digest_of
+from ceara.store.panel import Panel
+from ceara.store.tables import declared
+from ceara.transforms.identity import best_markers, calls_at, near_matches
+
+if TYPE_CHECKING:
+    from ceara.jobs.runtime.context import Context
+
+_TABLES = ("fingerprint_sites", "fingerprints", "fingerprint_matches")
+_MOST_SETS = 4  # Of markers: one for each genotyping platform.
+
+
+@dataclass(frozen=True)
+class Fingerprints:
+    samples: pd.Index
+    prints: np.ndarray  # A row for each sample.
+    matches: pd.DataFrame  # sample_a, sample_b, markers, difference
+
+
+def update_fingerprints(context: Context, panel: Panel) -> Fingerprints:
+    """``panel`` is as it was stored: filters and imputation change with every batch, and the calls do not."""
+    settings = context.settings.names
+    wanted = pd.DataFrame({"sample": panel.samples, "origin": _origins(panel, settings)})
+    sites, kept, matches = _still_valid(context, wanted)
+    rows = [kept]
+    while (done := sum(map(len, rows))) < len(wanted):
+        sites, calls = _read_on(panel.with_samples(panel.samples[done:]), sites, settings)
+        rows.append(wanted[done : done + len(calls)].assign(sites=len(sites), calls=calls))
+    table = pd.concat([part for part in rows if len(part)] or rows, ignore_index=True)
+    prints, samples = stacked(table["calls"]), pd.Index(panel.samples)
+    if len(kept) < len(wanted) and len(sites) >= settings.min_markers:
+        most = settings.max_duplicate_difference
+        found = collect(near_matches(panel.executor, prints, len(kept), most, settings.min_markers))
+        found = found.assign(sample_a=samples[found["earlier"]], sample_b=samples[found["later"]])[
+            matches.columns
+        ]
+        matches = pd.concat([matches, found], ignore_index=True) if len(matches) else found
+    for name, frame in zip(_TABLES, (sites, table, matches), strict=True):
+        context.write(name, frame)
+    return Fingerprints(samples, prints, matches)
+
+
+def _origins(panel: Panel, settings: NameSettings) -> np.ndarray:
+    """For each sample, a digest of its batch, all earlier batches, and the settings of the comparison."""
+    origins = np.empty(len(panel.samples), object)
+    samples = np.array(panel.samples, object)
+    digest = digest_of(settings.markers, settings.min_markers, settings.max_duplicate_difference)
+    for batch in sorted(panel.layout.batches, key=lambda batch: batch.number):
+        own = panel.sample_batches == batch.number
+        origins[own] = digest = digest_of(digest, batch.content, batch.strand, samples[own].tolist())
+    return origins
+
+
+def _still_valid(context: Context, wanted: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The last run's markers, fingerprints and matches, as far as the first batch that has changed."""
+    sites, table, matches = (_previous(context, name) for name in _TABLES)
+    kept = table[table["origin"].isin(wanted["origin"].unique())]
+    return sites[: max(kept["sites"], default=0)], kept, matches[matches["sample_b"].isin(kept["sample"])]
+
+
+def _previous(context: Context, name: str) -> pd.DataFrame:
+    if context.previous.has(name):
+        return context.previous.read(name)
+    return declared(name).schema.empty_table().to_pandas()
+
+
+def _read_on(panel: Panel, sites: pd.DataFrame, settings: NameSettings) -> tuple[pd.DataFrame, list[bytes]]:
+    """Fingerprints of the panel's first batch, and of those after it until one needs markers of its own."""
+    first = panel.with_samples(
+        np.array(panel.samples, object)[panel.sample_batches == panel.sample_batches[0]]
+    )
+    prints = _fingerprints(panel, sites)
+    if _needs_markers(prints[: len(first.samples)], len(sites), settings):
+        ranked = collect(best_markers(first, settings.markers)).sort_values("rank", kind="stable")[
+            : settings.markers
+        ]
+        chosen = ranked[best_class(ranked["rank"].to_numpy(), settings.min_markers)][["chrom", "site"]]
+        sites = (pd.concat([sites, chosen]) if len(sites) else chosen).drop_duplicates(ignore_index=True)
+        prints = _fingerprints(panel, sites)
+    for number in np.unique(panel.sample_batches)[1:]:
+        if _needs_markers(prints[panel.sample_batches == number], len(sites), settings):
+            return sites, as_bytes(prints[panel.sample_batches < number])
+    return sites, as_bytes(prints)
+
+
+def _needs_markers(prints: np.ndarray, sites: int, settings: NameSettings) -> bool:
+    has_room = sites <= (_MOST_SETS - 1) * settings.markers
+    return has_room and 2 * markers_with_calls(prints) <= min(sites, settings.markers)
+
+
+def _fingerprints(panel: Panel, sites: pd.DataFrame) -> np.ndarray:
+    found = collect(calls_at(panel, sites)) if len(sites) else pd.DataFrame({"row": [], "calls": []})
+    return fingerprints_of(
+        dict(zip(found["row"], found["calls"], strict=True)), len(sites), len(panel.samples)
+    )

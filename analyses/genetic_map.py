@@ -1,0 +1,41 @@
+"""The study's genetic map."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from ceara.analyses.lifting import failure_summary, lift_table
+from ceara.conf.sections.ancestry import MapSettings
+from ceara.formats.genetic_map import map_rows, read_genetic_map, read_unplaced_map
+from ceara.models.genetic_map import DEFAULT_RATE, GeneticMap
+
+
+def read_map(settings: MapSettings, reach: int = 0) -> tuple[GeneticMap, pd.DataFrame, list[str]]:
+    """The map, the rows of ``map_failures``, and notes on what was mended or left out."""
+    failures = pd.DataFrame()
+    if settings.file is None:
+        return GeneticMap(rate=settings.rate or DEFAULT_RATE), failures, []
+    if settings.lift is None:
+        rows, notes = read_genetic_map(settings.file, reach)
+    else:
+        table = read_unplaced_map(settings.file)
+        moved, failed = lift_table(table, settings.lift)
+        moved = moved.reindex(range(len(table)))
+        rows, notes = map_rows(table, moved["chrom"].to_numpy(), moved["pos"].to_numpy(np.float64))
+        failures = failed.reindex(columns=["marker", "chrom", "pos", "reason"]).assign(
+            line=table.lines[failed.index]
+        )
+        if len(failed):
+            notes.append(f"{settings.file}: markers that could not be moved: {failure_summary(failed)}.")
+    genetic_map = GeneticMap.from_markers(rows, settings.rate)
+    mended = genetic_map.chromosomes.values()
+    misplaced, adjusted = sum(one.misplaced for one in mended), sum(one.adjusted for one in mended)
+    if misplaced or adjusted:
+        notes.append(
+            f"{settings.file}: to make the map monotone, {misplaced:,} misplaced marker(s) of {len(rows):,} "
+            f"were dropped and {adjusted:,} adjusted."
+        )
+    if turned := [one.chrom for one in mended if one.reversed]:
+        notes.append(f"{settings.file}: turned round to follow the assembly: chromosome {', '.join(turned)}.")
+    return genetic_map, failures, notes

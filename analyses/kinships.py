@@ -1,0 +1,70 @@
+"""Kinship matrices, to and from the table ``kinships``."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ceara.analyses.results import Results
+from ceara.genome.errors import InputError
+from ceara.genome.sites import Sites
+from ceara.models.kinship import Kinship, from_triangle
+from ceara.store.row_filters import Where
+from ceara.store.tables.markers import DIAGNOSTIC_KINDS
+
+
+def kinship_rows(name: str, clones: Sequence[str], triangle: np.ndarray) -> pa.Table:
+    offsets = np.cumsum(np.arange(len(clones) + 1)).astype(np.int32)
+    values = pa.ListArray.from_arrays(offsets, triangle.astype(np.float32))
+    return pa.table(
+        {
+            "kinship": [name] * len(clones),
+            "position": np.arange(len(clones)),
+            "clone": clones,
+            "values": values,
+        }
+    )
+
+
+class Kinships:
+    """The matrices ``all`` and, with diagnostic markers, ``donor`` and ``background``, read from their tables."""
+
+    def __init__(self, read: Callable[[str, Sequence[str] | None, Where | None], pa.Table]) -> None:
+        self._read = read
+        self._summary = read("kinship_markers", None, None).to_pandas().set_index("kinship")
+        self.names: list[str] = self._summary.index.tolist()
+
+    @classmethod
+    def of(cls, given: Kinships | Results | pd.DataFrame) -> Kinships:
+        """From the results of ``ceara.kinship``, or from a square matrix labelled by clone, which becomes ``all``."""
+        if isinstance(given, Kinships | Results):
+            return given if isinstance(given, Kinships) else cls(given.arrow)
+        if not given.index.is_unique or set(given.index) != set(given.columns):
+            raise InputError("A kinship needs the same clones, each once, as its index and as its columns.")
+        matrix = given[given.index].to_numpy(float)
+        results = Results()
+        results.add(
+            "kinships", kinship_rows("all", list(map(str, given.index)), matrix[np.tril_indices(len(matrix))])
+        )
+        results.add("kinship_markers", pd.DataFrame({"kinship": ["all"], "markers": 0, "scale": 1.0}))
+        return cls(results.arrow)
+
+    def load(self, name: str = "all", dtype: type = np.float64) -> Kinship:
+        """Return a kinship of every analysed clone, in the order of the panel."""
+        if name not in self.names:
+            raise InputError(
+                f"There is no {name} kinship: it needs diagnostic markers, and other markers beside them."
+            )
+        rows = self._read("kinships", ["position", "clone", "values"], {"kinship": name}).sort_by("position")
+        matrix = from_triangle(rows["values"].combine_chunks().flatten().to_numpy().astype(dtype), len(rows))
+        summary = self._summary.loc[name]
+        return Kinship(rows["clone"].to_pylist(), matrix, int(summary["markers"]), float(summary["scale"]))
+
+    def donor_sites(self) -> Sites:
+        """Return the markers of the donor kinship: the diagnostic ones and their tags."""
+        return Sites(
+            self._read("markers", ["chrom", "pos", "ref", "alt"], {"kind": [*DIAGNOSTIC_KINDS, "tag"]})
+        )

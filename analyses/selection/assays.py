@@ -1,0 +1,157 @@
+"""The assay shortlist."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ceara.analyses.results import Skip
+from ceara.analyses.selection.targets import Targets, overlapping
+from ceara.conf.sections.selection import AssaySettings
+from ceara.execution.frames import collect
+from ceara.formats.fasta import Fasta
+from ceara.genome.errors import some_of
+from ceara.genome.regions import Region
+from ceara.jobs.runtime.context import Context
+from ceara.models.selection.assays import kasp_sequence, worst_family
+from ceara.store.tables import declared
+from ceara.transforms.selection import TRACKING_ORDER, best_trackers, varying_sites
+
+_PRIMER = 25  # Bases beside the SNP that an allele-specific primer covers.
+_SPARES = 4  # Candidates for each place on the list, so that one with clean flanks can take it.
+_WEAK_R2 = 0.8
+
+
+def shortlist_assays(context: Context, settings: AssaySettings, targets: Targets) -> list[str]:
+    if targets.table.empty:
+        raise Skip("No assays are listed: they need a donor region, or a locus from association.")
+    panel, table = context.clone_panel(), targets.table
+    searched = [_search_region(target, settings.window) for target in table.itertuples()]
+    count = settings.markers * _SPARES
+    found = collect(
+        best_trackers(panel, searched, targets.copies.to_numpy().T, count, settings.min_call_rate)
+    )
+    if found.empty:
+        raise Skip("No assays are listed: no SNP with enough calls varies with any locus or donor region.")
+    found = found.sort_values(TRACKING_ORDER, kind="stable").groupby("number").head(count)
+    flanks = [
+        Region(row.chrom, max(row.pos - settings.flank, 1), row.pos + settings.flank)
+        for row in found.itertuples()
+    ]
+    nearby = collect(varying_sites(panel.within(*flanks)))
+    found["neighbours"] = [len(_neighbours(nearby, row, _PRIMER)) for row in found.itertuples()]
+    leads = table.iloc[found["number"]]
+    found["target"] = leads["target"].to_numpy()
+    found["is_lead"] = (
+        found[["pos", "ref", "alt"]].to_numpy() == leads[["pos", "ref", "alt"]].to_numpy()
+    ).all(axis=1)
+    # Within a hundredth of r2, a SNP that primers can reach is the better assay.
+    found["tier"], found["crowded"] = found["shortfall"].round(2), found["neighbours"] > 0
+    found = found.sort_values(["number", "tier", "crowded", *TRACKING_ORDER[1:]], kind="stable")
+    found = found.groupby("number").head(settings.markers).reset_index(drop=True)
+    found["rank"] = found.groupby("number").cumcount() + 1
+
+    families = _families(context, targets.copies.index)
+    rankings = context.read("rankings", ["clone", "index"]) if context.has("rankings") else None
+    details = pd.DataFrame([_details(row, targets, families, rankings) for row in found.itertuples()])
+    annotation = context.settings.annotation
+    fasta = Fasta.open(annotation.genome) if annotation and annotation.genome else None
+    sequences = {
+        row.Index: _sequence(fasta, row, nearby, settings.flank) if fasta else (None, None)
+        for row in found.sort_values(
+            ["chrom", "pos"]
+        ).itertuples()  # A gzip file is read a chromosome at a time.
+    }
+    found = found.join(details).join(
+        pd.DataFrame.from_dict(sequences, "index", columns=["sequence", "sequence_problem"])
+    )
+    context.write("assays", found[declared("assays").names])
+    return _shortcomings(context, found, targets, has_fasta=fasta is not None)
+
+
+def _search_region(target: Any, window: int) -> Region:
+    if target.kind == "region":
+        return Region(target.chrom, target.start, target.end)
+    return Region(
+        target.chrom,
+        int(max(min(target.start, target.pos - window), 1)),
+        int(max(target.end, target.pos + window)),
+    )
+
+
+def _neighbours(nearby: pd.DataFrame, snp: Any, reach: int) -> pd.DataFrame:
+    near = overlapping(nearby, snp.chrom, snp.pos - reach, snp.pos + reach)
+    return near[(near["start"] != snp.pos) | (near["ref"] != snp.ref) | (near["alt"] != snp.alt)]
+
+
+def _families(context: Context, clones: pd.Index) -> pd.Categorical:
+    """Each clone's recorded full-sib family; reciprocal crosses are one."""
+    names = {}
+    if context.has("pedigree"):
+        known = context.read("pedigree", ["clone", "female", "male"]).dropna()
+        names = {clone: " × ".join(sorted(parents)) for clone, *parents in known.to_numpy()}
+    return pd.Categorical([names.get(clone) for clone in clones])
+
+
+def _details(
+    snp: Any, targets: Targets, families: pd.Categorical, rankings: pd.DataFrame | None
+) -> dict[str, Any]:
+    copies = targets.copies[snp.target]
+    counts = np.where((snp.calls < 0) | snp.tracks_alt, snp.calls, 2 - snp.calls)
+    family, rate = worst_family(counts, copies.to_numpy(), np.asarray(families.codes))
+    tracking, other = (snp.alt or "ALT", snp.ref or "REF")[:: 1 if snp.tracks_alt else -1]
+    favourable = tracking
+    if targets.table["kind"].iloc[snp.number] == "region":
+        favourable = None
+        if rankings is not None:
+            status = rankings["clone"].map(copies)
+            advantage = rankings["index"][status > 0].mean() - rankings["index"][status == 0].mean()
+            favourable = None if pd.isna(advantage) else tracking if advantage > 0 else other
+    return {
+        "tracking_allele": tracking,
+        "favourable_allele": favourable,
+        "worst_family": families.categories[family] if rate > 0 else None,
+        "worst_family_error_rate": rate,
+    }
+
+
+def _sequence(fasta: Fasta, snp: Any, nearby: pd.DataFrame, flank: int) -> tuple[str | None, str | None]:
+    """The sequence to order, or why there is none."""
+    if not snp.ref:
+        return None, "the genotypes have no allele letters"
+    if snp.chrom not in fasta or snp.pos > fasta.length(snp.chrom):
+        return None, "the position is not in the FASTA"
+    start = max(snp.pos - flank, 1)
+    letters = fasta.fetch(snp.chrom, start, snp.pos + flank)
+    if letters[snp.pos - start] not in (
+        snp.ref,
+        snp.alt,
+    ):  # Either will do: some files' REF is the major allele.
+        return None, f"the FASTA has {letters[snp.pos - start]} here, which is neither allele"
+    others = _neighbours(nearby, snp, flank)
+    marks = zip(others["start"] - start, others["ref"], others["alt"], strict=True)
+    return kasp_sequence(letters, snp.pos - start, (snp.ref, snp.alt), marks), None
+
+
+def _shortcomings(context: Context, found: pd.DataFrame, targets: Targets, *, has_fasta: bool) -> list[str]:
+    lacked = []
+    best = found.groupby("target")["r2"].max().reindex(targets.table["target"])
+    if best.isna().any():
+        lacked.append(f"No SNP tracks {some_of(best.index[best.isna()])}.")
+    if (best < _WEAK_R2).any():
+        lacked.append(
+            f"Even the best SNP tracks {some_of(best.index[best < _WEAK_R2])} weakly (r2 under {_WEAK_R2})."
+        )
+    if targets.loci.empty:
+        lacked.append("Only donor regions have assays, since association gave no locus.")
+    if not has_fasta:
+        lacked.append("There are no flanking sequences: name the assembly's FASTA in annotation.genome.")
+    elif failed := int(found["sequence_problem"].notna().sum()):
+        context.warn("Some assays do not fit annotation.genome, and have no sequence.", failed)
+        lacked.append(
+            f"{failed} SNP(s) do not fit the FASTA. If it is another assembly than the genotypes', the other "
+            "sequences are wrong too: check before ordering."
+        )
+    return lacked

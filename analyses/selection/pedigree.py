@@ -1,0 +1,79 @@
+"""The pedigree check."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from ceara.analyses.results import Skip
+from ceara.conf.sections.selection import PedigreeCheckSettings
+from ceara.execution.frames import collect
+from ceara.execution.machine import require_memory
+from ceara.genome.sites import Sites
+from ceara.jobs.runtime.context import Context
+from ceara.models.selection.conflicts import Genotypes
+from ceara.models.selection.parentage import UNKNOWN, check_parents
+from ceara.store.panel import Panel
+from ceara.transforms.identity import best_markers
+from ceara.transforms.selection import hard_calls
+
+_ROLES = ["female", "male"]
+
+
+def check_pedigree(context: Context, settings: PedigreeCheckSettings) -> list[str]:
+    if not context.has("pedigree") or context.target is None:
+        raise Skip("No parent is checked: that needs a pedigree and genotypes.")
+    panel = context.clone_panel()
+    clones = pd.Index(panel.samples)
+    recorded = context.read("pedigree").dropna(subset=_ROLES, how="all")
+    pedigree = recorded[recorded["clone"].isin(clones)]
+    if pedigree.empty:
+        raise Skip("No parent is checked: no genotyped clone has a parent in the pedigree.")
+    records = np.column_stack([clones.get_indexer(pedigree[column]) for column in ("clone", *_ROLES)])
+    findings, limits = check_parents(
+        _genotypes(panel, settings.markers), records, settings.max_conflict_ratio
+    )
+    rows = []
+    for record, pair in zip(pedigree.to_dict("records"), findings, strict=True):
+        for role, finding in zip(_ROLES, pair, strict=True):
+            seen, absent = finding.conflicts, "not recorded" if pd.isna(record[role]) else "not genotyped"
+            rows.append(
+                {
+                    "clone": record["clone"],
+                    "role": role,
+                    "parent": record[role],
+                    "verdict": finding.verdict,
+                    "reason": (finding.reason or None) if seen else absent,
+                    "markers": seen and seen.markers,
+                    "conflicts": seen and seen.seen,
+                    "conflict_ratio": seen and seen.ratio,
+                    "conflict_limit": limits.duo,
+                    "trio_ratio": finding.trio_ratio,
+                    "proposed": None if finding.proposed == UNKNOWN else clones[finding.proposed],
+                    "proposed_ratio": finding.proposed_ratio,
+                    "proposed_by": finding.proposed_by,
+                }
+            )
+    table = pd.DataFrame(rows)
+    context.write("pedigree_checks", table)
+    untested = table[(table["verdict"] == "untested") & table["parent"].notna()]
+    lacked = [
+        f"{count:,} recorded parent(s) are untested: {why}."
+        for why, count in untested["reason"].value_counts().items()
+    ]
+    if len(pedigree) < len(recorded):
+        lacked.append(
+            f"{len(recorded) - len(pedigree):,} clone(s) of the pedigree have no genotypes to check."
+        )
+    if len(panel.chromosomes) < 5:
+        lacked.append("With so few chromosomes, a close relative can pass for a parent.")
+    return lacked
+
+
+def _genotypes(panel: Panel, count: int) -> Genotypes:
+    """The calls at a sample of common, well-called markers, in genome order."""
+    markers = collect(best_markers(panel, count)).sort_values("rank", kind="stable").head(count)
+    needed = 4 * len(markers) * len(panel.samples)
+    require_memory(needed, "The pedigree check's calls", "lower selection.pedigree_check.markers")
+    rows = collect(hard_calls(panel.only(Sites(markers))))["calls"]
+    return Genotypes(np.frombuffer(b"".join(rows), np.int8).reshape(-1, len(panel.samples)).T)

@@ -1,0 +1,168 @@
+"""The donor regions and loci that selection follows, and every clone's status at them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ceara.conf.sections.selection import SelectionSettings
+from ceara.execution.frames import collect
+from ceara.genome.errors import InputError, some_of
+from ceara.jobs.runtime.context import Context
+from ceara.models.selection.recombinants import donor_span
+from ceara.store.tables import declared
+from ceara.transforms.selection import lead_calls
+
+_WINDOW_ALLELES = ("donor", "recipient")
+
+
+@dataclass(frozen=True)
+class Targets:
+    """``table`` is `selection_targets` plus ref and alt. ``copies`` is clones x targets, -1 unknown."""
+
+    table: pd.DataFrame
+    copies: pd.DataFrame
+    segments: pd.DataFrame
+
+    @property
+    def regions(self) -> pd.DataFrame:
+        return self.table[self.table["kind"] == "region"]
+
+    @property
+    def loci(self) -> pd.DataFrame:
+        return self.table[self.table["kind"] == "locus"]
+
+
+def overlapping(rows: pd.DataFrame, chrom: str, start: int, end: int) -> pd.DataFrame:
+    return rows[(rows["chrom"] == chrom) & (rows["start"] <= end) & (rows["end"] >= start)]
+
+
+def follow_targets(context: Context, settings: SelectionSettings) -> Targets:
+    """Choose the targets, and write `selection_targets` and `clone_status`."""
+    columns = declared("selection_targets").names
+    segments = context.read("segments") if context.has("segments") else pd.DataFrame()
+    regions, loci = _regions(context, segments), _loci(context, settings)
+    table = pd.DataFrame([*regions, *loci], columns=[*columns, "ref", "alt"])
+    if table.empty:
+        return Targets(table, pd.DataFrame(), segments)
+    clones = pd.Index(context.clone_panel().samples, name="clone")
+    copies = pd.DataFrame(-1, clones, pd.Index(table["target"], name="target"))
+    if regions:
+        status = context.read("region_status").pivot(index="clone", columns="region", values="copies")
+        for name in (region["target"] for region in regions):
+            copies[name] = status[name].reindex(clones, fill_value=-1)
+    at_windows = table["favourable_allele"].isin(_WINDOW_ALLELES)
+    for locus in table[at_windows].itertuples():
+        if len(segments):
+            here = overlapping(segments, locus.chrom, locus.pos, locus.pos)
+            donor = here.set_index("clone")["copies"].reindex(clones, fill_value=0)
+            copies[locus.target] = donor if locus.favourable_is_donor else 2 - donor
+    leads = table[(table["kind"] == "locus") & ~at_windows].astype({"pos": int})
+    if len(leads):
+        for row, calls in collect(lead_calls(context.clone_panel(), leads)).itertuples(index=False):
+            for lead in leads.merge(leads.iloc[[row]][["chrom", "pos", "ref", "alt"]]).itertuples():
+                wants_ref = lead.favourable_allele in (lead.ref, "REF")
+                copies[lead.target] = np.where((calls >= 0) & wants_ref, 2 - calls, calls)
+    context.write("selection_targets", table[columns])
+    status = copies.reset_index(drop=True).where(lambda frame: frame >= 0).melt(value_name="copies")
+    status = status.assign(clone=np.tile(clones, len(table)), dosage=status["copies"])
+    if regions:
+        along = context.read("region_status").set_index(["clone", "region"])["dosage"]
+        status["dosage"] = (
+            status[["clone", "target"]].join(along, on=["clone", "target"])["dosage"].fillna(status["copies"])
+        )
+    context.write("clone_status", status)
+    return Targets(table, copies, segments)
+
+
+def _regions(context: Context, segments: pd.DataFrame) -> list[dict]:
+    if segments.empty or not context.has("donor_regions"):
+        return []
+    rows, kept = context.read("donor_regions"), []
+    for region in rows.itertuples():
+        named = overlapping(rows[rows["source"] == "named"], region.chrom, region.start, region.end)
+        shared = named["end"].clip(upper=region.end) - named["start"].clip(lower=region.start)
+        if region.source == "found" and shared.sum() > (region.end - region.start) / 2:
+            continue  # The study has its own name for this one.
+        here = segments[segments["chrom"] == region.chrom]
+        span = donor_span(here["start"].to_numpy(), here["end"].to_numpy(), region.start, region.end)
+        if span is None:
+            context.note(
+                f"No clone has a donor segment in the region {region.region}, so selection leaves it out."
+            )
+        else:
+            kept.append(
+                {
+                    "target": region.region,
+                    "kind": "region",
+                    "chrom": region.chrom,
+                    "start": span[0],
+                    "end": span[1],
+                }
+            )
+    return kept
+
+
+def _loci(context: Context, settings: SelectionSettings) -> list[dict]:
+    """One locus for each signal, however many scans and programmes found it."""
+    if not context.has("loci"):
+        return []
+    scans = context.read("association_scans")
+    if unknown := [name for name in settings.scans or () if name not in set(scans["scan"])]:
+        raise InputError(
+            f"selection.scans names {some_of(unknown)}, but the scans that ran are "
+            f"{some_of(scans['scan'].unique())}."
+        )
+    mixed = scans[scans["model"].str.endswith("mlm")]
+    loci = context.read("loci")
+    loci = loci[loci["scan"].isin(settings.scans or (mixed if len(mixed) else scans)["scan"])]
+    loci = loci[loci["favourable_allele"].notna()]
+    # A SNP can be assayed and a window cannot, so SNPs stand for a signal where both found it.
+    loci = loci.assign(window=loci["favourable_allele"].isin(_WINDOW_ALLELES))
+    distinct: list[pd.Series] = []
+    for _, locus in loci.sort_values(["window", "minus_log10_p"], ascending=[True, False]).iterrows():
+        if not any(_same_signal(locus, other) for other in distinct):
+            distinct.append(locus)
+    distinct.sort(key=lambda locus: -locus["minus_log10_p"])
+    if (excess := len(distinct) - settings.max_loci) > 0:
+        context.note(
+            f"Selection follows the {settings.max_loci} strongest loci (max_loci), and leaves the rest.",
+            excess,
+        )
+    association = context.settings.association
+    lower = association.lower_is_better if association else []
+    rows = [_locus_target(locus, settings, lower) for locus in distinct[: settings.max_loci]]
+    for number, row in enumerate(rows):
+        if any(
+            row["target"] == other["target"] for other in rows[:number]
+        ):  # Such as markers all named alike.
+            row["target"] += f" {row['chrom']}:{row['pos']}"
+    return rows
+
+
+def _same_signal(one: pd.Series, other: pd.Series) -> bool:
+    return bool(
+        (one["trait"], one["chrom"]) == (other["trait"], other["chrom"])
+        and (one["scan"], one["program"]) != (other["scan"], other["program"])
+        and one["start"] <= other["end"]
+        and one["end"] >= other["start"]
+    )
+
+
+def _locus_target(locus: pd.Series, settings: SelectionSettings, lower_is_better: list[str]) -> dict:
+    """The sign of a trait's weight says which way is better, whatever the scan assumed."""
+    allele = locus["favourable_allele"]
+    is_donor = None if pd.isna(locus["favourable_is_donor"]) else bool(locus["favourable_is_donor"])
+    weight = settings.weights.get(locus["trait"], 0)
+    if weight and (weight < 0) != (locus["trait"] in lower_is_better):
+        pair = _WINDOW_ALLELES if locus["window"] else (locus["ref"] or "REF", locus["alt"] or "ALT")
+        allele, is_donor = pair[allele == pair[0]], None if is_donor is None else not is_donor
+    return {
+        **locus[["trait", "chrom", "start", "end", "pos", "ref", "alt"]],
+        "target": f"{locus['trait']} {locus['marker']}",
+        "kind": "locus",
+        "favourable_allele": allele,
+        "favourable_is_donor": is_donor,
+    }

@@ -1,0 +1,54 @@
+"""Adding up the rows that tasks have made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+
+def add_rows(
+    batches: Iterable[pa.RecordBatch], schema: pa.Schema, by: Sequence[str], packed: Any
+) -> pa.Table:
+    """Add up the rows that agree in the columns ``by``, and return one row for each key, sorted by it.
+
+    Every other column holds a number, an array of numbers, or the bytes of an array whose NumPy type is
+    ``packed``. Arrays add up cell by cell, in double precision, and a null counts as 0. It loops over rows, so
+    it suits a few long ones.
+    """
+    summed = [field for field in schema if field.name not in by]
+    totals: dict[tuple[Any, ...], list[np.ndarray]] = {}
+    for batch in batches:
+        keys = [batch[name].to_pylist() for name in by]
+        for row in range(len(batch)):
+            values = [_numbers(batch[field.name], row, packed) for field in summed]
+            if (sums := totals.get(key := tuple(column[row] for column in keys))) is None:
+                totals[key] = [
+                    value.astype(float if value.dtype.kind == "f" else np.int64) for value in values
+                ]
+            else:
+                for total, value in zip(sums, values, strict=True):
+                    total += value
+    columns = {name: [key[place] for key in totals] for place, name in enumerate(by)}
+    for place, field in enumerate(summed):
+        cells = (sums[place] for sums in totals.values())
+        if pa.types.is_binary(field.type):
+            columns[field.name] = [cell.astype(packed).tobytes() for cell in cells]
+        elif pa.types.is_list(field.type):
+            columns[field.name] = [cell.astype(field.type.value_type.to_pandas_dtype()) for cell in cells]
+        else:
+            columns[field.name] = [cell.item() for cell in cells]
+    return sorted_by(pa.Table.from_pydict(columns, schema), by)
+
+
+def sorted_by(rows: pa.Table, by: Sequence[str]) -> pa.Table:
+    return rows.sort_by([(name, "ascending") for name in by]) if by else rows
+
+
+def _numbers(column: pa.Array, row: int, packed: Any) -> np.ndarray:
+    if pa.types.is_binary(column.type):
+        return np.frombuffer(column[row].as_buffer(), packed)
+    numbers = column[row].values if pa.types.is_list(column.type) else column.slice(row, 1)
+    return numbers.fill_null(0).to_numpy()

@@ -1,0 +1,1 @@
+"""What runs the stages: their plan, their context, and the runner."""

@@ -1,0 +1,44 @@
+"""Inputs that several stages hand to their analyses, from the lake and the study's files."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from ceara.analyses.clone_names import CloneNames
+from ceara.analyses.genetic_map import read_map
+from ceara.analyses.given_values import COLUMNS, values_from_file
+from ceara.analyses.kinships import Kinships
+from ceara.jobs.runtime.context import Context
+from ceara.models.genetic_map import GeneticMap
+from ceara.store.snapshot import Snapshot
+
+
+def load_names(context: Context) -> CloneNames:
+    """The clones behind the names of the study's files."""
+    clones = context.read("clones", ["sample", "clone"]) if context.has("clones") else None
+    return CloneNames(context.read("names"), clones, context.settings.names.sample_patterns)
+
+
+def load_kinships(results: Snapshot) -> Kinships | None:
+    """The kinship stage's matrices, each read when it is asked for; None if there are none."""
+    return Kinships(results.read_arrow) if results.has("kinship_markers") else None
+
+
+def load_clone_values(context: Context) -> pd.DataFrame:
+    """The values that later stages work from: those of the ``clone_values`` file, or else the BLUPs, or none.
+
+    A BLUP too unreliable to de-regress has a null ``deregressed`` and ``weight``.
+    """
+    if (path := context.settings.clone_values) is not None:
+        return values_from_file(path, context.settings.traits, load_names(context), context)
+    if not context.has("blups"):
+        return pd.DataFrame(columns=COLUMNS)
+    return context.read("blups").rename(columns={"blup": "value"})[COLUMNS]
+
+
+def load_map(context: Context) -> tuple[GeneticMap, pd.DataFrame, list[str]]:
+    """The study's genetic map, the rows of ``map_failures``, and notes on what was mended or left out."""
+    settings, longest = context.settings.map, 0
+    if settings.file is not None and context.target is not None:
+        longest = max(context.layout().chromosomes.values(), default=0)
+    return read_map(settings, longest)

@@ -1,0 +1,92 @@
+"""Whether a study's dense matrices fit this machine, from the number of clones alone.
+
+The factors are peaks of the driver and one task together, measured at 4,000 and 8,000 clones. Further tasks
+run only as far as the rest of the memory allows (``Executor.tasks_that_fit``).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+import pandas as pd
+
+from ceara.conf.settings import Settings
+from ceara.conf.spark import JVM_SHARE
+from ceara.execution import machine
+from ceara.execution.executor import Executor
+
+_FIT = 72  # For each squared count of the clones in one model.
+_BESIDE_A_FIT = 16  # For each squared count of all clones: the kinships that it draws on.
+_FITTED_IN_TASKS = ("trials", "prediction")
+
+
+def fit_memory(clones: Iterable[int]) -> int:
+    """The bytes of the largest of some kinship models, from the clones in each."""
+    return _FIT * max(clones, default=0) ** 2
+
+
+def _kinship_bytes(settings: Settings) -> dict[str, int]:
+    """For each stage that holds kinships of all clones, its bytes for each squared count of them."""
+    stages = {"kinship": 36}
+    if settings.plots:
+        stages["trials"] = 66 if settings.trials.ldak or settings.trials.random_partitions else 20
+    if (
+        (own := settings.population)
+        and own.pca
+        and not own.populations
+        and own.panel in (None, settings.target_panel)
+    ):
+        stages["population"] = 56
+    if settings.plots or settings.clone_values:
+        scans = settings.association.scans.values() if settings.association else ()
+        stages["association"] = 70 if any(scan.kinship_method == "gcta" for scan in scans) else 28
+        stages["prediction"] = 80 if settings.prediction and settings.prediction.random_partitions else 36
+    return stages
+
+
+def _needed(
+    settings: Settings, stages: Collection[str], clones: int, fitted: int, local: bool
+) -> tuple[float, str]:
+    """The bytes that the most demanding of these stages needs, and its name. ``fitted`` is the largest model."""
+    needs = {name: factor * clones**2 for name, factor in _kinship_bytes(settings).items() if name in stages}
+    for name in needs.keys() & {"association", *(_FITTED_IN_TASKS if local else ())}:
+        needs[name] = max(needs[name], _BESIDE_A_FIT * clones**2 + fit_memory([fitted]))
+    stage = max(needs, key=needs.__getitem__, default="")
+    return needs.get(stage, 0) / (1 - JVM_SHARE), stage
+
+
+def surely_fits(settings: Settings, stages: Collection[str], samples: int) -> bool:
+    """Whether they fit even if every sample is a clone with plots. Nothing is read."""
+    return _needed(settings, stages, samples, samples, local=True)[0] <= machine.usable_memory()
+
+
+def require_memory_for(
+    settings: Settings, stages: Collection[str], samples: Collection[str], executor: Executor | None = None
+) -> None:
+    """Refuse stages that cannot fit, given the names of the target's samples."""
+    if surely_fits(settings, stages, len(samples)):
+        return
+    clones, fitted = _count_clones(settings, samples)
+    needed, stage = _needed(settings, stages, clones, fitted, executor is None or executor.is_local)
+    machine.require_memory(
+        needed,
+        f"The stage {stage}, with kinship matrices of {clones:,} clones,",
+        "analyse fewer clones (role: exclude), or run only the stages up to introgression",
+    )
+
+
+def _count_clones(settings: Settings, samples: Collection[str]) -> tuple[int, int]:
+    """The clones of these samples, and the most of them that have values in one programme."""
+    from ceara.analyses.name_sources import read_study_names
+    from ceara.analyses.plot_input import open_plots
+
+    listed = pd.DataFrame({"panel": settings.target_panel, "sample": sorted(samples)}, dtype=object)
+    roster = read_study_names(settings, listed, {}).roster
+    kept = roster.samples[roster.samples["role"] != "exclude"]
+    clones = set(kept["clone"].where(kept["clone"].notna(), kept["sample"]))
+    counts = [len(clones & set(roster.clones_in("clone_values")))]
+    if settings.plots:
+        names, plots = roster.names().query("source == 'plots'"), open_plots(settings.plots).frame()
+        clone = plots["clone"].map(dict(zip(names["name"], names["clone"], strict=True)))
+        counts += clone.where(clone.isin(clones)).groupby(plots["program"], dropna=False).nunique().tolist()
+    return len(clones), max(counts)

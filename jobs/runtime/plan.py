@@ -1,0 +1,61 @@
+"""The stages, their order, and which of them a request needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from ceara.conf.settings import OPTIONAL_STAGES, Settings
+from ceara.genome.errors import InputError
+
+
+@dataclass(frozen=True)
+class Stage:
+    """``jobs/<name>.py``. Raise ``version`` when a change to the code changes the stage's results.
+
+    Asking for a stage runs what it ``needs``; what it ``needs_if`` the settings pass that test; and what
+    it ``uses`` if the study has that section. They are the stages whose tables it reads, and no others.
+    """
+
+    name: str
+    needs: tuple[str, ...] = ()
+    uses: tuple[str, ...] = ()
+    needs_if: Mapping[str, Callable[[Settings], object]] = field(default_factory=dict)
+    version: int = 2
+
+
+INGEST_STEPS = ("ingest", "quality", "imputation", "names")
+STAGES = (
+    Stage("ingest"),
+    Stage("quality", ("ingest",)),
+    Stage("imputation", ("quality",)),
+    Stage("names", ("imputation",)),
+    Stage("markers", ("names",)),
+    Stage("introgression", ("markers",)),
+    Stage("kinship", ("markers",)),
+    Stage("trials", ("names",), needs_if={"kinship": lambda settings: settings.plots and settings.genotypes}),
+    Stage("blups", ("trials",)),
+    Stage("ancestry", ("introgression", "kinship", "blups")),
+    Stage("population", ("kinship", "blups")),
+    Stage("association", ("introgression", "kinship", "blups", "ancestry"), ("population",)),
+    Stage("prediction", ("kinship", "blups"), ("population",)),
+    Stage("annotation", ("names",), ("association",)),
+    Stage("selection", ("prediction", "ancestry"), ("association", "annotation")),
+    Stage("report", ("introgression", "kinship", "blups", "ancestry"), OPTIONAL_STAGES),
+)
+_BY_NAME = {stage.name: stage for stage in STAGES}
+
+
+def planned(settings: Settings, asked: Sequence[str] = ()) -> set[str]:
+    """The stages to bring up to date. With none asked for, the whole study."""
+    for name in asked:
+        if name not in _BY_NAME:
+            near = "".join(f" Did you mean {match}?" for match in get_close_matches(name, _BY_NAME, 1))
+            raise InputError(f"There is no stage '{name}'.{near} The stages are: {', '.join(_BY_NAME)}.")
+    chosen = {*(asked or ["report"]), *(INGEST_STEPS if "ingest" in asked else ())}
+    for stage in reversed(STAGES):
+        if stage.name in chosen:
+            chosen.update(stage.needs, (name for name in stage.uses if getattr(settings, name) is not None))
+            chosen.update(name for name, test in stage.needs_if.items() if test(settings))
+    return chosen

@@ -1,1 +1,0 @@
-"""What several stages share, and the parts of the longer stages."""

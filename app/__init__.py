@@ -1,24 +1,44 @@
 """Ceara: from genotypes and field plots to donor segments, their effects, and what to select.
 
-Every Spark worker imports this package, so ``Study`` is loaded only when it is asked for.
+Every worker imports this package, so each public name is loaded only when it is asked for.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import importlib
+from typing import Any
 
 from ceara.genome.errors import CearaError, InputError
 
-if TYPE_CHECKING:
-    from ceara.study import Study
-
 __version__ = "0.1.0"
-__all__ = ["CearaError", "InputError", "Study", "__version__"]
+# Each name's module, in the order of the manual.
+_HOMES = {
+    "Study": "study",
+    "read_genotypes": "genotypes",
+    "Genotypes": "genotypes",
+    "read_plots": "analyses.trials.plot_input",
+    "Results": "analyses.results",
+    "diagnostic_markers": "analyses.markers.diagnostic",
+    "donor_dosages": "analyses.introgression",
+    "segments": "analyses.ancestry.segments",
+    "kinship": "analyses.kinship",
+    "pca": "analyses.population.pca",
+    "admixture": "analyses.population.admixture",
+    "diversity": "analyses.population.diversity",
+    "clone_values": "analyses.trials.clone_values",
+    "scan": "analyses.association.scan",
+    "predict": "analyses.prediction.breeding_values",
+    "cross_validate": "analyses.prediction.validation",
+    "plan_crosses": "analyses.selection.crossing",
+}
+__all__ = ["CearaError", "InputError", "__version__", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "Study":
-        from ceara.study import Study
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ceara' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"ceara.{_HOMES[name]}"), name)
 
-        return Study
-    raise AttributeError(f"module 'ceara' has no attribute {name!r}")
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -114,6 +114,14 @@ def run_study(
         return _Run(environment, ledger, listener).carry_out((asked or wanted) if force else ())
 
 
+def run_stage_alone(name: str, settings: Settings, folder: Path, lake: Lake) -> Snapshot:
+    """Run a stage that needs no other into a new lake, which gets no ledger, and return what it wrote."""
+    context = Context(Environment(settings, lake, FileDigests({}), folder), [], 1, None)
+    with errors_from_tasks():
+        importlib.import_module(f"ceara.jobs.{name}").run(context)
+    return Snapshot(lake, [context.record(name, 0, 0, None)])
+
+
 def _start_spark_early(environment: Environment) -> None:
     """Large new files will need the engine, so it starts while they are read for their fingerprints."""
     patterns = (pattern for panel in environment.settings.genotypes.values() for pattern in panel.files)

@@ -14,7 +14,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from ceara.analyses.ingest.arrangement import Arrangement, arrange, require_compatible_files
-from ceara.analyses.ingest.catalogue import Catalogue, by_sample_set, published_catalogues
+from ceara.analyses.ingest.catalogue import Catalogue, Holdings, by_sample_set
 from ceara.analyses.ingest.stock import Stocktaker, genotype_paths
 from ceara.analyses.name_sources import join_findings, read_study_names
 from ceara.analyses.plot_input import open_plots, study_traits
@@ -29,13 +29,16 @@ from ceara.formats.marker_list import read_marker_list
 from ceara.formats.tables import column_key, read_table
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError, some_of
+from ceara.jobs.runtime.holdings import published_holdings
 from ceara.jobs.runtime.inputs import FileDigests
 from ceara.jobs.runtime.memory_budget import require_memory_for
+from ceara.jobs.runtime.ownership import DEFAULT_LAKE
 from ceara.jobs.runtime.plan import planned
 from ceara.models.names.repeats import repeated_pairs, settle_samples
 from ceara.models.names.unmatched import unmatched_names
 from ceara.store.catalog_lake import CatalogLake
 from ceara.store.digests import digest_of
+from ceara.store.file_lake import FileLake
 from ceara.store.glow_bridge import spark_format
 from ceara.store.lake import Lake
 from ceara.store.ledger import Ledger
@@ -130,11 +133,10 @@ def _panels(checker: _Checker, folder: Path, lake: Lake | None) -> None:
     panels = checker.settings.genotypes
     # A catalog needs Spark, so it is asked only about a pattern that finds nothing.
     unmatched = any(not files.expand(pattern) for panel in panels.values() for pattern in panel.files)
-    stored: dict[str, Catalogue] = {}
-    known = FileDigests({})
+    held, known = Holdings({}, None), FileDigests({})
     if lake is not None and (unmatched or not isinstance(lake, CatalogLake)):
         ledger = Ledger(lake)
-        stored, known = published_catalogues(lake, ledger), FileDigests(ledger.fingerprints())
+        held, known = published_holdings(lake, ledger), FileDigests(ledger.fingerprints())
     is_asked = any("@" in name for panel in panels.values() for name in panel.withdrawn_files)
 
     def fingerprint(path: str) -> str:
@@ -151,12 +153,16 @@ def _panels(checker: _Checker, folder: Path, lake: Lake | None) -> None:
         checker.findings.append(
             Finding("note", f"genotypes.{name}", "Only Spark reads it, so a run checks it.")
         )
-    stocktaker = Stocktaker(str(folder), sys.maxsize, fingerprint)
+    stocktaker = Stocktaker(
+        str(folder), sys.maxsize, fingerprint, lake or FileLake(str(folder / DEFAULT_LAKE))
+    )
     for name, panel in readable.items():
         own = {
-            other: deepcopy(kept) for other, kept in stored.items() if other == name or other not in panels
+            other: deepcopy(kept)
+            for other, kept in held.catalogues.items()
+            if other == name or other not in panels
         }
-        take_stock = partial(stocktaker.take_stock, {name: panel}, own)
+        take_stock = partial(stocktaker.take_stock, {name: panel}, Holdings(own, held.version))
         checker.attempt(f"genotypes.{name}", partial(_panel, checker, take_stock))
 
 

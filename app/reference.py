@@ -1,10 +1,12 @@
-"""Writes the two reference pages from their declarations: ``python -m ceara.reference docs``."""
+"""Writes the reference pages from their declarations: ``python -m ceara.reference docs``."""
 
 from __future__ import annotations
 
 import inspect
 import json
+import re
 import sys
+import textwrap
 import types
 import typing
 from collections.abc import Iterator
@@ -15,6 +17,7 @@ import yaml
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+import ceara
 from ceara.conf.fields import InputPath
 from ceara.conf.loading import preset
 from ceara.conf.settings import Settings
@@ -31,6 +34,21 @@ _WORDS = {
     InputPath: "path",
     Region: "region",
 }
+_DESCRIBED_ELSEWHERE = ("CearaError", "InputError", "Study", "__version__")
+_NOT_MADE_DIRECTLY = (".Genotypes", ".Results")
+_FOR_STAGES = ("self", "cls", "store")
+_PYTHON = """
+# The Python interface
+
+Each analysis is one function, which needs no study file and takes and returns pandas, with names as labels. A study's
+stages call these same functions. Given `spark=`, a function runs its tasks on that session; otherwise they run in
+local processes, and need no Java. `settings=` takes the keys of the analysis's section of the
+[study file](study-file.md), and the [tables](tables.md) are those of a study's lake. Bad input raises
+`ceara.InputError`. For `ceara.Study`, see [Operations](operations.md).
+
+The examples run as tests, after `import ceara`, `import numpy as np`, `import pandas as pd` and
+`from pathlib import Path`.
+"""
 _STUDY_FILE = """
 # The study file
 
@@ -165,7 +183,35 @@ def tables_page() -> str:
     return page
 
 
-PAGES = {"study-file.md": study_file_page, "tables.md": tables_page}
+def python_page() -> str:
+    page = _GENERATED.format("the docstrings") + _PYTHON
+    for name in (name for name in ceara.__all__ if name not in _DESCRIBED_ELSEWHERE):
+        public = getattr(ceara, name)
+        page += f"\n## {name}\n" + _described(f"ceara.{name}", public)
+        for method, function in vars(public).items() if inspect.isclass(public) else ():
+            if method.startswith(("from_", "to_")):
+                page += _described(f"{name}.{method}", getattr(function, "__func__", function))
+    return page
+
+
+def _described(name: str, public: Any) -> str:
+    """A function's signature without its types, and its docstring as Markdown."""
+    text = re.sub(
+        r"(?m)^(>>> .*(?:\n.+)*)", r"```pycon\n\1\n```", inspect.cleandoc(public.__doc__).replace("``", "`")
+    )
+    if name.endswith(_NOT_MADE_DIRECTLY):
+        return f"\n{text}\n"
+    signature = inspect.signature(public)
+    parameters = [
+        parameter.replace(annotation=parameter.empty)
+        for parameter in signature.parameters.values()
+        if parameter.name not in _FOR_STAGES
+    ]
+    call = textwrap.fill(f"{name}{inspect.Signature(parameters)}", 116, subsequent_indent="    ")
+    return f"\n```python\n{call}\n```\n\n{text}\n"
+
+
+PAGES = {"study-file.md": study_file_page, "tables.md": tables_page, "python.md": python_page}
 
 if __name__ == "__main__":
     for file, write in PAGES.items():

@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.harness import Bench, Breakdown, Result
 
 AREAS = (
-    "ingest", "markers", "kinship", "whole_study", "scaling", "incremental",
+    "ingest", "markers", "kinship", "whole_study", "engines", "scaling", "incremental",
     "trials", "population", "association", "ancestry", "selection",
 )  # fmt: skip
 _PAGE = Path(__file__).parents[1] / "docs" / "performance.md"

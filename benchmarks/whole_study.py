@@ -1,4 +1,4 @@
-"""Wolfe's whole study at its real size, and a real study from an empty lake, each as one process."""
+"""Wolfe's whole study at its real size, as one process."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import CEARA, Bench, Breakdown, Result, agree
+from benchmarks.harness import Bench, Breakdown, Result, agree
 from benchmarks.stages import START, StageTime, timed_study
 from ceara.models.simulation import Simulation
 from ceara.models.simulation.plots import HARVESTED
@@ -17,12 +17,6 @@ _CLUSTER_CORES = 16
 
 
 def run(bench: Bench) -> Iterator[Result | Breakdown]:
-    if (real := data.real_file("studies/nrcri.yaml")) is not None:
-        lake = bench.study_file("nrcri").parent / "lake"
-        measure = bench.command([*CEARA, "run", real, "--lake", lake])
-        work = "The real NRCRI study (395 x 61,045) to its report, empty lake"
-        yield Result(work, measure, "", f"{measure.seconds:.0f} s", "at most 60 s", measure.seconds <= 60)
-
     simulation = Simulation(data.design(bench))
     measure, times, study = timed_study(bench, "whole", _settings(bench, simulation))
     segments = simulation.gbs.segments()

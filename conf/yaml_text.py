@@ -138,7 +138,8 @@ def _scalar(text: str, *, in_list: bool) -> Any:
 def _decode(data: bytes, source: str) -> str:
     if data.startswith((b"{\\rtf", b"PK\x03\x04", b"\x1f\x8b")):
         raise InputError(f"{source} is not plain text. A study file is YAML; save it from a text editor.")
-    text = decode(data)
+    # Line by line where bytes allow, since a comment may have been added on another system.
+    text = decode(data) if 0 in data else "".join(map(decode, data.splitlines(keepends=True)))
     # A comment in an unknown encoding does no harm, but a name or path would be misread.
     for number, line in enumerate(text.splitlines(), start=1):
         if "\ufffd" in re.split(r"(?:^|\s)#", line)[0]:

@@ -1,19 +1,18 @@
-"""The catalogue: the genotype files that a lake holds for each panel, as the ledger remembers them."""
+"""The catalogue: the genotype files that a lake holds for each panel."""
 
 from __future__ import annotations
 
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
+
+import pandas as pd
 
 from ceara.conf.sections.genotypes import PanelSettings
 from ceara.formats.genotypes.source import GenotypeSource
 from ceara.genome.chromosomes import chromosome_key
-from ceara.store.lake import Lake
-from ceara.store.ledger import Ledger, StageRecord
-from ceara.store.snapshot import Snapshot
 
 
 @dataclass(eq=False)
@@ -77,37 +76,35 @@ class Catalogue:
     edits: list[Edit] = field(default_factory=list)
 
     def memo(self) -> dict[str, Any]:
-        """What ``stored_catalogues`` needs from the ledger."""
+        """What the ledger keeps of it. The samples' names are in the table ``panel_samples``."""
         files = [asdict(file) for file in self.files]
         return {"files": files, "patterns": self.patterns, "findings": self.findings}
 
-
-def published_catalogues(lake: Lake, ledger: Ledger) -> dict[str, Catalogue]:
-    """Each panel's catalogue as of the lake's last complete run."""
-    ledger.look_for_deleted_tables()
-    return stored_catalogues(
-        lake, next((stage for stage in ledger.published() if stage.name == "ingest"), None)
-    )
-
-
-def stored_catalogues(lake: Lake, record: StageRecord | None) -> dict[str, Catalogue]:
-    """Each panel's catalogue as an ingest left it. ``samples`` is empty if their table has been deleted."""
-    if record is None:
-        return {}
-    names: dict[tuple[str, int], list[str]] = {}
-    if "panel_samples" in record.tables:
-        rows = Snapshot(lake, [record.alone()]).read("panel_samples").sort_values("position")
-        names = {key: group["name_in_file"].tolist() for key, group in rows.groupby(["panel", "batch"])}
-    catalogues = {}
-    for panel, memo in record.memo.items():
+    @classmethod
+    def from_memo(cls, name: str, memo: Mapping[str, Any], panel_samples: pd.DataFrame | None) -> Catalogue:
         # The first lakes did not record arrivals, but listed the files in their order.
         files = [
             StoredFile(**{"arrived": place - len(memo["files"]), **fields})
             for place, fields in enumerate(memo["files"])
         ]
-        samples = {file.sample_set: names[panel, file.batch] for file in files if names}
-        catalogues[panel] = Catalogue(panel, files, samples, memo.get("patterns", []), memo["findings"])
-    return catalogues
+        samples = {}
+        if panel_samples is not None:
+            rows = panel_samples[panel_samples["panel"] == name].sort_values("position")
+            names = rows.groupby("batch")["name_in_file"].agg(list)
+            samples = {file.sample_set: names[file.batch] for file in files}
+        return cls(name, files, samples, memo.get("patterns", []), memo["findings"])
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """Each panel's catalogue, and the version of ``genotypes`` with their rows: None if it has been deleted."""
+
+    catalogues: Mapping[str, Catalogue]
+    version: int | None
+
+    @property
+    def files(self) -> list[StoredFile]:
+        return [file for catalogue in self.catalogues.values() for file in catalogue.files]
 
 
 def by_sample_set(files: Iterable[StoredFile]) -> dict[str, list[StoredFile]]:

@@ -13,8 +13,9 @@ from ceara.analyses.ingest.arrangement import Arrangement
 from ceara.analyses.ingest.catalogue import StoredFile, by_sample_set, chromosome_rows, distinct_names
 from ceara.analyses.ingest.replacement import overlap
 from ceara.genome.errors import some_of
-from ceara.jobs.runtime.context import WAITS
+from ceara.genome.notes import Notes
 
+WAITS = "waits for the chromosomes"  # A warning with these words is repeated by every run until it is mended.
 Remark = tuple[Literal["note", "warning"], str, int | None]
 
 
@@ -73,8 +74,13 @@ def synonym_rows(panel: Arrangement) -> Iterator[dict[str, str]]:
         )
 
 
-def remarks(panel: Arrangement) -> Iterator[Remark]:
-    """What the user should know of the files and samples that are kept, replaced or left out."""
+def add_notes(panel: Arrangement, notes: Notes) -> None:
+    """Say what the readers counted, and which files and samples are kept, replaced or left out."""
+    for level, text, count in (*_reader_remarks(panel), *_remarks(panel)):
+        (notes.warn if level == "warning" else notes.note)(text, count)
+
+
+def _remarks(panel: Arrangement) -> Iterator[Remark]:
     catalogue = panel.catalogue
     if catalogue.settings is None:
         yield "note", f"The lake keeps the panel {catalogue.name}, which the study no longer has.", None
@@ -165,7 +171,7 @@ def _gaps(panel: Arrangement) -> Iterator[Remark]:
             yield "warning", f"{label} lacks the chromosomes {names}, where its samples are missing.", count
 
 
-def reader_remarks(panel: Arrangement) -> Iterator[Remark]:
+def _reader_remarks(panel: Arrangement) -> Iterator[Remark]:
     """What the readers counted, added up over the files in use that have the same thing to say."""
     files = [file for file in panel.catalogue.files if panel.states[file] in ("used", "waiting")]
     levels: dict[Literal["note", "warning"], str] = {"note": "notes", "warning": "warnings"}

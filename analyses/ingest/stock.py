@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ceara.analyses.ingest.catalogue import Catalogue, Edit, StoredFile, distinct_names
+from ceara.analyses.ingest.catalogue import Catalogue, Edit, Holdings, StoredFile, distinct_names
 from ceara.analyses.ingest.edits import require_same_samples
 from ceara.conf.sections.genotypes import PanelSettings
-from ceara.execution.session import get_session
 from ceara.formats import files
 from ceara.formats.aliases import read_header_synonyms
 from ceara.formats.genotypes.detect import open_source
 from ceara.genome.errors import InputError, some_of
+from ceara.genome.notes import Notes
 from ceara.store.digests import digest_of
 from ceara.store.glow_bridge import TABLE_PREFIX, glow_source, spark_format, table_exists
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+from ceara.store.lake import Lake
 
 SIDE_FILES = (".tbi", ".csi", ".bim", ".fam")  # A pattern such as chr* matches these too.
 Present = dict[
@@ -35,14 +33,15 @@ class Stocktaker:
     folder: str  # The study file's.
     run: int
     fingerprint: Callable[[str], str]
-    session: Callable[[], SparkSession] = get_session  # Called only for the sources that Spark reads.
+    lake: Lake
     read_again: bool = False
 
-    def take_stock(
-        self, panels: Mapping[str, PanelSettings], stored: Mapping[str, Catalogue]
-    ) -> list[Catalogue]:
+    def take_stock(self, panels: Mapping[str, PanelSettings], held: Holdings) -> list[Catalogue]:
         """The catalogues of the study's panels, and then those of the panels that only the lake has."""
         present = {name: self._present(settings) for name, settings in panels.items()}
+        if held.version is None:
+            self._require_on_disk(held, present)
+        stored = {} if held.version is None else held.catalogues
         former = self._former_names(panels, present, stored)
         current = [
             self._updated(name, settings, present[name], stored.get(former.get(name, ""), Catalogue(name)))
@@ -58,32 +57,33 @@ class Stocktaker:
                 file.panel = catalogue.name
         return current
 
-    def require_on_disk(
-        self, panels: Mapping[str, PanelSettings], stored: Mapping[str, Catalogue], lake: str
+    def warn_of_archives(
+        self, catalogues: Sequence[Catalogue], other: Holdings, lake: Lake, notes: Notes
     ) -> None:
-        """Refuse to go on without files whose calls the lake has lost."""
-        contents = {content for settings in panels.values() for content in self._present(settings)}
-        held = (file for catalogue in stored.values() for file in catalogue.files)
-        if lost := [
-            file.path for file in held if file.fingerprint not in contents and not self._is_there(file)
+        """Warn of archived files that the panels' patterns would match, and that only another lake holds."""
+        held = {file.fingerprint for catalogue in catalogues for file in catalogue.files}
+        patterns = [pattern for own in catalogues if own.settings for pattern in own.settings.files]
+        matching = (file for file in other.files if self._pattern_of(file, patterns) is not None)
+        if unseen := [
+            file.path for file in matching if file.fingerprint not in held and not self._is_there(file)
         ]:
-            raise InputError(
-                f"The table genotypes or panel_samples has been deleted from {lake}, and held the only copy of "
-                f"{some_of(lost)}. Restore the table, or put those files back. To do without them, delete the lake."
+            notes.warn(
+                f"This study has a lake of its own, which lacks the archived {some_of(unseen)}. To use those calls, "
+                f"put the files back for one run, or replace {self.lake.location} with a copy of {lake.location}.",
+                len(unseen),
             )
 
-    def archived_elsewhere(self, catalogue: Catalogue, others: Iterable[Catalogue]) -> list[str]:
-        """The files that are gone, that the panel's patterns would match, and that only other catalogues have."""
-        held = {file.fingerprint for file in catalogue.files}
-        patterns = catalogue.settings.files if catalogue.settings else []
-        return [
-            file.path
-            for other in others
-            for file in other.files
-            if file.fingerprint not in held
-            and self._pattern_of(file, patterns) is not None
-            and not self._is_there(file)
-        ]
+    def _require_on_disk(self, held: Holdings, present: Mapping[str, Present]) -> None:
+        """Refuse to go on without files whose calls the lake has lost."""
+        contents = set().union(*present.values())
+        if lost := [
+            file.path for file in held.files if file.fingerprint not in contents and not self._is_there(file)
+        ]:
+            raise InputError(
+                f"The table genotypes or panel_samples has been deleted from {self.lake.location}, and held the only "
+                f"copy of {some_of(lost)}. Restore the table, or put those files back. To do without them, delete "
+                "the lake."
+            )
 
     def _whole(self, path: str) -> str:
         return path if path.startswith(TABLE_PREFIX) else files.whole_path(path, self.folder)
@@ -137,7 +137,7 @@ class Stocktaker:
 
     def _is_there(self, file: StoredFile) -> bool:
         if file.path.startswith(TABLE_PREFIX):
-            return table_exists(self.session(), file.path)
+            return table_exists(self.lake.executor.spark, file.path)
         return files.exists(self._whole(file.path))
 
     def _updated(self, name: str, settings: PanelSettings, present: Present, stored: Catalogue) -> Catalogue:
@@ -203,7 +203,7 @@ class Stocktaker:
         self, catalogue: Catalogue, settings: PanelSettings, path: str, fingerprint: str
     ) -> StoredFile:
         reader = (
-            glow_source(self.session(), path)
+            glow_source(self.lake.executor.spark, path)
             if spark_format(path)
             else open_source(path, settings.marker_map)
         )

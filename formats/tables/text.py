@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from ceara.formats.files import open_binary
 from ceara.genome.errors import InputError
-from ceara.genome.text import WINDOWS, decode, encoding_of
+from ceara.genome.text import WINDOWS, encoding_of
 
 MAX_TABLE_BYTES = 512 << 20
 MAX_LINE_BYTES = 4 << 20
@@ -65,7 +65,8 @@ def decode_text(data: bytes, path: str, notes: list[str]) -> str:
     for magic, kind in _NOT_TEXT.items():
         if data.startswith(magic):
             raise InputError(f"{path} is {kind}, which Ceara does not read. Save it as UTF-8 text or xlsx.")
-    encoding, text = encoding_of(data), decode(data)
+    encoding = encoding_of(data)
+    text = data.decode(encoding or WINDOWS, "replace")
     if len(re.findall("[\x01-\x08\x0e-\x19]", text[:4096])) > 32 or (encoding is None and 0 in data):
         raise InputError(f"{path} is not text, or is cut short. Save it as UTF-8 text or xlsx.")
     if encoding in (WINDOWS, None):

@@ -30,8 +30,6 @@ from ceara.store.site_table import SiteTable
 from ceara.store.snapshot import Snapshot
 from ceara.store.tables import declared
 
-WAITS = "waits for the chromosomes"  # A warning with these words is repeated by every run until it is mended.
-
 
 @dataclass(frozen=True)
 class Environment:

@@ -13,12 +13,13 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from ceara.analyses.ingest.description import WAITS
 from ceara.analyses.results import Skip
 from ceara.conf.settings import Settings
 from ceara.execution.frames import errors_from_tasks
 from ceara.formats.files import expand
 from ceara.genome.errors import CearaError
-from ceara.jobs.runtime.context import WAITS, Context, Environment
+from ceara.jobs.runtime.context import Context, Environment
 from ceara.jobs.runtime.inputs import FileDigests
 from ceara.jobs.runtime.memory_budget import require_memory_for, surely_fits
 from ceara.jobs.runtime.ownership import claim_lake

@@ -31,10 +31,6 @@ def test_tables_are_read_whole_and_as_streams(tmp_path, encoding):
     assert (len(text_splits(str(path), 100)) == 1) == encoding.startswith(("utf-16", "utf-32"))
 
 
-def test_lines_from_two_systems():
-    assert decode("João,1\n".encode() + "Zé,2\n".encode("cp1252")) == "João,1\nZé,2\n"
-
-
 def test_a_vcf_whose_lines_end_in_returns(tmp_path):
     text = "##fileformat=VCFv4.2\r#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT a\r1 5 . A G . . . GT 0/1\r"
     (tmp_path / "a.vcf").write_bytes(text.replace(" ", "\t").encode())

@@ -12,8 +12,9 @@ from ceara.analyses.ingest.catalogue import StoredFile, by_sample_set, chromosom
 from ceara.execution.frames import collect
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError
-from ceara.jobs.runtime.context import Context
+from ceara.genome.notes import Notes
 from ceara.store.digests import digest_of
+from ceara.store.lake import Lake
 from ceara.store.layout import StoredPiece
 from ceara.store.panel import Panel
 from ceara.transforms.survey import survey
@@ -24,10 +25,10 @@ _INCOMPATIBLE_SHARE = 0.15  # Unrelated SNPs at one position disagree about half
 _FEWEST_TO_JUDGE = 20
 
 
-def align_batches(context: Context, arranged: Arrangement, version: int) -> None:
+def align_batches(lake: Lake, arranged: Arrangement, version: int, notes: Notes) -> None:
     """Survey the batches that may repeat a variant or that bring a new set of them, and report what it finds."""
     layout, catalogue = arranged.layout(version), arranged.catalogue
-    pieces = context.lake.pieces(layout)
+    pieces = lake.pieces(layout)
     files = {own[0].batch: own for own in by_sample_set(arranged.files_in_use()).values()}
     firsts = {batch.sites_digest: batch for batch in reversed(layout.batches)}
     distinct = [batch for batch in layout.batches if firsts[batch.sites_digest] is batch]
@@ -46,7 +47,7 @@ def align_batches(context: Context, arranged: Arrangement, version: int) -> None
         sources = {source for batch in surveyed for source in batch.sources}
         nobody = np.zeros(0, np.int64)
         own = tuple(piece for piece in pieces if piece.source in sources)
-        panel = Panel(context.lake, replace(layout, batches=surveyed), own, [], nobody, nobody)
+        panel = Panel(lake, replace(layout, batches=surveyed), own, [], nobody, nobody)
         counts = collect(survey(panel, new & repeat_keys.keys())).groupby(["batch", "finding"])["count"].sum()
         for number in new:
             found = {finding: int(count) for (batch, finding), count in counts.items() if batch == number}
@@ -55,24 +56,24 @@ def align_batches(context: Context, arranged: Arrangement, version: int) -> None
     for batch in layout.batches:
         first = files[batch.number][0]
         label = f"{catalogue.name}, batch {batch.number} ({first.path})"
-        _report_repeats(context, label, findings.get(repeat_keys.get(batch.number, ""), {}))
+        _report_repeats(notes, label, findings.get(repeat_keys.get(batch.number, ""), {}))
         if (key := strand_keys.get(firsts[batch.sites_digest].number)) is not None:
             strand = _strand_of(findings[key], first, files[layout.batches[0].number][0])
             arranged.strands[batch.number] = strand
             rows = 0 if batch.only_stacked else chromosome_rows(files[batch.number]).total()
-            _report_alignment(context, label, findings[key], strand, rows)
+            _report_alignment(notes, label, findings[key], strand, rows)
 
 
-def _report_repeats(context: Context, label: str, found: Mapping[str, int]) -> None:
+def _report_repeats(notes: Notes, label: str, found: Mapping[str, int]) -> None:
     if repeated := found.get("repeated"):
         conflicts = found.get("conflicting", 0)
         mend = " If one file corrects another, list the wrong one in withdrawn_files." * bool(conflicts)
-        context.warn(
+        notes.warn(
             f"{label}: repeated variants merged: {repeated:,}; conflicting calls made missing: {conflicts:,}.{mend}",
             repeated,
         )
     if count := found.get("both_strands"):
-        context.warn(
+        notes.warn(
             f"{label}: {count:,} SNPs are in it twice, once on each strand. Withdraw one of the files.", count
         )
 
@@ -86,23 +87,23 @@ def _may_repeat(files: Sequence[StoredFile], pieces: Sequence[StoredPiece]) -> b
     return touching or any(file.may_repeat for file in files)
 
 
-def _report_alignment(context: Context, label: str, found: Mapping[str, int], strand: str, rows: int) -> None:
+def _report_alignment(notes: Notes, label: str, found: Mapping[str, int], strand: str, rows: int) -> None:
     if count := found.get("swapped"):
-        context.note(f"{label}: {count:,} variants had REF and ALT swapped, and were aligned.", count)
+        notes.note(f"{label}: {count:,} variants had REF and ALT swapped, and were aligned.", count)
     if count := found.get("flipped"):
-        context.warn(f"{label}: {count:,} SNPs were on the other strand, and were aligned.", count)
+        notes.warn(f"{label}: {count:,} SNPs were on the other strand, and were aligned.", count)
     if strand != "same" and (count := found.get("ambiguous")):
-        context.warn(
+        notes.warn(
             f"{label}: its {count:,} A/T and C/G SNPs cannot show their strand, and are missing.", count
         )
     if count := found.get("incompatible"):
-        context.warn(
+        notes.warn(
             f"{label}: {count:,} SNPs have other alleles than the panel's, and got rows of their own.", count
         )
     if count := found.get("unnamed"):
-        context.warn(f"{label}: {count:,} SNPs name too few alleles to be aligned, and are missing.", count)
+        notes.warn(f"{label}: {count:,} SNPs name too few alleles to be aligned, and are missing.", count)
     if rows >= 1000 and (shared := found.get("same", 0) + found.get("flipped", 0)) < _FEW_SHARED * rows:
-        context.warn(
+        notes.warn(
             f"{label} shares only {shared:,} SNPs with the panel. Check that it is on the same assembly."
         )
 

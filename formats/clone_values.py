@@ -7,25 +7,11 @@ import pandas as pd
 
 from ceara.formats import headers, plink_phenotypes
 from ceara.formats.tables import TextTable, column_key, is_summary_label, read_table
+from ceara.formats.tables.cells import are_row_numbers
 from ceara.genome.errors import InputError, some_of
 
 _NAME_HEADERS = {"clone": (*headers.CLONE, "sample", *headers.SAMPLE, *headers.ROW_NAME)}
-_ROW_NUMBERS = (
-    "",
-    "x",
-    "1",
-    "unnamed0",
-    "no",
-    "nr",
-    "n",
-    "sn",
-    "sno",
-    "slno",
-    "row",
-    "index",
-    "entry",
-    "entryno",
-)
+_ROW_NUMBERS = frozenset(map(column_key, headers.ROW_NUMBER))
 _MISSING_CODES = (-99999.0, -99.0, -9.0, 99999.0, 9999.0, 999.0)
 
 
@@ -106,7 +92,7 @@ def _counts_rows(table: TextTable, column: str | int) -> bool:
     if column_key(header) not in _ROW_NUMBERS or (header and len(table) < 3):
         return False
     cells = list(table.labels(column))
-    return any(cells == [str(row + first) for row in range(len(table))] for first in (0, 1))
+    return are_row_numbers(cells) or cells in (["0"], ["1"])
 
 
 def _values(table: TextTable, header: str, from_plink: bool) -> np.ndarray:

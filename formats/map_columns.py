@@ -9,17 +9,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ceara.formats.headers import CHROMOSOME, MARKER
 from ceara.formats.tables import TextTable, column_key, read_table
 from ceara.formats.tables.cells import looks_numeric
 from ceara.genome.errors import InputError, some_of
 
 MAP_SYNONYMS: dict[str, tuple[str, ...]] = {
-    "chrom": (
-        "chr", "chromosome", "seqid", "chromosome name", "chr name", "chr id", "chrom id", "chromosome number",
-        "cromossomo", "cromosoma", "Chromosom", "seqname", "scaffold", "scaffold id", "contig",
-    ),
+    "chrom": CHROMOSOME,
     "pos": ("position", "bp", "position_bp", "physical_position", "pposition", "ppos"),
-    "marker": ("snp", "snp_id", "id", "name", "rs", "marker name", "marker id", "locus", "marcador", "marqueur"),
+    "marker": ("snp", "snp_id", "id", "name", *MARKER),
     "cm": ("map_cm", "genetic_position", "position_cm", "centimorgans", "genetic_map_cm", "gposition", "gpos"),
     "sequence": ("flanking_sequence", "flank"),
 }  # fmt: skip

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Collection
+
+from ceara.formats.tables.cells import plain_words
 
 # English, French, Portuguese, Spanish, German, Italian, Dutch, Indonesian and Swahili, without accents.
 _UNKNOWN = r"""
@@ -50,8 +51,7 @@ _ANY_SEPARATOR = re.compile(rf"{_SURE_SEPARATOR.pattern}|[/|+&]| (?:and|et|und|[
 
 
 def _words(cell: str) -> str:
-    letters = unicodedata.normalize("NFKD", cell.casefold())
-    return " ".join(re.findall(r"[^\W_]+", "".join(c for c in letters if unicodedata.category(c)[0] != "M")))
+    return " ".join(plain_words(cell))
 
 
 def means_self(cell: str) -> bool:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ceara.formats import files
+from ceara.formats import files, headers
 from ceara.formats.genotypes import grid
 from ceara.formats.genotypes.source import RecordError
 from ceara.formats.genotypes.table_headings import role_of
@@ -23,18 +23,7 @@ _HEADERLESS = {
     4: ["chrom", "marker", "cm", "pos"],
     6: ["chrom", "marker", "cm", "pos", "allele 1", "allele 2"],
 }
-_SYNONYMS = {
-    "marker": (
-        "marker name", "marker id", "markers", "probeset id", "snp id", "snp name", "snp", "snps", "rs", "rs id",
-        "locus", "locus name", "variant", "variant id", "assay", "assay id", "marqueur", "marcador", "name", "id",
-    ),
-    "chrom": ("chr", "chromosome", "chr id", "chromosom", "cromossomo", "cromosoma", "seqid", "contig"),
-    "pos": (
-        "position bp", "pos bp", "bp", "bp position", "physical position", "phys pos", "base pair position",
-        "chromosomal position", "position", "posição", "posicao", "posición", "posicion", "posizione",
-        "map info", "coordinate", "chromosome start", "start",
-    ),
-}  # fmt: skip
+_SYNONYMS = {"marker": (*headers.MARKER, "name", "id"), "chrom": headers.CHROMOSOME, "pos": headers.POSITION}
 
 
 class MarkerMap:

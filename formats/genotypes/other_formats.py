@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable
 
 from ceara.formats.genotypes import grid
-from ceara.formats.genotypes.table_headings import heading_key, role_of
+from ceara.formats.genotypes.table_headings import role_of
+from ceara.formats.tables import column_key
 from ceara.genome.errors import InputError
 
 _Rows = list[list[str]]
@@ -24,7 +25,7 @@ def refuse_by_header(path: str, lines: list[bytes]) -> None:
         if number >= 10 and not _LATE_HEADER.search(line[:200]):
             continue
         names = grid.split_fields(line[:1000], grid.separator_of(line[:1000]))[:40]
-        keys = set(map(heading_key, names))
+        keys = set(map(column_key, names))
         if "gsgtversion" in keys or {"snpname", "sampleid"} <= keys and any("allele1" in key for key in keys):
             problem = (
                 "an Illumina final report. Export PLINK files from GenomeStudio with its PLINK Input Report "
@@ -48,9 +49,7 @@ def refuse_by_header(path: str, lines: list[bytes]) -> None:
 
 def _is_long_header(names: list[str]) -> bool:
     roles = set(map(role_of, names))
-    return {"marker", "sample"} <= roles and any(
-        _CALL_HEADINGS.fullmatch(heading_key(name)) for name in names
-    )
+    return {"marker", "sample"} <= roles and any(_CALL_HEADINGS.fullmatch(column_key(name)) for name in names)
 
 
 def _all(pattern: re.Pattern[str], cells: list[str]) -> bool:

@@ -12,6 +12,7 @@ from ceara.formats.genotypes import table_headings as headings
 from ceara.formats.genotypes.marker_names import is_usual, locate_marker
 from ceara.formats.genotypes.table_cells import NUMBER, Coding, coding_of, is_call
 from ceara.formats.genotypes.table_headings import role_of
+from ceara.formats.tables.cells import are_row_numbers, column_key
 from ceara.genome.limits import MAX_SAMPLES
 
 KASP_CORNER = re.compile(rb"DNA\s*[\\/]+\s*Assay", re.IGNORECASE)
@@ -78,7 +79,7 @@ class TableTop:
             names.pop()
         axiom = (
             any(line.lstrip(b'"').startswith(b"#%") for line in lines[:index])
-            or "probesetid" in map(headings.heading_key, names[:2])
+            or "probesetid" in map(column_key, names[:2])
             or any(map(_CEL.search, names[:_SAMPLED_COLUMNS]))
         )
         plain = [row for row in rows if not _is_about_others(row)] or rows
@@ -158,20 +159,20 @@ class TableTop:
     @cached_property
     def is_plink(self) -> bool:
         """Whether the header starts as that of PLINK's .raw."""
-        keys = set(map(headings.heading_key, self.names[:8]))
+        keys = set(map(column_key, self.names[:8]))
         return "iid" in keys and bool(keys & {"fid", "pat", "phenotype"})
 
     def name_column(self, leading: int) -> int:
         """The column that names the rows. Row numbers do only where nothing else does."""
         roles = [role_of(name) for name in self.names[:leading]]
         if self.is_plink:
-            return list(map(headings.heading_key, self.names[:8])).index("iid")
+            return list(map(column_key, self.names[:8])).index("iid")
 
         def rank(at: int) -> tuple[bool, int, int]:
             cells = self.cells(at)
             numbered = all(map(str.isdigit, cells))
             if roles[at] in ("marker", "sample", "name"):
-                counts_rows = roles[at] == "name" and headings.are_row_numbers(cells)
+                counts_rows = roles[at] == "name" and are_row_numbers(cells)
                 return counts_rows, ("marker", "sample", "name").index(roles[at] or ""), at
             distinct = at == 0 or 2 * len(set(cells)) > len(cells) and not re.fullmatch(r"[\d.,-]*", cells[0])
             usable = roles[at] is None and distinct and not (at and headings.names_statistic(self.names[at]))

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
 from ceara.formats.genotypes.table_cells import NUMBER, Coding, dosage, is_call
-from ceara.formats.headers import CLONE, ROW_NAME, SAMPLE
+from ceara.formats.headers import CHROMOSOME, CLONE, MARKER, POSITION, ROW_NAME, ROW_NUMBER, SAMPLE
 from ceara.formats.tables import column_key, is_summary_label
+from ceara.formats.tables.cells import are_row_numbers
+
+
+def _keys(*headings: str) -> str:
+    return " ".join(map(column_key, headings))
+
 
 _WORDS = {
-    "marker": """marker markers markername markerid snp snps snpid snpname rs rsid locus variant probesetid
-        marqueur marcador locusname variantid assay assayid""",
-    "name": f"""{" ".join(map(column_key, (*CLONE, *SAMPLE, *ROW_NAME)))} lines linename lineid genotypes entry
-        designation ind indiv individuals individualid subjectid dnaassay samplenamelabid nom nome nombre lignee
-        linhagem linea genotipo individu individuo echantillon amostra muestra variete variedad variedade sorte""",
+    "marker": _keys("marker", *MARKER),
+    "name": f"""{_keys(*CLONE, *SAMPLE, *ROW_NAME)} lines lineid entry ind indiv individuals individualid subjectid
+        dnaassay samplenamelabid nom nome nombre lignee linhagem linea individu individuo echantillon amostra
+        muestra""",
     "sample": "sample samples sampleid samplename fullsamplename clone taxa accession germplasmname iid gid",
-    "chrom": "chrom chr chromosome chrid chromosomeid chromosom cromossomo cromosoma seqid contig",
-    "pos": """pos position bp positionbp posbp bpposition physicalposition physpos chromosomalposition
-        chromosomestart start posicao posicion posizione basepairposition mapinfo coordinate""",
+    "chrom": _keys("chrom", *CHROMOSOME),
+    "pos": _keys("pos", *POSITION),
     "ref": "ref refallele",
     "alt": "alt altallele",
     "counted": "counted",
@@ -46,25 +49,17 @@ _COUNT = re.compile(
     r"|^(best|bestand)(probeset|recommended)$|^(homhet|hemizygous|conversiontype)$|^(n|num|count)(het|hom|obs|samples)"
 )
 _SHORT = re.compile(r"(af|ac|an|cr|he|ho|het|hexp|hobs|pic|p|q|n|na|ns|miss|r2|dr2|ar2|depth|fld|homro)")
-_NOT_ALPHANUMERIC = re.compile(r"[^a-z0-9]+")
 _SEVERAL_DIGITS = re.compile(r"\d\d$")
-_ROW_NUMBER = re.compile(r"x?|n[or°]?|num|number|numero|sn|sno|slno|id|index|row|order|entry|unnamed0")
+_ROW_NUMBER = frozenset(map(column_key, (*ROW_NUMBER, "id")))
 _CONTROL = re.compile(r"(ntc|notemplatecontrol|negativecontrol)\d*")
 _EMPTY_WELL = re.compile(r"(blank|empty|water|h2o|unused)\d*")
 _LARGEST_PLOIDY = 10
 _POLYPLOID = re.compile(r"([ACGTB][/:|]?){3,8}")
 
 
-def heading_key(name: str) -> str:
-    """A heading without its letter case, accents and punctuation."""
-    if name.isascii():
-        return _NOT_ALPHANUMERIC.sub("", name.lower())
-    return column_key("".join(filter(str.isalnum, unicodedata.normalize("NFKD", name))))
-
-
 def role_of(name: str) -> str | None:
     """What a heading says that its column holds, such as 'chrom' or 'sample'."""
-    key = heading_key(name)
+    key = column_key(name)
     return _ROLES.get(key, "other" if key.endswith(("allele", "alleles")) else None)
 
 
@@ -72,7 +67,7 @@ def names_statistic(name: str) -> bool:
     """Whether a heading is that of a statistic, such as MAF, call rate, total or mean."""
     if len(name) > 60 or _SEVERAL_DIGITS.search(name):
         return False
-    key = heading_key(name)
+    key = column_key(name)
     return bool(_RATE.search(key) or _COUNT.search(key) or _SHORT.fullmatch(key) or is_summary_label(name))
 
 
@@ -91,7 +86,7 @@ def is_statistic(name: str, cells: Sequence[str], peers: Sequence[Sequence[str]]
         return True
     if coding in (Coding.BASES, Coding.AB):
         return False
-    key, values = heading_key(name), _dosages(cells, coding)
+    key, values = column_key(name), _dosages(cells, coding)
     if _COUNT.search(key):
         return True
     if _RATE.search(key):
@@ -143,7 +138,7 @@ def is_annotation(cells: Sequence[str], peers: Sequence[Sequence[str]], coding: 
 
 def is_control(name: str, cells: Sequence[str], coding: Coding) -> bool:
     """Whether a row or column is a well without DNA, or has neither a name nor a call."""
-    key = heading_key(name)
+    key = column_key(name)
     if _CONTROL.fullmatch(key):
         return True
     said = not name or _EMPTY_WELL.fullmatch(key) and coding is Coding.BASES
@@ -152,20 +147,13 @@ def is_control(name: str, cells: Sequence[str], coding: Coding) -> bool:
 
 def may_be_control(name: str) -> bool:
     """Whether ``is_control`` needs to see the cells."""
-    key = heading_key(name)
+    key = column_key(name)
     return bool(not name or _CONTROL.fullmatch(key) or _EMPTY_WELL.fullmatch(key))
 
 
 def numbers_rows(name: str, cells: Sequence[str]) -> bool:
     """Whether a column is headed and filled as row numbers, which in a short table could pass for dosages."""
-    return _ROW_NUMBER.fullmatch(heading_key(name)) is not None and are_row_numbers(cells)
-
-
-def are_row_numbers(cells: Sequence[str]) -> bool:
-    """Whether cells count up by one from 0 or 1."""
-    return len(cells) > 1 and any(
-        all(cell == str(number) for number, cell in enumerate(cells, first)) for first in (0, 1)
-    )
+    return column_key(name) in _ROW_NUMBER and are_row_numbers(cells)
 
 
 def _is_faulty_call(cell: str, coding: Coding) -> bool:

@@ -20,8 +20,9 @@ from ceara.formats.genotypes.marker_names import (
 from ceara.formats.genotypes.source import RecordError, Tally
 from ceara.formats.genotypes.table_cells import NUMBER, Coding
 from ceara.formats.genotypes.table_columns import KASP_CORNER, TableTop, header_index
-from ceara.formats.genotypes.table_headings import heading_key, holds_calls, role_of
+from ceara.formats.genotypes.table_headings import holds_calls, role_of
 from ceara.formats.streams import Split
+from ceara.formats.tables import column_key
 from ceara.genome.errors import InputError, some_of
 
 _HAPMAP_OPTIONAL = re.compile("strand|assembly|center|centre|(prot|assay|panel)(lsid)?|qc(code)?")
@@ -138,7 +139,7 @@ def find_shape(path: str, lines: list[bytes], marker_map: str | None) -> Shape |
     _refuse_column_for_each_allele(path, top, columns)
     known = {name_at, *columns, *([] if turned else role_at.values())}
     known |= {at for at in others if top.is_plink and role_of(top.names[at]) == "pedigree"}
-    known |= {at for at in others if "counted" in role_at and heading_key(top.names[at]) == "cm"}
+    known |= {at for at in others if "counted" in role_at and column_key(top.names[at]) == "cm"}
     known |= {at for at, name in enumerate(top.names) if counted_across and is_dominance_column(name)}
     warnings = _left_out(top, known, "markers" if turned else "samples")
     if top.coding is Coding.AXIOM and not top.axiom:

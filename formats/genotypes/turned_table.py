@@ -16,6 +16,7 @@ from ceara.formats.genotypes.table import TableSource
 from ceara.formats.genotypes.table_cells import Coding
 from ceara.formats.genotypes.table_records import Decoder, are_letters
 from ceara.formats.streams import Split
+from ceara.formats.tables import column_key
 from ceara.genome.errors import InputError, some_of
 from ceara.genome.limits import MAX_SAMPLES
 
@@ -77,7 +78,7 @@ class SampleRowsSource(TableSource):
                 }:
                     others.places[role] = rows.lines[row], cells(row, None)
                     continue
-                left_out = headings.heading_key(label) in (
+                left_out = column_key(label) in (
                     "alleles",
                     "chromosome",
                 ) or not headings.holds_calls(cells(row), shape.coding)

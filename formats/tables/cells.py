@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 # Stricter than for numbers, and case matters: "Nan" and "None" may be clones.
 MISSING_NAMES = frozenset(
@@ -36,6 +36,8 @@ TRUTH_VALUES = {**dict.fromkeys((*_TRUE, "present"), "1"), **dict.fromkeys((*_FA
 _SPREADSHEET_ERROR = re.compile(r"#[^\W\d][\w/.]*[!?]?|Err:\d{3}")
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
 _DASHES = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"))
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+_RESPELLED_INTEGER = re.compile(r"[0-9]{1,15}[.,]0{1,2}|[0-9](\.[0-9]+)?[eE]\+0?[0-9]")
 _PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _NEARLY_A_NUMBER = re.compile(r"[(<>~+-]?[0-9][0-9., '’]*([eE][+-]?[0-9]+)?[)%*-]?")
 _GROUPED = {
@@ -58,7 +60,15 @@ def clean_text(cell: str) -> str:
 def column_key(name: str) -> str:
     """What two spellings of a header share: ``Plot Number``, ``plot_number`` and ``plotNumber`` are one."""
     folded = unicodedata.normalize("NFKD", name).casefold()  # Accents come apart, and are left out.
-    return "".join(character for character in folded if character.isalnum())
+    return _NOT_ALPHANUMERIC.sub("", folded)
+
+
+def plain_words(text: str) -> list[str]:
+    """A text's words, without letter case, accents or punctuation."""
+    letters = unicodedata.normalize("NFKD", text.casefold())
+    if not letters.isascii():
+        letters = "".join(letter for letter in letters if unicodedata.category(letter)[0] != "M")
+    return _NOT_ALPHANUMERIC.sub(" ", letters).split()
 
 
 def plain_digits(cell: str) -> str:
@@ -104,10 +114,12 @@ def looks_numeric(cell: str) -> bool:
 def plain_label(cell: str) -> str:
     """``1.0`` and ``1E+00`` as ``1``: a spreadsheet writes a label so in one file and not in the next."""
     digits = plain_digits(cell)
-    if re.fullmatch(r"[0-9]{1,15}[.,]0{1,2}|[0-9](\.[0-9]+)?[eE]\+0?[0-9]", digits):
+    if digits.isdecimal():
+        return digits
+    if _RESPELLED_INTEGER.fullmatch(digits):
         number = float(digits.replace(",", "."))
         return str(int(number)) if number.is_integer() else cell
-    return digits if digits.isdecimal() else cell
+    return cell
 
 
 def lookalikes(labels: Iterable[str], kind: str) -> list[str]:
@@ -115,3 +127,10 @@ def lookalikes(labels: Iterable[str], kind: str) -> list[str]:
     first: dict[str, str] = {}
     pairs = ((first.setdefault(column_key(label), label), label) for label in dict.fromkeys(labels))
     return [f"{a!r} and {b!r} count as two {kind}s. Is one misspelt?" for a, b in pairs if a != b][:10]
+
+
+def are_row_numbers(cells: Sequence[str]) -> bool:
+    """Whether cells count up by one, as R does from 1 and pandas from 0."""
+    return len(cells) > 1 and any(
+        all(cell == str(number) for number, cell in enumerate(cells, first)) for first in (0, 1)
+    )

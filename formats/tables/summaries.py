@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-import unicodedata
+
+from ceara.formats.tables.cells import plain_words
 
 # English, French, Portuguese, Spanish, German, Italian, Dutch, Indonesian, Swahili, Vietnamese, Chinese, Thai
 # and Russian. Accents, letter case and punctuation do not count.
@@ -47,13 +48,8 @@ _FOOTNOTE = re.compile(
 )
 
 
-def _words(text: str) -> list[str]:
-    letters = unicodedata.normalize("NFKD", text.casefold())
-    return re.findall(r"[^\W_]+", "".join(c for c in letters if not unicodedata.category(c).startswith("M")))
-
-
 def _any_of(listed: str) -> str:
-    return "|".join(" ?".join(_words(phrase)) for phrase in listed.split(","))
+    return "|".join(" ?".join(plain_words(phrase)) for phrase in listed.split(","))
 
 
 _STATISTIC, _QUALIFIER = _any_of(_STATISTICS), _any_of(_QUALIFIERS)
@@ -69,7 +65,7 @@ def is_summary_label(label: str) -> bool:
     """
     if len(label) > 60 or _DIGIT.search(bare := _LEVEL.sub(" ", _BRACKETS.sub(" ", label))):
         return False
-    text = " ".join(_words(bare))
+    text = " ".join(plain_words(bare))
     return bool(_SUMMARY.fullmatch(text) or _RUN_TOGETHER.fullmatch(text) or text in _INITIALS)
 
 

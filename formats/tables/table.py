@@ -28,6 +28,7 @@ from ceara.formats.tables.cells import (
 from ceara.genome.errors import InputError, some_of
 
 MISSING_CODES = (-999.0, -9999.0)
+_CLEAN = r"^[!-<>-~]+( [!-~]+)*$"  # Cells that clean_text would leave as they are.
 _TIMESTAMP = re.compile(r", ?\d{4}-\d\d-\d\d[ T]\d\d:\d\d[^|]*")
 
 
@@ -116,8 +117,12 @@ class TextTable:
 
     def labels(self, column: str | int, *, required: bool = False) -> np.ndarray:
         """As ``names``, for chromosomes, replicates and the like, where ``1.0`` is ``1``."""
-        codes, names = pd.factorize(self.names(column, required=required))
-        return np.array([*map(plain_label, names), None], dtype=object)[codes]
+        values, codes = self._distinct(column)
+        plain = [None if value in MISSING_NAMES else plain_label(value) for value in values]
+        labels = np.array(plain, dtype=object)[codes]
+        if required:
+            self._refuse_missing(pd.isna(labels), column)
+        return labels
 
     def numbers(self, column: str | int, *, required: bool = False, repeated: bool = False) -> np.ndarray:
         """The cells as float64, with NaN for the usual spellings of missing and for -999 and -9999.
@@ -185,7 +190,10 @@ class TextTable:
     def _distinct(self, column: str | int) -> tuple[list[str], np.ndarray]:
         """The column's different cells, cleaned, in order of appearance, and each row's index into them."""
         encoded = self.cells[self._index(column)].combine_chunks().dictionary_encode()
-        return [clean_text(cell) for cell in encoded.dictionary.to_pylist()], encoded.indices.to_numpy()
+        values = encoded.dictionary.to_numpy(zero_copy_only=False)
+        unclean = ~pc.match_substring_regex(encoded.dictionary, _CLEAN).to_numpy(zero_copy_only=False)
+        values[unclean] = [clean_text(cell) for cell in values[unclean]]
+        return values.tolist(), encoded.indices.to_numpy()
 
     def _is_missing(self, cell: str) -> bool:
         return is_missing_number(cell) or cell.casefold() in self.also_missing

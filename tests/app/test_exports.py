@@ -56,7 +56,8 @@ def test_markers_without_letters_are_given_none(tmp_path, local):
     (tmp_path / "x.tsv").write_text("Marker\ta\tb\nS1_5\t0\t2\nS1_9\t1\tNA\n")
     study = open_study(tmp_path, local, genotypes="x.tsv")
     study.run("quality")
-    assert read_file(export(study, "dosages", tmp_path / "x", "plink")[0]).text == "1:5::=0,2;1:9::=1,NA"
+    bed = export(study, "dosages", tmp_path / "x", "plink")[0]
+    assert read_file(bed).text == "1:5::2=0,2;1:9::2=1,NA"  # The counted allele is numbered 2.
     assert (
         read_file(export(study, "dosages", tmp_path / "x.vcf")[0]).text
         == "1:5:N:<UNKNOWN>=0,2;1:9:N:<UNKNOWN>=1,NA"

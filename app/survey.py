@@ -18,6 +18,7 @@ from ceara.formats.genetic_map import read_genetic_map
 from ceara.formats.genotypes.detect import open_source
 from ceara.formats.genotypes.marker_map import MarkerMap
 from ceara.formats.genotypes.source import ReadOptions, Tally
+from ceara.formats.genotypes.table import TableSource
 from ceara.formats.map_columns import open_map
 from ceara.formats.plink_phenotypes import plink_table
 from ceara.formats.plots import DESIGN_HEADERS
@@ -163,7 +164,9 @@ def _genotype_file(name: str, directory: Path, marker_map: str | None = None) ->
     header = source.header()
     if "table" in source.format_name and len(header.samples) <= _WIDEST_MARKER_TABLE:
         # Any statistics by chromosome and position have such a header. Their values give them away.
-        next(source.read(source.splits(1 << 20)[0], ReadOptions(), Tally()), None)
+        first = next(source.read(source.splits(1 << 20)[0], ReadOptions(), Tally()), None)
+        if first is not None and isinstance(source, TableSource) and not source.has_whole_call():
+            raise InputError(f"{source.path} holds statistics of markers, with no call of 0, 1 or 2.")
     lengths = {chromosome_key(chrom): length for chrom, length in header.chromosome_lengths.items()}
     facts = (header.samples, header.has_alleles, lengths, marker_map, source.companions())
     return Found(name, "genotypes", source.format_name, *facts)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from ceara.formats import headers, plink_phenotypes
 from ceara.formats.tables import TextTable, column_key, is_summary_label, read_table
 from ceara.formats.tables.cells import are_row_numbers
+from ceara.formats.tables.missing_codes import missing_codes
+from ceara.formats.tables.summaries import are_like_others
 from ceara.genome.errors import InputError, some_of
 
 _NAME_HEADERS = {"clone": (*headers.CLONE, "sample", *headers.SAMPLE, *headers.ROW_NAME)}
 _ROW_NUMBERS = frozenset(map(column_key, headers.ROW_NUMBER))
-_MISSING_CODES = (-99999.0, -99.0, -9.0, 99999.0, 9999.0, 999.0)
 
 
 def read_clone_values(path: str) -> pd.DataFrame:
@@ -79,11 +83,31 @@ def _without_summaries(table: TextTable, position: int) -> TextTable:
     alone = summary.sum() == 1 and len(names[summary][0]) < 4
     if alone or summary.all() or not summary.any():
         return table
+    summary &= ~_clones_named_so(table, names, summary)
+    if not summary.any():
+        return table
     table.notes.append(
         f"{table.path}: skipped {some_of(map(repr, dict.fromkeys(names[summary])))} on line "
         f"{some_of(table.lines[summary])}, as statistics of the other rows."
     )
     return table.take(~summary)
+
+
+def _clones_named_so(table: TextTable, names: np.ndarray, suspects: np.ndarray) -> np.ndarray:
+    """The rows of clones called Soma or Mean: one word, once, between other clones and with values like theirs."""
+    quiet, columns = replace(table, notes=[]), []
+    for column in range(len(table.headers)):
+        with suppress(InputError):
+            columns.append(quiet.numbers(column))
+    family = np.cumsum(suspects)
+    groups = [np.zeros(len(table)), family, family - suspects]
+    found = np.zeros(len(table), dtype=bool)
+    for row in np.flatnonzero(suspects[1:-1] & ~suspects[:-2] & ~suspects[2:]) + 1:
+        own = names == names[row]
+        if own.sum() == 1 and names[row].isalpha() and are_like_others(columns, own, ~suspects, groups):
+            found[row] = True
+            table.notes.append(f"{table.path}: {names[row]!r} is taken as a clone, and not as a statistic.")
+    return found
 
 
 def _counts_rows(table: TextTable, column: str | int) -> bool:
@@ -97,32 +121,18 @@ def _counts_rows(table: TextTable, column: str | int) -> bool:
 
 def _values(table: TextTable, header: str, from_plink: bool) -> np.ndarray:
     values = table.numbers(header)
-    others = values[np.isfinite(values) & ~np.isin(values, _MISSING_CODES)]
-    for code in _MISSING_CODES:
-        coded = values == code
-        if coded.any() and (
-            (from_plink and code == plink_phenotypes.MISSING) or _is_code(code, int(coded.sum()), others)
-        ):
+    for code in dict.fromkeys([*missing_codes(values), *[plink_phenotypes.MISSING] * from_plink]):
+        if (coded := values == code).any():
             values[coded] = np.nan
             table.notes.append(
                 f"{table.path}: {coded.sum():,} value(s) of {code:g} in {header!r} are taken as missing."
             )
-    if from_plink and set(others) == {0, 1, 2}:
+    if from_plink and set(values[np.isfinite(values)]) == {0, 1, 2}:
         table.notes.append(
             f"{table.path}: 0 is a value of {header!r}. If it is missing, as beside PLINK's cases and controls, "
             "write NA."
         )
     return values
-
-
-def _is_code(code: float, count: int, others: np.ndarray) -> bool:
-    """Whether a number such as -9 is too far from a column's other values, or too unlike them, to be one."""
-    if len(others) < 3 or not (spread := np.ptp(others)):
-        return False
-    gap = max(others.min() - code, code - others.max())
-    if code < 0 <= others.min():
-        return bool(count > 1 or gap > spread or (others % 1).any())
-    return bool(gap > (3 if code < 0 else 10) * spread)
 
 
 def _one_row_a_clone(

@@ -10,7 +10,8 @@ from ceara.formats.tables.cells import plain_words
 # English, French, Portuguese, Spanish, German, Italian, Dutch, Indonesian and Swahili, without accents.
 _UNKNOWN = r"""
     unknown | unkown | unknow | unk | unkn | none | missing | unrecorded | unidentified | unspecified | undetermined
-  | uncertain | founder | no\ ?(data|record|information|info) | (no|without)\ (male|female|father|mother|parent)
+  | uncertain | founder | no\ ?(data|record|information|info|pedigree)
+  | (no|without)\ (male|female|father|mother|parent)
   | not\ ?(known|available|applicable|recorded|determined|identified|specified|given)
   | inconnue?s? | aucune? | neant | manquante? | indeterminee? | non\ (connue?|determinee?|disponible|renseignee?)
   | desconhecid[oa]s? | ignorad[oa] | nenhuma? | sem\ (informacao|dados?|registro)
@@ -36,10 +37,12 @@ _BESIDE = r"""
 """
 _STATEMENT = f"{_UNKNOWN}|{_UNCONTROLLED}"
 _NO_PARENT = re.compile(rf"(({_BESIDE})\ )*({_STATEMENT})(\ ({_STATEMENT}|{_BESIDE}))*", re.VERBOSE)
+# "Unknown 2" and "Polycross 2021". "OP 12", "Bulk 7" and "Founder 3" are names.
+_NUMBERED = re.compile(r"((?!founder|bulk)[a-z ]{4,}?) ?\d+|(op) ?(?:19|20)\d\d")
 _CODE = re.compile(r"0+([.,]0+)?|-(1|9+)([.,]0+)?|#(N/?[ADV]|NAME|NULL|DIV/0|VALUE|REF)[!?]?", re.IGNORECASE)
 _ABBREVIATIONS = frozenset(
     {"na", "nan", "nd", "nk", "ni", "nr", "nc", "nn", "sd", "ka", "uk", "nil", "null", "tbd"}
-    | {"op", "pl", "pa", "hs", "mix", "x"}
+    | {"op", "pl", "pa", "hs", "mix", "x", "xx", "xxx"}
 )
 _SELF = re.compile(
     r"self(ed|ing)?( ?(poll(inat(ed|ion))?|fertili[sz](ed|ation)|cross))?|selbstung|自交"
@@ -62,12 +65,14 @@ def means_self(cell: str) -> bool:
 def means_unknown(cell: str, clones: Collection[str]) -> bool:
     """Whether a cell names no parent: ``--``, ``n.a.``, ``desconhecido``, ``open pollination``, ``bulk``.
 
-    An abbreviation such as ``ND`` is a name if it is one of the pedigree's own ``clones``.
+    ``ND`` or ``Unknown 2`` is a name if it is one of the pedigree's own ``clones``.
     """
     words = _words(cell)
     if not words or _CODE.fullmatch(cell) or _NO_PARENT.fullmatch(words):
         return True
-    return words.replace(" ", "") in _ABBREVIATIONS and cell not in clones
+    numbered = _NUMBERED.fullmatch(words)
+    is_pool = numbered is not None and _NO_PARENT.fullmatch(numbered[1] or numbered[2]) is not None
+    return (is_pool or words.replace(" ", "") in _ABBREVIATIONS) and cell not in clones
 
 
 def candidates(cell: str, cross_type: str | None, names: Collection[str]) -> list[str]:

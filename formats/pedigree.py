@@ -20,13 +20,14 @@ _FEMALE = (
     "female parent", "mother", "dam", "seed parent", "parent 1", "female", "maternal parent", "maternal", "mat",
     "parent female", "mum", "mom", "p1", "par1", "parent a", "mère", "mere", "femelle", "parent femelle", "mãe",
     "mae", "genitor feminino", "parental feminino", "progenitor feminino", "fêmea", "femea", "madre", "hembra",
-    "progenitor femenino", "parental femenino", "Mutter", "moeder", "tetua betina", "母本",
+    "progenitor femenino", "parental femenino", "Mutter", "moeder", "tetua betina", "母本", "parent 1 female",
 )  # fmt: skip
 _MALE = (
     "male parent", "father", "sire", "pollen parent", "parent 2", "male", "paternal parent", "paternal", "pat",
     "parent male", "dad", "p2", "par2", "parent b", "pollen donor", "pollen source", "possible male",
     "possible father", "père", "pere", "mâle", "parent mâle", "pai", "genitor masculino", "parental masculino",
     "progenitor masculino", "macho", "padre", "Vater", "vader", "tetua jantan", "父本",
+    "parent 2 male",
 )  # fmt: skip
 _OTHER_PROGENY = (
     "child", "seedling", "ind", "indiv", "individual id", "individual name", "progeny id",

@@ -159,7 +159,8 @@ class PlinkSource(GenotypeSource):
             )
         chrom, marker, position, alt, ref = (pc.list_element(fields, at) for at in (0, 1, 3, 4, 5))
         pos = _positions(bim, position, lines)
-        keep = pos > 0
+        nowhere = pa.array(list(filter(grid.is_unplaced, chrom.unique().to_pylist())), pa.string())
+        keep = (pos > 0) & ~pc.is_in(chrom, nowhere).to_numpy(zero_copy_only=False)
         if unplaced := int((~keep).sum()):
             tally.warnings[grid.UNPLACED] += unplaced
         samples = len(self._header.samples)

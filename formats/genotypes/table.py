@@ -110,11 +110,18 @@ class TableSource(GenotypeSource):
                     )
         return alleles
 
+    def _first_values(self) -> set[str]:
+        rows = self.shape.first_rows(self.path)
+        genotypes = rows.take(range(len(rows.lines)), self.shape.genotypes).cells if rows else []
+        return {cell.replace(",", ".") for cell in genotypes} - NO_CALL
+
+    def has_whole_call(self) -> bool:
+        """Whether the first rows hold anything but fractions, as even imputed dosages do."""
+        return not all(re.fullmatch(r"\d*\.\d*[1-9]\d*|.*\d[eE]-\d+", cell) for cell in self._first_values())
+
     def warnings(self) -> tuple[str, ...]:
         """What was left out of the header, and what looks wrong in the first rows."""
-        rows, warnings = self.shape.first_rows(self.path), self.shape.warnings
-        genotypes = rows.take(range(len(rows.lines)), self.shape.genotypes).cells if rows else []
-        values = {cell.replace(",", ".") for cell in genotypes} - NO_CALL
+        values, warnings = self._first_values(), self.shape.warnings
         if "0.5" in values and values <= {"0", "0.0", "0.5", "1", "1.0"}:
             warnings += (
                 "the first rows hold only 0, 0.5 and 1. If 0.5 is the heterozygote, double the table.",

@@ -11,7 +11,7 @@ import numpy as np
 from ceara.formats.genotypes.table_cells import NUMBER, Coding, dosage, is_call
 from ceara.formats.headers import CHROMOSOME, CLONE, MARKER, POSITION, ROW_NAME, ROW_NUMBER, SAMPLE
 from ceara.formats.tables import column_key, is_summary_label
-from ceara.formats.tables.cells import are_row_numbers
+from ceara.formats.tables.cells import are_row_numbers, plain_words
 
 
 def _keys(*headings: str) -> str:
@@ -48,12 +48,19 @@ _COUNT = re.compile(
     r"missing|manquant|faltant|perdido|fehlend|nocall|minorallele|majorallele|^n?called$|^[fnp]miss$|^n(aa|ab|bb|nc)$"
     r"|^(best|bestand)(probeset|recommended)$|^(homhet|hemizygous|conversiontype)$|^(n|num|count)(het|hom|obs|samples)"
 )
+# One of these words marks a column of a scan's results, of a map or of a marker's quality.
+_MEASURE = re.compile(
+    r"effects?|eff|beta|lod|log10p?|logl|pval|padj|fdr|bonferroni|wald|lrt|chisq|stat|statistic|pve|rsq|"
+    r"rsquared?|score|depth|coverage|gentrain|quality|qc|rate|recomb|recombination|cm|centimorgans?|morgans?|alt|ref"
+)
+_BESIDE_A_MEASURE = frozenset({"n", "p", "num", "count", "copies", "mean", "pass", "flag", "map", "genetic"})
 _SHORT = re.compile(r"(af|ac|an|cr|he|ho|het|hexp|hobs|pic|p|q|n|na|ns|miss|r2|dr2|ar2|depth|fld|homro)")
 _SEVERAL_DIGITS = re.compile(r"\d\d$")
 _ROW_NUMBER = frozenset(map(column_key, (*ROW_NUMBER, "id")))
 _CONTROL = re.compile(r"(ntc|notemplatecontrol|negativecontrol)\d*")
 _EMPTY_WELL = re.compile(r"(blank|empty|water|h2o|unused)\d*")
 _LARGEST_PLOIDY = 10
+_FEW_ROWS = 8
 _POLYPLOID = re.compile(r"([ACGTB][/:|]?){3,8}")
 
 
@@ -68,7 +75,14 @@ def names_statistic(name: str) -> bool:
     if len(name) > 60 or _SEVERAL_DIGITS.search(name):
         return False
     key = column_key(name)
-    return bool(_RATE.search(key) or _COUNT.search(key) or _SHORT.fullmatch(key) or is_summary_label(name))
+    return _names_measure(name) or bool(
+        _RATE.search(key) or _COUNT.search(key) or _SHORT.fullmatch(key) or is_summary_label(name)
+    )
+
+
+def _names_measure(name: str) -> bool:
+    words = plain_words(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name))
+    return any(map(_MEASURE.fullmatch, words))
 
 
 def holds_calls(cells: Sequence[str], coding: Coding) -> bool:
@@ -90,7 +104,12 @@ def is_statistic(name: str, cells: Sequence[str], peers: Sequence[Sequence[str]]
     if _COUNT.search(key):
         return True
     if _RATE.search(key):
-        return bool(np.nanmax(values) <= 1) and (_has_fractions(values) or not re.search(r"\d", key))
+        if _has_fractions(values) or re.search(r"\d", key):
+            return bool(np.nanmax(values) <= 1) and _has_fractions(values)
+        # Whole rates that vary are chance in a few rows, and a sample's calls in more.
+        return bool(np.nanmax(values) <= 1) and (len(values) < _FEW_ROWS or np.nanstd(values) == 0)
+    if _names_measure(name) and _BESIDE_A_MEASURE.intersection(plain_words(name)):
+        return True
     if not peers:
         return _has_fractions(values)
     others = np.array([_dosages(peer, coding) for peer in peers])
@@ -127,7 +146,7 @@ def is_annotation(cells: Sequence[str], peers: Sequence[Sequence[str]], coding: 
             and min(map(len, calls)) > 1
             and any(call[0] == call[-1] for call in calls)
         )
-    if len(filled) < 8 or len(peers) < 3:
+    if len(filled) < _FEW_ROWS or len(peers) < 3:
         return False
     # Imputed dosages have fractions in every column.
     fractions = sum(bool(re.search(r"[.,]\d*[1-9]", cell)) for cell in filled)

@@ -28,13 +28,14 @@ _EXPERIMENTS = (
 )  # fmt: skip
 _ENVIRONMENTS = (
     "environment", "env", "environment name", "env name", "occurrence name", "occurrence", "ambiente",
-    "environnement", "umwelt", "environment id", "env id", "env code",
+    "environnement", "umwelt", "site year", "location year", "loc year", "year location", "year loc",
+    "year site", *_numbered("environment", "env"),
 )  # fmt: skip
 _SEASONS = ("season", "crop season", "cropping season", "saison", "campagne", "safra", "temporada", "campaña")
 _SUBBLOCKS = _numbered(
     "subblock", "iblock", "incomplete block", "inc block", "iblk", "subblk", "sub bloc", "sous bloc", "sub bloco",
     "sub bloque", "bloco incompleto", "bloque incompleto", "bloc incomplet", "teilblock", "block within rep",
-    "block in rep",
+    "block in rep", "block within replicate", "block(rep)", "inc blk", "miniblock", "small block", "lattice block",
 )  # fmt: skip
 _MAYBE_CLONES = ("geno", "gen", "treatment", "trt", "tratamento", "tratamiento", "traitement")
 _CHECK_FLAGS = (
@@ -48,6 +49,11 @@ _CHECK_FLAGS = (
     "testigo",
     "témoin",
 )
+# These give entry types only where they hold a word for a check.
+_MAYBE_TYPES = (
+    "check/test", "test/check", "check/entry", "type", "role", "entry role", "status", "category", "genotype type",
+    "clone type", "germplasm type", "tipo", "typ",
+)  # fmt: skip
 
 # What each column is called when the study has no column map, best first.
 DESIGN_HEADERS: dict[str, tuple[str, ...]] = {
@@ -57,7 +63,8 @@ DESIGN_HEADERS: dict[str, tuple[str, ...]] = {
     "location": (
         "locationName", "site", "loc", "local", "localidad", "env location", "site name", "loc name",
         "location abbr", "location code", "trial location", "localidade", "localité", "lieu", "sitio", "standort",
-        "ort", "station", "locality",
+        "ort", "station", "locality", "trial site", "experiment site", "test site", "testing site",
+        *_numbered("loc", "location", "site"),
     ),
     "year": (
         "studyYear", "season", "ano", "année", "env year", "experiment year", "trial year", "crop year", "yr",
@@ -66,7 +73,7 @@ DESIGN_HEADERS: dict[str, tuple[str, ...]] = {
     "replicate": (
         "rep", "rep number", "replication", "replicate number",
         *_numbered("rep", "replicate", "replication", "repetição", "répétition", "repetición", "réplica"),
-        "reps", "repl", "wiederholung", "wdh", "ulangan",
+        "reps", "repl", "repet", "rep/block", "complete block", "superblock", "wiederholung", "wdh", "ulangan",
     ),
     "block": (*_numbered("block", "blk", "bloc", "bloco", "bloque", "blocco", "blok"), "blocks", *_SUBBLOCKS),
     "entry_type": ("Test (T) or Check (C)", "test or check", "check type", *_CHECK_FLAGS),
@@ -79,10 +86,13 @@ UNIT = ("observationUnitDbId", "ObsUnitID", "plotDbId")
 # What tells the plots of one trial apart.
 PLOT = (*_numbered("plot", "parcela", "parcelle", "parzelle"), "plots", "Exp Unit ID", "observationUnitName")
 PLANT = (
-    *_numbered("plant", "planta", "plante", "pflanze", "subsample"),
-    "sample number", "sample no", "Sub Unit ID", "Sub Obs Unit ID",
+    *_numbered("plant", "planta", "plante", "pflanze", "tree", "arbre", "árvore", "árbol", "subsample"),
+    "sample number", "sample no", "Sub Unit ID", "Sub Obs Unit ID", "sample", "amostra", "muestra",
 )  # fmt: skip
-TIME = ("timestamp", "observationTimeStamp", "date", "observation date", "measurement date", "fecha", "datum")
+TIME = (
+    "timestamp", "observationTimeStamp", "date", "observation date", "measurement date", "fecha", "datum",
+    "time point", "measurement no", "measurement number",
+)  # fmt: skip
 POSITION = (
     *_numbered("row", "col", "column", "range", "tier", "linha", "coluna", "fila", "columna", "ligne", "colonne"),
     "rows", "cols", "field row", "field col", "field column", "fieldmap column", "fieldmap range", "pa x", "pa y",
@@ -175,6 +185,7 @@ def found_sources(table: TextTable) -> Sources:
     candidates["clone"] = candidates["clone"] or [table.find("clone") or "clone"]
     _check_clones(table, candidates["clone"][0])
     candidates["entry_type"] = [header for header in candidates["entry_type"] if _gives_types(table, header)]
+    candidates["entry_type"] += [h for h in filled(table, _MAYBE_TYPES) if _names_checks(table, h)][:1]
     for label, names in candidates.items():
         if len(names) > 1 and column_key(names[0]) == column_key(names[1]):
             raise InputError(
@@ -223,6 +234,17 @@ def _gives_types(table: TextTable, header: str) -> bool:
         cell in _YES | _NO | {"1"} or _CHECK_WORDS.fullmatch(cell) or (numbered and cell.isdecimal())
         for cell in cells
     )
+
+
+def _names_checks(table: TextTable, header: str) -> bool:
+    """Whether a column calls some entries checks. One that varies within the clones is a treatment."""
+    if table.headers.count(header) > 1:
+        return False
+    cells = pd.Series(table.names(header)).dropna().map(column_key)
+    checks = cells.isin([cell for cell in cells.unique() if _CHECK_WORDS.fullmatch(cell)])
+    is_plain = set(cells) == {"c", "t"} or bool(set(cells[checks]) - {"c", "standard"})
+    clones = table.names("clone")[cells.index]
+    return is_plain and bool(checks.groupby(clones).nunique().mean() < 1.5)
 
 
 def entry_types(cells: set[str], header: str) -> dict[str, str]:

@@ -11,13 +11,19 @@ import pandas as pd
 from ceara.formats.plots.columns import PLOT, UNIT, first_filled
 from ceara.formats.plots.variables import Variables
 from ceara.formats.tables import column_key, is_summary_label
-from ceara.formats.tables.summaries import is_footnote, is_prose
+from ceara.formats.tables.summaries import are_like_others, is_footnote, is_prose
 from ceara.genome.errors import some_of
 
 _FILLER = re.compile(
-    r"(filler|fill|border|guard|buffer|blank|empty|discard|bordure|remplissage|vide|bordadura|enchimento|vazio|"
-    r"borde|bordo|bordura|relleno|vacio|fuller|fullparzelle|randparzelle)s?(plot|row|entry|plant|clone)?s?\d*"
+    r"(filler|fill|border|guard|buffer|blank|empty|discard|dummy|noplant|bordure|remplissage|vide|bordadura|"
+    r"enchimento|vazio|borde|bordo|bordura|relleno|vacio|fuller|fullparzelle|randparzelle)s?"
+    r"(plot|row|entry|plant|clone)?s?(north|south|east|west|left|right|top|bottom)?\d*"
 )
+# As in "Filler (TME419)", "TME419 (border)" and "BORDER-L". "Border Beauty" is a variety.
+_MARKED_FILLER = re.compile(
+    r"filler[\W_].*|(border|guard)([\W_]+[a-z]| ?\(.*\))|.*\((filler|border|guard)\)", re.I
+)
+_ALSO_VARIETIES = frozenset({"fuller", "bordo", "bordô"})
 _GROUPS = (["trial", "location", "year", "replicate", "block"], ["trial", "location", "year", "replicate"])
 
 
@@ -40,20 +46,22 @@ def plot_rows(variables: Variables, labels: pd.DataFrame) -> np.ndarray:
     suspects = _where(clone, is_summary_label)
     labelled = _fully_labelled(places, kept & ~suspects)
     suspects = suspects | _subtotals(labels, labelled)
-    leave_out(
-        _summaries(variables, clone, suspects, places, labelled), "of totals, means or other statistics"
-    )
-    leave_out(_footnotes(variables, clone, places, labelled), "of footnotes")
-    fillers = _where(clone, _is_filler) | _where(labels["entry_type"], _is_filler)
-    leave_out(fillers, "of filler or border plots")
+    strays = ~labelled & ~clone.isin(clone[labelled & kept]).to_numpy()
+    summaries = _summaries(variables, clone, suspects, places, labelled)
+    footnotes = _footnotes(variables, clone, places, labelled)
+    unplaced = places[["replicate", "block", "plot"]].isna().all(axis=1).to_numpy()
+    summaries = _below(summaries, strays & unplaced & ~footnotes, labels["trial"])
+    leave_out(summaries, "of totals, means or other statistics")
+    leave_out(footnotes, "of footnotes")
+    leave_out(_fillers(labels, kept), "of filler or border plots")
     if doubtful := list(clone[kept & suspects].unique()):
         table.notes.append(
             f"{table.path}: {some_of(map(repr, doubtful))} is taken as a clone, since its rows are like those "
             "of plots. If it is a statistic, delete its rows."
         )
-    if strays := list(clone[kept & ~labelled & ~clone.isin(clone[labelled]).to_numpy()].unique()):
+    if lacking := list(clone[kept & strays].unique()):
         table.notes.append(
-            f"{table.path}: the rows of {some_of(map(repr, strays))} lack a replicate or another label that the "
+            f"{table.path}: the rows of {some_of(map(repr, lacking))} lack a replicate or another label that the "
             "other plots have. They count as plots; delete any that are not."
         )
     return kept
@@ -66,7 +74,26 @@ def _where(cells: pd.Series, test: Callable[[str], bool]) -> np.ndarray:
 
 
 def _is_filler(name: str) -> bool:
-    return _FILLER.fullmatch(column_key(name)) is not None
+    return bool(_FILLER.fullmatch(column_key(name)) or _MARKED_FILLER.fullmatch(name))
+
+
+def _fillers(labels: pd.DataFrame, kept: np.ndarray) -> np.ndarray:
+    """A check is no filler, whatever its name. Nor is the wheat Fuller, if it has as many plots as others."""
+    clone = labels["clone"]
+    named = _where(clone, _is_filler) & (labels["entry_type"] != "check").to_numpy()
+    if named.any() and (doubtful := _where(clone, lambda name: name.casefold() in _ALSO_VARIETIES)).any():
+        trial = labels["trial"].fillna("")
+        plots = pd.Series(kept, index=labels.index).groupby([trial, clone]).transform("sum")
+        named &= ~(doubtful & (plots == plots.groupby(trial).transform("median")).to_numpy())
+    return named | _where(labels["entry_type"], _is_filler)
+
+
+def _below(summaries: np.ndarray, strays: np.ndarray, trial: pd.Series) -> np.ndarray:
+    """The summaries, and the strays that follow them: statistics under labels such as H2 or N."""
+    found, trials = summaries.copy(), trial.to_numpy()
+    for row in np.flatnonzero(strays[1:]) + 1:
+        found[row] |= found[row - 1] and trials[row] in (None, trials[row - 1])
+    return found
 
 
 def _fully_labelled(places: pd.DataFrame, usual: np.ndarray) -> np.ndarray:
@@ -81,7 +108,7 @@ def _subtotals(labels: pd.DataFrame, labelled: np.ndarray) -> np.ndarray:
     clone, found = labels["clone"], []
     known = {name for column in ("clone", *_GROUPS[0]) for name in labels[column].unique()}
     unlabelled = set(clone[~labelled]) - set(clone[labelled])
-    for name in clone.dropna().unique():
+    for name in (name for name in clone.dropna().unique() if " " in name):
         for gap in re.finditer(r"[ :_-]* [ :_-]*", name):
             sides = name[: gap.start()], name[gap.end() :]
             for statistic, subject in (sides, sides[::-1]):
@@ -113,7 +140,8 @@ def _summaries(
             found |= rows & ~own
             continue
         is_short = len(column_key(name)) <= 3
-        could_be_clone = own.any() and (is_short or within[own].notna().any(axis=None))
+        is_phrase = " " in name and is_summary_label(name)
+        could_be_clone = own.any() and not is_phrase and (is_short or within[own].notna().any(axis=None))
         if (
             could_be_clone
             and not beside_another[own].all()
@@ -128,19 +156,7 @@ def _summaries(
 def _like_plots(variables: Variables, places: pd.DataFrame, rows: np.ndarray, plots: np.ndarray) -> bool:
     """Whether the rows' values lie among those of the plots, and are not just their groups' means."""
     groups = [places[columns].fillna("").groupby(columns).ngroup().to_numpy() for columns in _GROUPS]
-    inside: list[bool] = []
-    central: list[bool] = []
-    for values in variables.readable.values():
-        others = plots & np.isfinite(values)
-        if not others.any() or not (span := np.ptp(values[others])):
-            continue
-        for row in np.flatnonzero(rows & np.isfinite(values)):
-            inside.append(values[others].min() - span / 2 <= values[row] <= values[others].max() + span / 2)
-            peers = [values[others & (group == group[row])] for group in groups]
-            central.append(
-                any(abs(values[row] - own.mean()) <= 0.1 * own.std() + 1e-9 for own in peers if len(own))
-            )
-    return 2 * sum(inside) > len(inside) and not all(central)
+    return are_like_others(variables.readable.values(), rows, plots, groups)
 
 
 def _footnotes(

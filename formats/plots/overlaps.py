@@ -77,8 +77,12 @@ class _FileTrial:
 
     def keys(self, numbered: bool) -> list[tuple]:
         if numbered not in self._keys:
+            # Complete blocks are headed replicate in one file, block in another, and both in a third.
             columns = ["clone", "replicate", "block", *["number"] * numbered]
-            self._keys[numbered] = list(map(tuple, self.plots[columns].to_numpy()))
+            self._keys[numbered] = [
+                (clone, replicate or block, block if replicate and block != replicate else None, *number)
+                for clone, replicate, block, *number in self.plots[columns].to_numpy()
+            ]
         return self._keys[numbered]
 
     def places(self, numbered: bool, traits: Sequence[str]) -> dict[tuple, int]:
@@ -168,7 +172,7 @@ def _shared_plots(one: _FileTrial, other: _FileTrial) -> Pairs | None:
     traits = sorted(one.values.keys() & other.values.keys())
     numbered = one.is_numbered and other.is_numbered
     pairs = _matched(one.places(numbered, traits), other.places(numbered, traits))
-    verdict = _values_agree(one, other, pairs)
+    verdict = _values_agree(one, other, pairs, surely=other_year)
     if verdict:
         return pairs
     if other_year or not is_named:
@@ -191,8 +195,11 @@ def _numbers_clash(one: _FileTrial, other: _FileTrial) -> bool:
     return not first.isdisjoint(second)
 
 
-def _values_agree(one: _FileTrial, other: _FileTrial, pairs: Pairs) -> bool | None:
-    """Whether the paired plots have the same values, but for a few corrections. None if nothing tells."""
+def _values_agree(one: _FileTrial, other: _FileTrial, pairs: Pairs, *, surely: bool = False) -> bool | None:
+    """Whether the paired plots have the same values, but for a few corrections. None if nothing tells.
+
+    With ``surely``, scores of a few levels are not enough, even if all are equal.
+    """
     variety, exact, compared = 0, True, 0
     for trait in one.values.keys() & other.values.keys():
         first, second = one.values[trait][pairs[0]], other.values[trait][pairs[1]]
@@ -202,12 +209,16 @@ def _values_agree(one: _FileTrial, other: _FileTrial, pairs: Pairs) -> bool | No
         equal = np.abs(first[both] - second[both]) <= 1e-9 * np.abs(first[both])
         if equal.mean() < _ALIKE:
             return False
-        variety = max(variety, len(np.unique(first[both])))
+        # Two trials agree wherever a disease is absent from both, so the commonest value proves nothing.
+        levels, counts = np.unique(first[both], return_counts=True)
+        telling = equal[(first[both] != levels[counts.argmax()]) | (second[both] != levels[counts.argmax()])]
+        if not len(telling) or telling.mean() > 0.5:
+            variety = max(variety, len(levels))
         exact, compared = exact and bool(equal.all()), max(compared, int(both.sum()))
     if not compared:
         return None
     is_whole = len(pairs[0]) == min(len(one.plots), len(other.plots))
-    if variety >= VARIED or (exact and is_whole and variety > 1):
+    if variety >= VARIED or (exact and is_whole and variety > 1 and not surely):
         return True
     return None if exact and is_whole else False
 

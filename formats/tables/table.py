@@ -25,9 +25,9 @@ from ceara.formats.tables.cells import (
     plain_digits,
     plain_label,
 )
+from ceara.formats.tables.missing_codes import ALWAYS_MISSING, missing_codes
 from ceara.genome.errors import InputError, some_of
 
-MISSING_CODES = (-999.0, -9999.0)
 _CLEAN = r"^[!-<>-~]+( [!-~]+)*$"  # Cells that clean_text would leave as they are.
 _TIMESTAMP = re.compile(r", ?\d{4}-\d\d-\d\d[ T]\d\d:\d\d[^|]*")
 
@@ -129,8 +129,9 @@ class TextTable:
 
         The decimal mark is the one that the column proves or, failing that, the table. A value that
         could be read in two ways is refused. With ``repeated``, a cell may hold several measurements
-        separated by ``|``, each perhaps with Breedbase's timestamp, and gives their mean. A column of
-        TRUE and FALSE, or of yes and no, is read as 1 and 0.
+        separated by ``|``, each perhaps with Breedbase's timestamp, and gives their mean; and a code such
+        as -9 is missing if the other measurements rule it out. A column of TRUE and FALSE, or of yes and no,
+        is read as 1 and 0.
         """
         numbers = self._parse(column, repeated=repeated, whole=False)
         if required:
@@ -212,7 +213,7 @@ class TextTable:
         # Long tables of positions are plain integers, and need no closer look.
         if not self.also_missing and pc.all(pc.ascii_is_decimal(cells)).as_py():
             plain = cells.cast(pa.float64()).to_numpy().copy()
-            if np.isfinite(plain).all():
+            if np.isfinite(plain).all() and not (repeated and missing_codes(plain)):
                 return plain
         header = self.headers[self._index(column)]
         values, codes = self._distinct(column)
@@ -227,25 +228,31 @@ class TextTable:
         mark = self._decimal_mark([part for cell in parts for part in cell], whole)
         own_codes = {parse_number(code, ".") for code in self.also_missing}
         numbers, (kept, coded) = np.full(len(values), np.nan), np.zeros((2, len(values)), dtype=int)
-        first_code = 0.0
+        measured = []
         for index, cell in enumerate(parts):
             read = [_number(part, mark) for part in cell]
-            found = [number for number in read if number is not None]
-            if len(found) < len(read):
+            if None in read:
                 problem = _why_no_number(cell[read.index(None)], mark)
                 raise self.error(int(np.argmax(codes == index)), column, problem)
-            if not whole and (usual := [number for number in found if number in MISSING_CODES]):
-                coded[index], first_code = len(usual), first_code or usual[0]
-                found = [number for number in found if number not in MISSING_CODES]
-            if found := [number for number in found if number not in own_codes]:
+            measured.append([number for number in read if number is not None and number not in own_codes])
+        absent, seen = [] if whole else [*ALWAYS_MISSING], set()
+        if repeated:
+            times = np.repeat(np.bincount(codes, minlength=len(values)), list(map(len, measured)))
+            absent += missing_codes(np.repeat([number for cell in measured for number in cell], times))
+        for index, found in enumerate(measured):
+            if usual := [number for number in found if number in absent]:
+                coded[index] = len(usual)
+                seen.update(usual)
+            if found := [number for number in found if number not in absent]:
                 numbers[index], kept[index] = sum(found) / len(found), len(found)
         if several := (kept[codes] > 1).sum():
             self._note(
                 f"{self.path}: {several:,} cell(s) of {header!r} hold several values; took their mean."
             )
         if coded.any() and not self.kinds:
+            listed = " or ".join(f"{code:g}" for code in sorted(seen))
             self._note(
-                f"{self.path}: {coded[codes].sum():,} value(s) of {first_code:g} in {header!r} are taken as missing."
+                f"{self.path}: {coded[codes].sum():,} value(s) of {listed} in {header!r} are taken as missing."
             )
         return numbers[codes]
 

@@ -17,7 +17,7 @@ from ceara.store.digests import digest_of
 from ceara.store.lake import Lake
 from ceara.store.layout import StoredPiece
 from ceara.store.panel import Panel
-from ceara.transforms.survey import survey
+from ceara.transforms.batch_alignment import alignment_findings
 
 _FEW_SHARED = 0.02
 _FLIPPED_SHARE = 0.01
@@ -48,7 +48,11 @@ def align_batches(lake: Lake, arranged: Arrangement, version: int, notes: Notes)
         nobody = np.zeros(0, np.int64)
         own = tuple(piece for piece in pieces if piece.source in sources)
         panel = Panel(lake, replace(layout, batches=surveyed), own, [], nobody, nobody)
-        counts = collect(survey(panel, new & repeat_keys.keys())).groupby(["batch", "finding"])["count"].sum()
+        counts = (
+            collect(alignment_findings(panel, new & repeat_keys.keys()))
+            .groupby(["batch", "finding"])["count"]
+            .sum()
+        )
         for number in new:
             found = {finding: int(count) for (batch, finding), count in counts.items() if batch == number}
             findings.update({keys[number]: found for keys in (strand_keys, repeat_keys) if number in keys})

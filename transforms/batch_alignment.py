@@ -15,7 +15,7 @@ from ceara.store.panel import Panel
 _SITES = ["pos", "site", "ref", "alt"]
 
 
-def survey(panel: Panel, with_calls: Collection[int]) -> Frame:
+def alignment_findings(panel: Panel, with_calls: Collection[int]) -> Frame:
     """``batch, finding, count``, as pieces that add up. See ``genome.batch_rows.BatchRows`` for the findings.
 
     Only the batches in ``with_calls`` have their calls read, to count those that conflict.

@@ -16,7 +16,7 @@ _HOMES = {
     "Study": "study",
     "read_genotypes": "genotypes",
     "Genotypes": "genotypes",
-    "read_plots": "analyses.trials.plot_input",
+    "read_plots": "analyses.plot_input",
     "Results": "analyses.results",
     "diagnostic_markers": "analyses.markers.diagnostic",
     "donor_dosages": "analyses.introgression",

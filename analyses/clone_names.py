@@ -68,6 +68,13 @@ class CloneNames:
         return values.set_axis(clones)
 
 
+def under_clone_names(plots: pd.DataFrame, names: pd.DataFrame) -> pd.DataFrame:
+    """Return the plots with each name in ``clone`` replaced by its clone in the table ``names``, if it has one."""
+    names = names[names["source"] == "plots"]
+    clones = plots["clone"].map(dict(zip(names["name"], names["clone"], strict=True)))
+    return plots.assign(clone=clones.where(clones.notna(), plots["clone"]))
+
+
 def sheet_rows(path: str | None, patterns: Sequence[str], samples: Sequence[str]) -> pd.DataFrame:
     """Return the samples file's row for each of these samples, in their order.
 

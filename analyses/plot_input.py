@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from ceara.analyses.clone_names import under_clone_names
 from ceara.conf.sections.names import PlotSettings
 from ceara.conf.sections.trials import TraitSettings
 from ceara.formats import files
@@ -28,10 +29,7 @@ def load_plots(context: Context, variables: Sequence[str], optional: Sequence[st
     frame = plots.frame([*variables, *(variable for variable in optional if plots.has(variable))])
     for note in plots.notes:
         context.note(note)
-    names = context.read("names")
-    names = names[names["source"] == "plots"]
-    clones = frame["clone"].map(dict(zip(names["name"], names["clone"], strict=True)))
-    return frame.assign(clone=clones.where(clones.notna(), frame["clone"]))
+    return under_clone_names(frame, context.read("names"))
 
 
 def study_traits(

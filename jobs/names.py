@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import pandas as pd
 
+from ceara.analyses.clone_names import under_clone_names
 from ceara.analyses.fingerprints import Fingerprints, update_fingerprints
 from ceara.analyses.name_sources import join_findings, read_study_names
+from ceara.analyses.plot_input import open_plots
 from ceara.analyses.results import Skip
 from ceara.conf.sections.names import NameSettings
 from ceara.genome.errors import InputError, some_of
@@ -55,6 +57,9 @@ def run(context: Context) -> None:
     context.write("unmatched_names", unmatched)
     alike = similar_names(roster.clones_in(*RECORDS, "pedigree"))
     context.write("similar_names", pd.DataFrame(alike, columns=["clone", "resembles"]))
+    if settings.plots:
+        plots = under_clone_names(open_plots(settings.plots).frame(), roster.names())
+        context.write("plot_counts", plots.groupby("clone").size().reset_index(name="plots"))
     if study.pedigree is not None:
         context.write("pedigree", study.pedigree)
 

@@ -26,7 +26,6 @@ def run(context: Context) -> None:
     read = load_plots(context, plot_variables(traits)).reset_index(drop=True)
     plots, designs = lay_out(read)
     context.write("trial_designs", designs)
-    context.write("plot_counts", plots.groupby("clone").size().reset_index(name="plots"))
     values, covariates = clean_values(context, plots, read, traits)
 
     real = real_partition(context)

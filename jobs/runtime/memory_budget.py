@@ -77,6 +77,7 @@ def require_memory_for(
 
 def _count_clones(settings: Settings, samples: Collection[str]) -> tuple[int, int]:
     """The clones of these samples, and the most of them that have values in one programme."""
+    from ceara.analyses.clone_names import under_clone_names
     from ceara.analyses.name_sources import read_study_names
     from ceara.analyses.plot_input import open_plots
 
@@ -86,7 +87,8 @@ def _count_clones(settings: Settings, samples: Collection[str]) -> tuple[int, in
     clones = set(kept["clone"].where(kept["clone"].notna(), kept["sample"]))
     counts = [len(clones & set(roster.clones_in("clone_values")))]
     if settings.plots:
-        names, plots = roster.names().query("source == 'plots'"), open_plots(settings.plots).frame()
-        clone = plots["clone"].map(dict(zip(names["name"], names["clone"], strict=True)))
-        counts += clone.where(clone.isin(clones)).groupby(plots["program"], dropna=False).nunique().tolist()
+        plots = under_clone_names(open_plots(settings.plots).frame(), roster.names())
+        counts += (
+            plots[plots["clone"].isin(clones)].groupby("program", dropna=False)["clone"].nunique().tolist()
+        )
     return len(clones), max(counts)

@@ -84,6 +84,13 @@ TABLES = (
         key=("clone",),
     ),
     Table(
+        "plot_counts",
+        "ingest",
+        "How often each clone has been planted, with or without a value.",
+        columns=(CLONE, Column("plots", "long", "Its plots in the files.")),
+        key=("clone",),
+    ),
+    Table(
         "repeated_samples",
         "ingest",
         "Each pair of samples that are named as one clone, compared by genotype.",

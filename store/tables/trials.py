@@ -112,14 +112,6 @@ _TRIALS = (
         *_SOURCE,
     ),
     _table(
-        "plot_counts",
-        "trials",
-        "How often each clone has been planted, with or without a value.",
-        CLONE,
-        Column("plots", "long", "Its plots in the files."),
-        key="clone",
-    ),
-    _table(
         "trial_designs",
         "trials",
         "Each trial's design, inferred from its replicate and block columns.",

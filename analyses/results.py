@@ -66,8 +66,11 @@ class Results(Notes):
     ``results["blups"]`` is a table as pandas, and ``to_frame()`` is the main one.
     """
 
-    def __init__(self, main: str | None = None, store: TableStore | None = None) -> None:
+    def __init__(
+        self, main: str | None = None, store: TableStore | None = None, genotypes: object = None
+    ) -> None:
         super().__init__()
+        self._genotypes = genotypes  # Their temporary folder must last until the pending frames are computed.
         self.main = main
         self.store = store or TableStore()
         self.pending: dict[

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 
 def add_rows(
@@ -24,27 +25,33 @@ def add_rows(
         keys = [batch[name].to_pylist() for name in by]
         for row in range(len(batch)):
             values = [_numbers(batch[field.name], row, packed) for field in summed]
-            if (sums := totals.get(key := tuple(column[row] for column in keys))) is None:
-                totals[key] = [
-                    value.astype(float if value.dtype.kind == "f" else np.int64) for value in values
+            if (key := tuple(column[row] for column in keys)) in totals:
+                values = [
+                    np.add(total, value, dtype=float if value.dtype.kind == "f" else np.int64)
+                    for total, value in zip(totals[key], values, strict=True)
                 ]
-            else:
-                for total, value in zip(sums, values, strict=True):
-                    total += value
+            totals[key] = values
+    totals = {
+        key: totals[key] for key in sorted(totals, key=lambda key: [(part is None, part) for part in key])
+    }
     columns = {name: [key[place] for key in totals] for place, name in enumerate(by)}
     for place, field in enumerate(summed):
         cells = (sums[place] for sums in totals.values())
         if pa.types.is_binary(field.type):
-            columns[field.name] = [cell.astype(packed).tobytes() for cell in cells]
+            columns[field.name] = [cell.astype(packed, copy=False).view(np.uint8).data for cell in cells]
         elif pa.types.is_list(field.type):
             columns[field.name] = [cell.astype(field.type.value_type.to_pandas_dtype()) for cell in cells]
         else:
             columns[field.name] = [cell.item() for cell in cells]
-    return sorted_by(pa.Table.from_pydict(columns, schema), by)
+    return pa.Table.from_pydict(columns, schema)
 
 
 def sorted_by(rows: pa.Table, by: Sequence[str]) -> pa.Table:
-    return rows.sort_by([(name, "ascending") for name in by]) if by else rows
+    """Sort a few long rows without copying them: Arrow's own sort fails on a column of over 2 GB."""
+    if not by or len(rows) < 2:
+        return rows
+    order = pc.sort_indices(rows.select(by), [(name, "ascending") for name in by])
+    return pa.concat_tables(rows.slice(row, 1) for row in order.to_pylist())
 
 
 def _numbers(column: pa.Array, row: int, packed: Any) -> np.ndarray:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from ceara.execution.frames import Frame, Rows, collect_arrow
+from ceara.execution.frames import Frame, Rows
 from ceara.execution.machine import require_memory
 from ceara.genome.block import Block
 from ceara.genome.sites import Sites
@@ -16,7 +16,7 @@ from ceara.store.panel import Panel
 # Each variant's weight in a group: a mask, or numbers that multiply its w w' and its scale.
 Weights = Callable[[Block], np.ndarray]
 _SCHEMA = "group string, part string, start long, markers long, scale double, values binary"
-_PIECE = 1 << 20  # A large result returns in pieces of this many numbers.
+_PIECE = 1 << 18  # A triangle travels in pieces of this many numbers, so that many tasks can add them up.
 
 
 def every_marker(block: Block) -> np.ndarray:
@@ -57,14 +57,13 @@ def kinship_pieces(
             yield from sums.pop(name).pieces(name, precision_of(method))
 
     read = ("calls",) if hard_calls else ("dosages",)
-    tasks = panel.executor.tasks_that_fit(*_task_memory(samples, len(groups), method))
+    tasks = panel.executor.tasks_that_fit(_task_bytes(samples, len(groups), method))
     return panel.scan(kernel, _SCHEMA, read=read, tasks=tasks)
 
 
-def _task_memory(samples: int, groups: int, method: Method) -> tuple[int, int]:
-    """The bytes that a task holds, and those that it returns. `gcta` also counts each pair's missing markers."""
-    held, returned = (16 * groups + 12, 8 * groups) if method == "gcta" else (6 * groups, 2 * groups)
-    return held * samples**2, returned * samples**2
+def _task_bytes(samples: int, groups: int, method: Method) -> int:
+    """The memory of a task's sums and their copies. `gcta` also counts each pair's missing markers."""
+    return (32 * groups + 12 if method == "gcta" else 10 * groups) * samples**2
 
 
 class _GroupSum:
@@ -89,27 +88,14 @@ class _GroupSum:
     def pieces(self, name: str, precision: type) -> Iterator[Rows]:
         parts = {"products": self.products.triangle()} if self.markers else {}
         if self.missing.any():
-            either = np.concatenate([own + self.missing[: i + 1] for i, own in enumerate(self.missing)])
+            either = np.concatenate([count + self.missing[: i + 1] for i, count in enumerate(self.missing)])
             parts["unshared"] = either - self.both_missing.triangle()
-        yield {
-            "group": name,
-            "part": "totals",
-            "start": 0,
-            "markers": self.markers,
-            "scale": self.scale,
-            "values": b"",
-        }
+        row = {"group": name, "part": "totals", "start": 0, "markers": 0, "scale": 0.0, "values": b""}
+        yield row | {"markers": self.markers, "scale": self.scale}
         for part, values in parts.items():
             for start in range(0, len(values), _PIECE):
                 piece = values[start : start + _PIECE].astype(precision).tobytes()
-                yield {
-                    "group": name,
-                    "part": part,
-                    "start": start,
-                    "markers": 0,
-                    "scale": 0.0,
-                    "values": piece,
-                }
+                yield row | {"part": part, "start": start, "values": piece}
 
 
 def kinship_sums(
@@ -119,12 +105,12 @@ def kinship_sums(
     maf: float = 0.0,
     hard_calls: bool = False,
 ) -> dict[str, KinshipSum]:
-    """The pieces, added up on the driver. Add disjoint groups with ``+`` rather than scanning their union."""
-    samples = len(panel.samples)
-    held, returned = _task_memory(samples, len(groups), method)
+    """Sum each group's markers, in the executors. Add disjoint groups with ``+`` rather than scanning their union."""
+    samples, precision = len(panel.samples), precision_of(method)
     purpose = f"Summing {len(groups)} kinship matrices of {samples:,} clones"
-    require_memory(held + 2 * returned, purpose, "analyse fewer clones (role: exclude)")
-    pieces = collect_arrow(kinship_pieces(panel, groups, method, maf, hard_calls))
+    require_memory(_task_bytes(samples, len(groups), method), purpose, "analyse fewer clones (role: exclude)")
+    frame = kinship_pieces(panel, groups, method, maf, hard_calls)
+    pieces = panel.executor.add_up(frame, ["group", "part", "start"], precision)
     size = samples * (samples + 1) // 2
     sums = {name: KinshipSum(np.zeros(size)) for name in groups}
     for row, values in zip(pieces.drop(["values"]).to_pylist(), pieces["values"], strict=True):
@@ -133,11 +119,11 @@ def kinship_sums(
         total.scale += row["scale"]
         if row["part"] == "unshared" and total.unshared is None:
             total.unshared = np.zeros(size)
-        numbers: np.ndarray = np.frombuffer(values.as_buffer(), precision_of(method))
+        numbers: np.ndarray = np.frombuffer(values.as_buffer(), precision)
         target = (
             total.unshared if row["part"] == "unshared" and total.unshared is not None else total.triangle
         )
-        target[row["start"] : row["start"] + len(numbers)] += numbers
+        target[row["start"] : row["start"] + len(numbers)] = numbers
     return sums
 
 

@@ -1,0 +1,98 @@
+"""The genomic kinship, and its partition into the donor's markers and the background."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ceara.analyses.kinships import Kinships, kinship_rows
+from ceara.analyses.results import Results, Skip, as_arrow, settings_of
+from ceara.analyses.tagging import add_tags
+from ceara.conf.sections.markers import KinshipSettings, MarkerSettings
+from ceara.genome.sites import Sites, keyed
+from ceara.store.panel import Panel
+from ceara.transforms.kinship import InSites, every_marker, kinship_sums
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+class KinshipResults(Results):
+    """The tables of ``ceara.kinship``."""
+
+    def to_frame(self, name: str = "all") -> pd.DataFrame:
+        """Return the kinship ``all``, ``donor`` or ``background`` as clones x clones, labelled by name."""
+        loaded = Kinships.of(self).load(name)
+        return pd.DataFrame(loaded.matrix, loaded.clones, loaded.clones)
+
+
+def kinship(
+    genotypes: Panel,
+    markers: Results | pd.DataFrame | None = None,
+    *,
+    settings: KinshipSettings | Mapping[str, Any] | None = None,
+    tagging: MarkerSettings | Mapping[str, Any] | None = None,
+    seed: int = 2019,
+    variant_count: int | None = None,
+    spark: SparkSession | None = None,
+) -> KinshipResults:
+    """Compute the genomic kinship by VanRaden's (2008) first method, as rrBLUP's A.mat does.
+
+    With g a marker's ALT dosage and p its ALT frequency among the called clones, K = WW' / sum(2p(1 - p)),
+    where W holds g - 2p, and 0 for a missing call. A site with several ALT alleles counts once. Markers with a
+    minor allele frequency below 1/(2n), or below ``settings={"maf": ...}``, are left out and counted in a note.
+    ``variant_count`` is the number of variants, if you know it, which saves counting them for that note.
+
+    With ``markers``, as ``donor_dosages`` takes them, there are two more kinships: ``donor``, of the diagnostic
+    markers and the SNPs in LD with them, and ``background``, of the rest. ``tagging`` takes ``tag_threshold``
+    and ``tag_statistic``. Above 1,000 clones, the threshold is chosen on a sample that ``seed`` draws.
+
+    ``to_frame()`` returns the clones x clones matrix, and ``to_frame("donor")`` another. The tables are
+    ``kinships`` and ``kinship_markers``, and after tagging ``markers`` and ``tag_sweep``.
+
+    >>> dosages = pd.DataFrame({"S1_100": [0, 1, 2], "S1_250": [2, 1, 0]}, index=["Kola", "Miru", "Tela"])
+    >>> ceara.kinship(ceara.Genotypes.from_frame(dosages)).to_frame()
+          Kola  Miru  Tela
+    Kola   2.0   0.0  -2.0
+    Miru   0.0   0.0   0.0
+    Tela  -2.0   0.0   2.0
+    """
+    panel, maf = genotypes.on(spark), settings_of(KinshipSettings, settings).maf
+    if len(panel.samples) < 2:
+        raise Skip("A kinship needs two clones or more.")
+    results = KinshipResults(genotypes=panel)
+    if variant_count is None:
+        variant_count = sum(map(len, panel.blocks(read=())))
+    if markers is None:
+        sums = kinship_sums(panel, {"all": every_marker}, maf=maf)
+    else:
+        diagnostic = keyed(
+            as_arrow(
+                "diagnostic_markers",
+                markers["diagnostic_markers"] if isinstance(markers, Results) else markers,
+            )
+        )
+        rules = settings_of(MarkerSettings, tagging)
+        donor = Sites(add_tags(results, panel, diagnostic, variant_count, rules, maf, seed))
+        groups = {"donor": InSites(donor), "background": InSites(donor, inside=False)}
+        sums = kinship_sums(panel, groups, maf=maf)
+        sums = {"all": sums["donor"] + sums["background"], **sums}
+    # Markers at which every clone is heterozygous have two alleles, and yet tell no clones apart.
+    if not sums["all"].markers or not np.ptp(sums["all"].triangle):
+        raise Skip("No marker varies among the clones.", results)
+    if empty := [name for name, total in sums.items() if not total.markers]:
+        results.warn(f"No {empty[0]} marker varies among the clones, so the kinship cannot be partitioned.")
+        sums = {"all": sums["all"]}
+    if unused := variant_count - sums["all"].markers:
+        results.note(
+            f"{unused:,} variants are in no kinship: too rare, or a further ALT allele of a site.", unused
+        )
+    results.add(
+        "kinships", [kinship_rows(name, panel.samples, total.divided()) for name, total in sums.items()]
+    )
+    summary = [(name, total.markers, total.scale) for name, total in sums.items()]
+    results.add("kinship_markers", pd.DataFrame(summary, columns=["kinship", "markers", "scale"]))
+    return results

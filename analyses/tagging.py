@@ -1,0 +1,76 @@
+"""Choosing the SNPs that tag the diagnostic markers, and so join them in the donor kinship."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ceara.analyses.results import Results
+from ceara.conf.sections.markers import MarkerSettings
+from ceara.execution.frames import collect
+from ceara.genome.errors import duration
+from ceara.genome.notes import announce
+from ceara.genome.site_keys import ALLELE_BITS
+from ceara.genome.sites import Sites
+from ceara.models import tag_sweep
+from ceara.store.panel import Panel
+from ceara.store.site_table import SiteTable
+from ceara.transforms.kinship import InSites, kinship_sums
+from ceara.transforms.marker_classes import CLASS_COLUMNS, marker_table
+from ceara.transforms.tagging import PRODUCTS_A_SECOND, ld_with_markers
+
+SWEEP_CLONES = 1000  # Half a million pairs fix a correlation well enough to choose by.
+
+
+def add_tags(
+    results: Results,
+    panel: Panel,
+    diagnostic: pd.DataFrame,
+    variant_count: int,
+    settings: MarkerSettings,
+    maf: float,
+    seed: int,
+) -> pd.DataFrame:
+    """Add the table ``markers``, with LD and tags, and return the diagnostic markers and their tags."""
+    if settings.tag_threshold == "none":
+        return diagnostic
+    products = (variant_count - len(diagnostic)) * len(diagnostic) * len(panel.samples)
+    if (seconds := products / PRODUCTS_A_SECOND / panel.executor.parallelism) > 60:
+        announce(f"Tagging should take about {duration(seconds)}. markers.tag_threshold: none skips it.")
+    others = collect(ld_with_markers(panel, Sites(diagnostic), maf))
+    statistic, threshold = str(settings.tag_statistic), settings.tag_threshold
+    if threshold == "auto":
+        sweep = _sweep(panel, diagnostic, others, maf, seed)
+        results.add("tag_sweep", sweep)
+        statistic, threshold = sweep.loc[sweep["chosen"].idxmax(), ["statistic", "threshold"]]
+    tags = others[statistic] > threshold if statistic != "none" else np.zeros(len(others), bool)
+    classed = pd.concat([diagnostic, others.assign(kind=np.where(tags, "tag", "other"))], ignore_index=True)
+    rows = classed[["chrom", "site", *CLASS_COLUMNS]].assign(pos=classed["site"].to_numpy() >> ALLELE_BITS)
+    results.add("markers", marker_table(panel, SiteTable.of_rows(panel.executor, pa.table(rows))))
+    rule = "" if statistic == "none" else f", with {statistic} above {threshold:.4g}"
+    results.note(
+        f"{tags.sum():,} of {variant_count:,} variants tag the diagnostic markers{rule}.", tags.sum()
+    )
+    return classed[classed["kind"] != "other"]
+
+
+def _sweep(
+    panel: Panel, diagnostic: pd.DataFrame, others: pd.DataFrame, maf: float, seed: int
+) -> pd.DataFrame:
+    """Try each threshold, from one pass over the panel, and return the table ``tag_sweep``."""
+    if len(panel.samples) > SWEEP_CLONES:
+        drawn = np.random.default_rng(seed).choice(sorted(panel.samples), SWEEP_CLONES, replace=False)
+        panel = panel.with_samples(drawn.tolist())
+    cuts = tag_sweep.thresholds(len(diagnostic))
+    groups = {"diagnostic": InSites(Sites(diagnostic))}
+    for statistic, values in cuts.items():
+        bands = np.searchsorted(values, others[statistic])
+        groups |= {f"{statistic} {i}": InSites(Sites(others[bands == i])) for i in range(len(values) + 1)}
+    sums = kinship_sums(panel, groups, maf=maf)
+    rows: list[dict] = []
+    for statistic, values in cuts.items():
+        parts = [sums[f"{statistic} {i}"] for i in range(len(values) + 1)]
+        rows += tag_sweep.sweep(statistic, values, sums["diagnostic"], parts)[bool(rows) :]
+    table = pd.DataFrame(rows)
+    return table.assign(chosen=table.index == tag_sweep.choose(table, sum(part.markers for part in parts)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,13 @@ from ceara.genome.sites import Sites
 from ceara.models.kinship import Kinship, from_triangle
 from ceara.store.row_filters import Where
 from ceara.store.tables.markers import DIAGNOSTIC_KINDS
+
+_FIT_BYTES = 72  # For each squared count of the clones in one model, as measured.
+
+
+def fit_memory(clones: Iterable[int]) -> int:
+    """Return the bytes that the largest of some kinship models takes to fit, from the clones in each."""
+    return _FIT_BYTES * max(clones, default=0) ** 2
 
 
 def kinship_rows(name: str, clones: Sequence[str], triangle: np.ndarray) -> pa.Table:

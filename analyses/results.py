@@ -83,6 +83,10 @@ class Results(Notes):
         self.pending[name] = data
         self.tables = [*dict.fromkeys([*self.tables, name])]
 
+    def add_rows(self, name: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Add a declared table from a dict for each row. A column that a row lacks is null."""
+        self.add(name, pd.DataFrame(rows, columns=declared(name).names))
+
     def add_large(self, name: str, data: TableData) -> None:
         """Add a table by writing it to ``store`` now, from which it can be read back in parts."""
         self.store.write(name, data)

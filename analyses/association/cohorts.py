@@ -12,10 +12,10 @@ import pandas as pd
 
 from ceara.analyses.association.inputs import Absent, ScanInputs
 from ceara.analyses.association.kinships import ScanKinships
+from ceara.analyses.kinships import fit_memory
 from ceara.conf.sections.association import ScanSettings
 from ceara.execution.executor import Executor
 from ceara.genome.errors import some_of
-from ceara.jobs.runtime.memory_budget import fit_memory
 from ceara.models.association import compression
 from ceara.models.association.null import Contrasts, NullModel, independent_columns, structure_scores
 from ceara.models.association.scan import Method

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ceara.analyses.kinships import Kinships
+from ceara.analyses.kinships import Kinships, fit_memory
 from ceara.analyses.prediction.training import TrainingSet
 from ceara.analyses.trials.fit_rows import stacked, table_of, warn_of_failures
 from ceara.analyses.trials.partitions import Partition
 from ceara.conf.sections.trials import PredictionSettings
 from ceara.execution.operands import Shared
-from ceara.jobs.runtime.memory_budget import fit_memory
 from ceara.models.prediction.gblup import Gblup, fit_gblup
 from ceara.models.reml import FitError
 from ceara.models.trials.genetic_models import GENETIC_TERMS

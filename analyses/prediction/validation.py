@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ceara.analyses.kinships import fit_memory
 from ceara.analyses.prediction.fold_plans import Fold
 from ceara.analyses.prediction.training import TrainingSet
 from ceara.analyses.trials.fit_rows import stacked, table_of
 from ceara.analyses.trials.partitions import Partition
 from ceara.execution.operands import Shared
-from ceara.jobs.runtime.memory_budget import fit_memory
 from ceara.models.prediction.cross_validation import (
     ROUGH_TOLERANCE,
     TOLERANCE,

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ceara.analyses.kinships import fit_memory
 from ceara.analyses.trials.datasets import Dataset, note_aliased
 from ceara.analyses.trials.fit_rows import FitRows, warn_of_failures
 from ceara.analyses.trials.partitions import Partition
 from ceara.execution.operands import Shared
-from ceara.jobs.runtime.memory_budget import fit_memory
 from ceara.models.trials.design import Plots
 from ceara.models.trials.genetic_models import Fits, fit_genetic_models, models_for
 

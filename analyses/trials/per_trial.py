@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from ceara.analyses.kinships import fit_memory
 from ceara.analyses.trials.datasets import Dataset, fit_each, note_aliased
 from ceara.analyses.trials.fit_rows import FitRows, table_of
 from ceara.analyses.trials.partitions import Partition
 from ceara.execution.operands import Shared
 from ceara.genome.errors import some_of
-from ceara.jobs.runtime.memory_budget import fit_memory
 from ceara.models.trials.curation import judge_trial
 from ceara.models.trials.design import Plots
 from ceara.models.trials.genetic_models import (

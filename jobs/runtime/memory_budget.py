@@ -6,23 +6,18 @@ run only as far as the rest of the memory allows (``Executor.tasks_that_fit``).
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 import pandas as pd
 
+from ceara.analyses.kinships import fit_memory
 from ceara.conf.settings import Settings
 from ceara.conf.spark import JVM_SHARE
 from ceara.execution import machine
 from ceara.execution.executor import Executor
 
-_FIT = 72  # For each squared count of the clones in one model.
 _BESIDE_A_FIT = 16  # For each squared count of all clones: the kinships that it draws on.
 _FITTED_IN_TASKS = ("trials", "prediction")
-
-
-def fit_memory(clones: Iterable[int]) -> int:
-    """The bytes of the largest of some kinship models, from the clones in each."""
-    return _FIT * max(clones, default=0) ** 2
 
 
 def _kinship_bytes(settings: Settings) -> dict[str, int]:

@@ -20,13 +20,14 @@ from ceara.formats.genotypes.marker_names import (
 from ceara.formats.genotypes.source import RecordError, Tally
 from ceara.formats.genotypes.table_cells import NUMBER, Coding
 from ceara.formats.genotypes.table_columns import KASP_CORNER, TableTop, header_index
-from ceara.formats.genotypes.table_headings import holds_calls, role_of
+from ceara.formats.genotypes.table_headings import holds_calls, names_statistic, role_of
 from ceara.formats.streams import Split
 from ceara.formats.tables import column_key
 from ceara.genome.errors import InputError, some_of
 
 _HAPMAP_OPTIONAL = re.compile("strand|assembly|center|centre|(prot|assay|panel)(lsid)?|qc(code)?")
 _READ_ROLES = ("chrom", "pos", "ref", "alt", "counted", "allele_a", "allele_b", "strand")
+_TESTED_ALLELES = ("a0", "a1", "a2", "ax", "ea", "nea", "oa", "allele0", "omitted")
 _FLAPJACK = re.compile(rb"#\s*fjFile", re.IGNORECASE)
 _SECOND_ALLELE = re.compile(r"[._ -](?:[12AB]|allele ?[12])$", re.IGNORECASE)
 
@@ -111,7 +112,7 @@ def find_shape(path: str, lines: list[bytes], marker_map: str | None) -> Shape |
     listing = None
     if {"chrom", "pos"} <= set(role_at):
         turned = False
-        if not columns:
+        if not columns or _are_tested_alleles(top, columns):
             raise InputError(
                 f"{path} places markers, but holds no genotypes. If it is the map of another file, "
                 "name it under marker_map, and narrow the pattern of the files."
@@ -164,6 +165,15 @@ def find_shape(path: str, lines: list[bytes], marker_map: str | None) -> Shape |
 
 def _share(test: Callable[[str], object], names: Sequence[str]) -> float:
     return sum(bool(test(name)) for name in names) / max(len(names), 1)
+
+
+def _are_tested_alleles(top: TableTop, columns: list[int]) -> bool:
+    """Whether the only columns of letters are the alleles beside a scan's statistics, as PLINK's A1 is."""
+    return (
+        top.coding in (Coding.BASES, Coding.AB)
+        and all(column_key(top.names[at]) in _TESTED_ALLELES for at in columns)
+        and any(map(names_statistic, top.names))
+    )
 
 
 def _has_place_rows(lines: list[bytes], separator: str, name_at: int) -> bool:

@@ -49,8 +49,9 @@ def plot_rows(variables: Variables, labels: pd.DataFrame) -> np.ndarray:
     strays = ~labelled & ~clone.isin(clone[labelled & kept]).to_numpy()
     summaries = _summaries(variables, clone, suspects, places, labelled)
     footnotes = _footnotes(variables, clone, places, labelled)
-    unplaced = places[["replicate", "block", "plot"]].isna().all(axis=1).to_numpy()
-    summaries = _below(summaries, strays & unplaced & ~footnotes, labels["trial"])
+    unplaced = strays.copy()
+    unplaced[strays] = places.loc[strays, ["replicate", "block", "plot"]].isna().all(axis=1)
+    summaries = _below(summaries, unplaced & ~footnotes, labels["trial"])
     leave_out(summaries, "of totals, means or other statistics")
     leave_out(footnotes, "of footnotes")
     leave_out(_fillers(labels, kept), "of filler or border plots")
@@ -68,9 +69,8 @@ def plot_rows(variables: Variables, labels: pd.DataFrame) -> np.ndarray:
 
 
 def _where(cells: pd.Series, test: Callable[[str], bool]) -> np.ndarray:
-    return cells.isin(
-        [cell for cell in cells.dropna().unique() if not cell.isdecimal() and test(cell)]
-    ).to_numpy()
+    codes, names = pd.factorize(cells)
+    return np.array([*(not name.isdecimal() and test(name) for name in names.tolist()), False])[codes]
 
 
 def _is_filler(name: str) -> bool:
@@ -127,10 +127,11 @@ def _summaries(
     within = places[["replicate", "block", "plot"]]
     found = np.any([_where(within[column], is_summary_label) for column in within], axis=0)
     # A clone's mean over trials has no replicate. A place that is called Soma or SE has.
+    placed = within.notna().any(axis=1).to_numpy()
     for column in ("trial", "location", "year"):
-        if places[column].nunique() > 2 or within.notna().any(axis=None):
+        if placed.any() or places[column].nunique() > 2:
             across = _where(places[column], lambda name: len(column_key(name)) > 3 and is_summary_label(name))
-            found |= across & within.isna().all(axis=1).to_numpy()
+            found |= across & ~placed
     for name in clone[suspects].unique():
         rows = (clone == name).to_numpy()
         others = suspects & ~rows
@@ -141,7 +142,7 @@ def _summaries(
             continue
         is_short = len(column_key(name)) <= 3
         is_phrase = " " in name and is_summary_label(name)
-        could_be_clone = own.any() and not is_phrase and (is_short or within[own].notna().any(axis=None))
+        could_be_clone = own.any() and not is_phrase and (is_short or placed[own].any())
         if (
             could_be_clone
             and not beside_another[own].all()
@@ -162,12 +163,13 @@ def _like_plots(variables: Variables, places: pd.DataFrame, rows: np.ndarray, pl
 def _footnotes(
     variables: Variables, clone: pd.Series, places: pd.DataFrame, labelled: np.ndarray
 ) -> np.ndarray:
-    found = _where(clone, is_footnote) & places["plot"].isna().to_numpy()
+    found = _where(clone.where(places["plot"].isna()), is_footnote)
     bare = places.isna().all(axis=1).to_numpy()
-    suspects = (~labelled & bare) | (_where(clone, is_prose) & (~labelled | bare))
+    prose = _where(clone.where(~labelled | bare), is_prose)
+    suspects = (~labelled & bare) | prose
     if suspects.any():
         for values in variables.readable.values():
             suspects = suspects & np.isnan(values)
         # Where no trait could be read, a row with a value may be among them.
-        found |= suspects & (bool(variables.readable) | _where(clone, is_prose))
+        found |= suspects & (bool(variables.readable) | prose)
     return found

@@ -6,7 +6,10 @@ import posixpath
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
+
+from ceara.formats.plots.plot_numbers import TRIAL_KEY, group_codes
 
 
 def file_stem(path: str) -> str:
@@ -39,10 +42,13 @@ def file_labels(paths: Sequence[str]) -> dict[str, str]:
 
 def distinct_trials(plots: pd.DataFrame, *, pooled: bool) -> pd.Series:
     """A trial is one experiment in one environment. A name that was used again gets what tells them apart."""
+    labels = plots[TRIAL_KEY]
+    codes = group_codes(labels)
+    plots = labels.iloc[np.unique(codes, return_index=True)[1]]
     names, owner = plots["trial"], [] if pooled else [plots["program"]]
     for column in ("location", "year", "environment", *["program"] * pooled):
         # Locations and years are named wherever they differ; the others only if the name is still shared.
         trial = plots["trial"] if column in ("location", "year") else names
         reused = plots.groupby([*owner, trial])[column].transform("nunique") > 1
         names = names.where(~(reused & plots[column].notna()), names + " " + plots[column].astype(str))
-    return names
+    return names.iloc[codes].set_axis(labels.index)

@@ -120,6 +120,7 @@ def test_numbered_pools_are_unknown_parents():
 
 
 RESULTS = [
+    "CHR SNP BP A1 TEST NMISS BETA STAT P\n1 a 5 A ADD 100 0.2 1.2 0.3\n1 b 9 G ADD 100 0.4 1.1 0.2\n",
     "SNP,Chr,Pos,P.value,MAF,nobs,effect\nS1_5,1,5,0.01,0.2,100,0.4\nS1_9,1,9,0.5,0.3,100,0.1\n",
     "marker,chrom,pos,beta,se,p\nS1_5,1,5,0.3,0.2,0.1\nS1_9,1,9,0.5,0.3,0.7\n",
     "chr position COMBINED_rate(cM/Mb) Genetic_Map(cM)\n1 100000 0.5 0\n1 900000 1.2 0.4\n",
@@ -135,7 +136,7 @@ def test_results_and_maps_are_no_dosages(file, text):
 def test_init_takes_no_results_for_genotypes(file, tmp_path):
     for number, text in enumerate([*RESULTS, "marker,chrom,pos,DM\nS1_5,1,5,0.31\nS1_9,1,9,1.52\n"]):
         file(text, f"{number}.txt")
-    assert [found.kind for found in survey(tmp_path)] == ["unknown", "unknown", "map", "unknown"]
+    assert [found.kind for found in survey(tmp_path)] == ["unknown", "unknown", "unknown", "map", "unknown"]
 
 
 def test_measures_of_markers_are_no_samples_but_their_namesakes_are(file):

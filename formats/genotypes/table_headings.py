@@ -53,7 +53,9 @@ _MEASURE = re.compile(
     r"effects?|eff|beta|lod|log10p?|logl|pval|padj|fdr|bonferroni|wald|lrt|chisq|stat|statistic|pve|rsq|"
     r"rsquared?|score|depth|coverage|gentrain|quality|qc|rate|recomb|recombination|cm|centimorgans?|morgans?|alt|ref"
 )
-_BESIDE_A_MEASURE = frozenset({"n", "p", "num", "count", "copies", "mean", "pass", "flag", "map", "genetic"})
+_BESIDE_A_MEASURE = frozenset(
+    {"n", "p", "num", "count", "copies", "mean", "pass", "flag", "map", "genetic", "mb"}
+)
 _SHORT = re.compile(r"(af|ac|an|cr|he|ho|het|hexp|hobs|pic|p|q|n|na|ns|miss|r2|dr2|ar2|depth|fld|homro)")
 _SEVERAL_DIGITS = re.compile(r"\d\d$")
 _ROW_NUMBER = frozenset(map(column_key, (*ROW_NUMBER, "id")))
@@ -81,6 +83,9 @@ def names_statistic(name: str) -> bool:
 
 
 def _names_measure(name: str) -> bool:
+    """A number makes a name, as in the clone CM 523-7."""
+    if re.search(r"\d", name.casefold().replace("log10", "")):
+        return False
     words = plain_words(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name))
     return any(map(_MEASURE.fullmatch, words))
 

@@ -146,6 +146,11 @@ def test_measures_of_markers_are_no_samples_but_their_namesakes_are(file):
     assert read_file(file("marker,CallRate,K1,MAF,T3\n" + rows)).header.samples == ("K1", "MAF", "T3")
 
 
+def test_clones_named_cm_are_samples(file):
+    assert read_file(file("marker,CM 523-7,CM 6740-7\nS1_5,AG,GG\n")).text == "1:5:A:G=1,2"
+    assert read_file(file("marker,CM 523-7,K1\nS1_5,0.2,1\n")).text == "1:5::=0.2,1"
+
+
 def test_chromosome_zero_of_a_bed_is_no_place(file, tmp_path):
     file("0 a 0 7 G A\n1 b 0 7 G A\n", "calls.bim")
     file("0 K1 0 0 0 -9\n", "calls.fam")

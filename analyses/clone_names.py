@@ -14,6 +14,7 @@ from ceara.genome.errors import InputError, some_of
 from ceara.genome.notes import Notes
 from ceara.models.names.register import Register, clone_of
 from ceara.models.names.roster import match_file, rows_for
+from ceara.store.panel import Panel
 
 
 @dataclass(frozen=True)
@@ -82,3 +83,11 @@ def sheet_rows(path: str | None, patterns: Sequence[str], samples: Sequence[str]
     """
     sheet = read_samples(path) if path else pd.DataFrame(columns=list(COLUMNS))
     return rows_for(sheet, list(samples), patterns).drop(columns="listed_as")
+
+
+def without_excluded(panel: Panel, path: str | None, patterns: Sequence[str]) -> Panel:
+    """Return the panel without the samples that the samples file excludes, so that they enter no frequency."""
+    rows = sheet_rows(path, patterns, panel.samples)
+    if (kept := rows["sample"][rows["role"] != "exclude"]).empty:
+        raise InputError(f"{path} excludes every sample of the panel {panel.name}.")
+    return panel.with_samples(kept)

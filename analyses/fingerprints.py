@@ -5,12 +5,13 @@ Each batch depends on earlier ones alone, so batches that come one by one give w
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from ceara.analyses.results import Results
 from ceara.conf.sections.names import NameSettings
 from ceara.execution.frames import collect
 from ceara.models.names.fingerprints import (
@@ -25,40 +26,43 @@ from ceara.store.panel import Panel
 from ceara.store.tables import declared
 from ceara.transforms.identity import best_markers, calls_at, near_matches
 
-if TYPE_CHECKING:
-    from ceara.jobs.runtime.context import Context
-
-_TABLES = ("fingerprint_sites", "fingerprints", "fingerprint_matches")
+FINGERPRINT_TABLES = ("fingerprint_sites", "fingerprints", "fingerprint_matches")
 _MOST_SETS = 4  # Of markers: one for each genotyping platform.
 
 
 @dataclass(frozen=True)
 class Fingerprints:
+    """Every sample's packed calls at the chosen markers, and the pairs of samples that are nearly equal."""
+
     samples: pd.Index
     prints: np.ndarray  # A row for each sample.
     matches: pd.DataFrame  # sample_a, sample_b, markers, difference
 
 
-def update_fingerprints(context: Context, panel: Panel) -> Fingerprints:
-    """``panel`` is as it was stored: filters and imputation change with every batch, and the calls do not."""
-    settings = context.settings.names
+def update_fingerprints(
+    panel: Panel, settings: NameSettings, previous: Mapping[str, pd.DataFrame], results: Results
+) -> Fingerprints:
+    """Add ``FINGERPRINT_TABLES`` to the results, with what still holds of the last run's in ``previous``.
+
+    ``panel`` is as it was stored: filters and imputation change with every batch, and the calls do not.
+    """
     wanted = pd.DataFrame({"sample": panel.samples, "origin": _origins(panel, settings)})
-    sites, kept, matches = _still_valid(context, wanted)
+    sites, kept, matches = _still_valid(previous, wanted)
     rows = [kept]
     while (done := sum(map(len, rows))) < len(wanted):
-        sites, calls = _read_on(panel.with_samples(panel.samples[done:]), sites, settings)
+        sites, calls = _next_fingerprints(panel.with_samples(panel.samples[done:]), sites, settings)
         rows.append(wanted[done : done + len(calls)].assign(sites=len(sites), calls=calls))
     table = pd.concat([part for part in rows if len(part)] or rows, ignore_index=True)
     prints, samples = stacked(table["calls"]), pd.Index(panel.samples)
     if len(kept) < len(wanted) and len(sites) >= settings.min_markers:
         most = settings.max_duplicate_difference
-        found = collect(near_matches(panel.executor, prints, len(kept), most, settings.min_markers))
-        found = found.assign(sample_a=samples[found["earlier"]], sample_b=samples[found["later"]])[
+        near = collect(near_matches(panel.executor, prints, len(kept), most, settings.min_markers))
+        near = near.assign(sample_a=samples[near["earlier"]], sample_b=samples[near["later"]])[
             matches.columns
         ]
-        matches = pd.concat([matches, found], ignore_index=True) if len(matches) else found
-    for name, frame in zip(_TABLES, (sites, table, matches), strict=True):
-        context.write(name, frame)
+        matches = pd.concat([matches, near], ignore_index=True) if len(matches) else near
+    for name, frame in zip(FINGERPRINT_TABLES, (sites, table, matches), strict=True):
+        results.add(name, frame)
     return Fingerprints(samples, prints, matches)
 
 
@@ -68,25 +72,27 @@ def _origins(panel: Panel, settings: NameSettings) -> np.ndarray:
     samples = np.array(panel.samples, object)
     digest = digest_of(settings.markers, settings.min_markers, settings.max_duplicate_difference)
     for batch in sorted(panel.layout.batches, key=lambda batch: batch.number):
-        own = panel.sample_batches == batch.number
-        origins[own] = digest = digest_of(digest, batch.content, batch.strand, samples[own].tolist())
+        in_batch = panel.sample_batches == batch.number
+        origins[in_batch] = digest = digest_of(
+            digest, batch.content, batch.strand, samples[in_batch].tolist()
+        )
     return origins
 
 
-def _still_valid(context: Context, wanted: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+def _still_valid(
+    previous: Mapping[str, pd.DataFrame], wanted: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """The last run's markers, fingerprints and matches, as far as the first batch that has changed."""
-    sites, table, matches = (_previous(context, name) for name in _TABLES)
+    sites, table, matches = (
+        previous.get(name, declared(name).schema.empty_table().to_pandas()) for name in FINGERPRINT_TABLES
+    )
     kept = table[table["origin"].isin(wanted["origin"].unique())]
     return sites[: max(kept["sites"], default=0)], kept, matches[matches["sample_b"].isin(kept["sample"])]
 
 
-def _previous(context: Context, name: str) -> pd.DataFrame:
-    if context.previous.has(name):
-        return context.previous.read(name)
-    return declared(name).schema.empty_table().to_pandas()
-
-
-def _read_on(panel: Panel, sites: pd.DataFrame, settings: NameSettings) -> tuple[pd.DataFrame, list[bytes]]:
+def _next_fingerprints(
+    panel: Panel, sites: pd.DataFrame, settings: NameSettings
+) -> tuple[pd.DataFrame, list[bytes]]:
     """Fingerprints of the panel's first batch, and of those after it until one needs markers of its own."""
     first = panel.with_samples(
         np.array(panel.samples, object)[panel.sample_batches == panel.sample_batches[0]]
@@ -111,7 +117,7 @@ def _needs_markers(prints: np.ndarray, sites: int, settings: NameSettings) -> bo
 
 
 def _fingerprints(panel: Panel, sites: pd.DataFrame) -> np.ndarray:
-    found = collect(calls_at(panel, sites)) if len(sites) else pd.DataFrame({"row": [], "calls": []})
+    packed = collect(calls_at(panel, sites)) if len(sites) else pd.DataFrame({"row": [], "calls": []})
     return fingerprints_of(
-        dict(zip(found["row"], found["calls"], strict=True)), len(sites), len(panel.samples)
+        dict(zip(packed["row"], packed["calls"], strict=True)), len(sites), len(panel.samples)
     )

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
-from ceara.analyses.plot_input import open_plots
-from ceara.conf.settings import Settings
 from ceara.formats.aliases import read_aliases
 from ceara.formats.clone_values import read_clone_values
 from ceara.formats.pedigree import read_pedigree, refuse_loops
+from ceara.formats.plots import Plots
 from ceara.formats.samples import COLUMNS, read_samples
 from ceara.genome.errors import InputError, some_of
 from ceara.models.names.nearest import similar_names
 from ceara.models.names.register import clone_of
+from ceara.models.names.repeats import repeated_pairs, settle_samples
 from ceara.models.names.roster import RECORDS, Roster, Sources, build_roster
 from ceara.models.names.unmatched import AMBIGUOUS, KEPT_APART, NO_RECORDS
 
@@ -24,22 +24,32 @@ _LABELS = {"plots": "the plots", "clone_values": "the clone values", "pedigree":
 
 @dataclass(frozen=True)
 class StudyNames:
+    """The names in a study's files, joined before any genotype is looked at."""
+
     roster: Roster
     pedigree: pd.DataFrame | None  # Under the reconciled names.
+    plots: Plots | None
     notes: Sequence[str]  # What the readers skipped or assumed.
 
 
 def read_study_names(
-    settings: Settings, samples: pd.DataFrame, synonyms: Mapping[str, Sequence[str]]
+    samples: Mapping[str, Iterable[str]],
+    synonyms: Mapping[str, Sequence[str]],
+    *,
+    plots: Plots | None,
+    samples_file: str | None,
+    aliases_file: str | None,
+    pedigree_file: str | None,
+    values_file: str | None,
+    patterns: Sequence[str],
 ) -> StudyNames:
-    """Join the study's tables with ``samples``, the panel and sample of every genotyped sample.
+    """Join the names in a study's tables with ``samples``, which lists each panel's genotyped samples.
 
     ``synonyms`` has the other names that the target's genotype files give their samples.
     """
-    sheet = read_samples(settings.samples) if settings.samples else pd.DataFrame(columns=list(COLUMNS))
-    aliases = read_aliases(settings.aliases) if settings.aliases else pd.DataFrame()
-    pedigree = read_pedigree(settings.pedigree) if settings.pedigree else None
-    plots = open_plots(settings.plots) if settings.plots else None
+    sheet = read_samples(samples_file) if samples_file else pd.DataFrame(columns=list(COLUMNS))
+    aliases = read_aliases(aliases_file) if aliases_file else pd.DataFrame()
+    pedigree = read_pedigree(pedigree_file) if pedigree_file else None
     notes = [
         note
         for table in (sheet, aliases, pedigree)
@@ -49,18 +59,19 @@ def read_study_names(
     names: dict[str, Sequence[str]] = {}
     if plots:
         names["plots"] = plots.clones()
-    if settings.clone_values:
-        names["clone_values"] = list(read_clone_values(settings.clone_values).index)
+    if values_file:
+        names["clone_values"] = list(read_clone_values(values_file).index)
     if pedigree is not None:
         names["pedigree"] = list(pedigree[["clone", "female", "male"]].melt()["value"].dropna().unique())
+    listed = [(panel, sample) for panel in samples for sample in samples[panel]]
     sources = Sources(
-        samples,
+        pd.DataFrame(listed, columns=["panel", "sample"], dtype=object),
         sheet,
         names,
         aliases=[(alias, clone) for alias, clone in aliases.values],
         plot_synonyms=plots.synonyms() if plots else {},
         sample_synonyms=synonyms,
-        patterns=settings.names.sample_patterns,
+        patterns=patterns,
     )
     roster = build_roster(sources)
     if roster.by_family:
@@ -69,8 +80,8 @@ def read_study_names(
             f"{some_of(roster.by_family, 3)}. If they are other clones, give their clones in the samples file."
         )
     if pedigree is not None:
-        pedigree = _renamed_pedigree(pedigree, roster, str(settings.pedigree))
-    return StudyNames(roster, pedigree, notes)
+        pedigree = _renamed_pedigree(pedigree, roster, str(pedigree_file))
+    return StudyNames(roster, pedigree, plots, notes)
 
 
 def _renamed_pedigree(pedigree: pd.DataFrame, roster: Roster, path: str) -> pd.DataFrame:
@@ -91,10 +102,16 @@ def _renamed_pedigree(pedigree: pd.DataFrame, roster: Roster, path: str) -> pd.D
     return renamed
 
 
+def settle_by_name(roster: Roster, target: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the samples with the clones that names alone give them, and each pair of one clone's samples."""
+    pairs = repeated_pairs(roster.samples, target).assign(verdict="unconfirmed")
+    return settle_samples(roster.samples, target, pairs, known=roster.register.clones, called={}), pairs
+
+
 def join_findings(
     roster: Roster, samples: pd.DataFrame, unmatched: pd.DataFrame, target: str | None
 ) -> Iterator[tuple[str, str, int]]:
-    """(``note`` or ``warning``, text, count) on how well the names joined."""
+    """Yield remarks on how well the names joined, each as its level (note or warning), text and count."""
     genotyped = set(samples["clone"][samples["used"] & (samples["panel"] == target)])
     for source in roster.matches if genotyped else ():
         clones = roster.clones_in(source)
@@ -116,14 +133,14 @@ def join_findings(
         ("warning", unmatched["source"] == "samples", "sample(s) of the samples file have no genotypes"),
     )
     recorded = set(roster.clones_in(*RECORDS))
-    lone = {
+    unpaired = {
         **dict.fromkeys(roster.matches, genotyped - recorded),
         "genotypes": recorded - genotyped,
         "samples": set(unmatched["name"][unmatched["source"] == "genotypes"]),
     }
     for level, chosen, what in kinds:
         if chosen.any():
-            example = _example(unmatched[chosen], lone)
+            example = _example(unmatched[chosen], unpaired)
             mend = "The table unmatched_names lists them; an alias joins one."
             yield level, f"{chosen.sum():,} {what}. {example} {mend}", int(chosen.sum())
     if alike := similar_names(roster.clones_in(*RECORDS, "pedigree")):
@@ -132,9 +149,9 @@ def join_findings(
         yield "warning", f"{text} They count as different clones unless an alias joins them.", len(alike)
 
 
-def _example(rows: pd.DataFrame, lone: Mapping[str, set[str]]) -> str:
-    """A sentence on one unmatched name. ``lone`` has, for each source, the other side's unmatched names."""
+def _example(rows: pd.DataFrame, unpaired: Mapping[str, set[str]]) -> str:
+    """A sentence on one unmatched name. ``unpaired`` has, for each source, the other side's unmatched names."""
     for source, name, candidates in rows[["source", "name", "candidates"]].dropna().values:
-        if free := [other for other in candidates.split("; ") if other in lone[source]]:
+        if free := [other for other in candidates.split("; ") if other in unpaired[source]]:
             return f"{name!r} resembles {'; '.join(free)}."
     return f"One is {rows['name'].iloc[0]!r}."

@@ -11,12 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-import pandas as pd
-
 from ceara.analyses.ingest.arrangement import Arrangement, arrange, require_compatible_files
 from ceara.analyses.ingest.catalogue import Catalogue, Holdings, by_sample_set
 from ceara.analyses.ingest.stock import Stocktaker, genotype_paths
-from ceara.analyses.name_sources import join_findings, read_study_names
+from ceara.analyses.name_sources import join_findings, settle_by_name
 from ceara.analyses.plot_input import open_plots, study_traits
 from ceara.conf.fields import InputPath, input_paths
 from ceara.conf.sections.trials import plot_variables
@@ -31,10 +29,10 @@ from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError, some_of
 from ceara.jobs.runtime.holdings import published_holdings
 from ceara.jobs.runtime.inputs import FileDigests
+from ceara.jobs.runtime.loaders import load_study_names
 from ceara.jobs.runtime.memory_budget import require_memory_for
 from ceara.jobs.runtime.ownership import DEFAULT_LAKE
 from ceara.jobs.runtime.plan import planned
-from ceara.models.names.repeats import repeated_pairs, settle_samples
 from ceara.models.names.unmatched import unmatched_names
 from ceara.store.catalog_lake import CatalogLake
 from ceara.store.digests import digest_of
@@ -277,16 +275,11 @@ def _table(read: Callable[[str], Any], path: str) -> Remarks:
 
 def _names(checker: _Checker) -> Remarks:
     settings, target = checker.settings, checker.settings.target_panel
-    listed = [(name, sample) for name, panel in checker.panels.items() for sample in panel.sample_names()]
+    listed = {name: panel.sample_names() for name, panel in checker.panels.items()}
     synonyms = checker.panels[target].synonyms() if target in checker.panels else {}
-    study = read_study_names(
-        settings, pd.DataFrame(listed, columns=["panel", "sample"], dtype=object), synonyms
-    )
+    study = load_study_names(settings, listed, synonyms)
     yield from (("note", note) for note in study.notes)
-    pairs = repeated_pairs(study.roster.samples, target).assign(verdict="unconfirmed")
-    samples = settle_samples(
-        study.roster.samples, target, pairs, known=study.roster.register.clones, called={}
-    )
+    samples, pairs = settle_by_name(study.roster, target)
     if target in checker.panels and not samples["used"][samples["panel"] == target].any():
         yield "error", f"No sample of the panel {target} is left to analyse. Check the samples file's roles."
     for level, text, _ in join_findings(

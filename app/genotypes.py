@@ -16,13 +16,12 @@ import pandas as pd
 from ceara.analyses.dosage_frames import frame_records
 from ceara.conf.loading import settings_from
 from ceara.execution.engines import executor_for
-from ceara.genome.chromosomes import sort_chromosomes
 from ceara.genome.errors import InputError
 from ceara.genome.notes import Note, Notes
 from ceara.jobs.runtime.runner import run_stage_alone
+from ceara.store.computed_panels import commit_one_batch
 from ceara.store.file_lake import FileLake
 from ceara.store.glow_bridge import FRAME_VIEW_PREFIX
-from ceara.store.layout import Batch, Layout
 from ceara.store.ordering import RowSummary, stored_rows
 from ceara.store.panel import Panel
 from ceara.store.piece_files import write_pieces
@@ -75,15 +74,15 @@ class Genotypes(Panel):
         lake, temporary = _new_lake(spark, folder)
         rows = stored_rows(records, source, 0, summary, "The frame")
         pieces = write_pieces(f"{lake.location}/{GENOTYPES.name}", source, rows)
-        layout = Layout(
-            _PANEL,
-            GENOTYPES.name,
-            lake.commit_genotypes(GENOTYPES, pieces, {source: (_PANEL, 1)}, 0, None),
-            "panel_samples",
-            (Batch(1, (source,), len(samples), source, content=source),),
-            {chrom: summary.last[chrom] for chrom in sort_chromosomes(summary.last)},
-            has_alleles,
+        layout = commit_one_batch(
+            lake,
+            GENOTYPES,
             source,
+            pieces,
+            summary,
+            name=_PANEL,
+            samples=len(samples),
+            has_alleles=has_alleles,
         )
         batches, places = np.ones(len(samples), np.int64), np.arange(len(samples))
         return cls(

@@ -38,6 +38,7 @@ _FLIPPED_SHARE = 0.05
 
 
 Reader = Callable[[], Iterator[Block]]
+Readers = tuple[Reader, Reader | None]  # Of one chromosome: the target's, and the reference panel's.
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Imputer:
     beagle: Beagle | None = None
     genetic_map: GeneticMap = field(default_factory=GeneticMap)
 
-    def __call__(self, readers: tuple[Reader, Reader | None], counts: Counter[str]) -> Iterator[Block]:
+    def __call__(self, readers: Readers, counts: Counter[str]) -> Iterator[Block]:
         target, reference = readers
 
         known = whole_chromosome(reference()) if reference and self.beagle else None
@@ -162,18 +163,18 @@ def _on_reference(target: Block, reference: Block, counts: Counter[str]) -> Bloc
     """The target's calls at each of the reference's variants, with its alleles and on its strand."""
 
     def aligned(strand: str) -> tuple[BatchRows, list[np.ndarray]]:
-        own = BatchRows(target.parts[0].records, target.sample_count, strand)
-        return own, align([BatchRows(reference.sites, 0), own])[1]
+        batch = BatchRows(target.parts[0].records, target.sample_count, strand)
+        return batch, align([BatchRows(reference.sites, 0), batch])[1]
 
-    own, (reference_rows, own_rows) = aligned("same")
-    if own.found["flipped"] > _FLIPPED_SHARE * (own.found["flipped"] + own.found["same"]):
-        own, (reference_rows, own_rows) = aligned("mixed")
-        counts[AMBIGUOUS] += own.found["ambiguous"]
-    counts[INCOMPATIBLE] += own.found["incompatible"]
-    counts[UNSHARED] += int(((reference_rows < 0) & (own_rows >= 0)).sum())
+    batch, (reference_rows, target_rows) = aligned("same")
+    if batch.found["flipped"] > _FLIPPED_SHARE * (batch.found["flipped"] + batch.found["same"]):
+        batch, (reference_rows, target_rows) = aligned("mixed")
+        counts[AMBIGUOUS] += batch.found["ambiguous"]
+    counts[INCOMPATIBLE] += batch.found["incompatible"]
+    counts[UNSHARED] += int(((reference_rows < 0) & (target_rows >= 0)).sum())
     rows, columns = np.full(len(reference), -1), np.arange(target.sample_count)
-    rows[reference_rows[reference_rows >= 0]] = own_rows[reference_rows >= 0]
-    part = BatchPart(own.records, target.sample_count, rows, columns, columns)
+    rows[reference_rows[reference_rows >= 0]] = target_rows[reference_rows >= 0]
+    part = BatchPart(batch.records, target.sample_count, rows, columns, columns)
     return Block(target.chrom, reference.sites, [part], target.sample_count)
 
 
@@ -193,8 +194,8 @@ def by_beagle(
         return
     genotyped = np.ones(len(frame), bool)
     if reference is not None:
-        found: Counter[str] = Counter()
-        shared = _on_reference(frame, reference, found)
+        mismatches: Counter[str] = Counter()
+        shared = _on_reference(frame, reference, mismatches)
         called = np.concatenate(
             [b.genotype_counts().sum(axis=1) > 0 for _, b in _numbered(shared, shared.pos)]
         )
@@ -203,7 +204,7 @@ def by_beagle(
             reference = None
         else:
             frame, genotyped = shared, called
-            counts.update(found)
+            counts.update(mismatches)
             counts[ADDED] += int((shared.parts[0].rows < 0).sum())
     if len(frame) < 2:
         counts[ALONE] += len(frame)

@@ -46,8 +46,8 @@ def fails(step: str, values: np.ndarray, threshold: float) -> np.ndarray:
 
 
 def sample_counts(panel: Panel) -> Frame:
-    """A row a task: sites and variants, each sample's called and heterozygous sites, and for each of
-    ``MEASURES`` the variants that lack it.
+    """A row for each task, to be added up: sites and variants, each sample's called and heterozygous sites,
+    and for each of ``MEASURES`` the variants that lack it.
     """
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping, Sequence
+
 import pandas as pd
 
 from ceara.analyses.clone_names import CloneNames
 from ceara.analyses.genetic_map import read_map
 from ceara.analyses.given_values import COLUMNS, values_from_file
 from ceara.analyses.kinships import Kinships
+from ceara.analyses.name_sources import StudyNames, read_study_names
+from ceara.analyses.plot_input import open_plots
+from ceara.conf.settings import Settings
 from ceara.jobs.runtime.context import Context
 from ceara.models.genetic_map import GeneticMap
 from ceara.store.snapshot import Snapshot
@@ -17,6 +22,22 @@ def load_names(context: Context) -> CloneNames:
     """The clones behind the names of the study's files."""
     clones = context.read("clones", ["sample", "clone"]) if context.has("clones") else None
     return CloneNames(context.read("names"), clones, context.settings.names.sample_patterns)
+
+
+def load_study_names(
+    settings: Settings, samples: Mapping[str, Iterable[str]], synonyms: Mapping[str, Sequence[str]]
+) -> StudyNames:
+    """The names in the study's files, joined with each panel's ``samples``. It needs no lake."""
+    return read_study_names(
+        samples,
+        synonyms,
+        plots=open_plots(settings.plots) if settings.plots else None,
+        samples_file=settings.samples,
+        aliases_file=settings.aliases,
+        pedigree_file=settings.pedigree,
+        values_file=settings.clone_values,
+        patterns=settings.names.sample_patterns,
+    )
 
 
 def load_kinships(results: Snapshot) -> Kinships | None:

@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-import pandas as pd
-
 from ceara.analyses.kinships import fit_memory
 from ceara.conf.settings import Settings
 from ceara.conf.spark import JVM_SHARE
@@ -26,10 +24,10 @@ def _kinship_bytes(settings: Settings) -> dict[str, int]:
     if settings.plots:
         stages["trials"] = 66 if settings.trials.ldak or settings.trials.random_partitions else 20
     if (
-        (own := settings.population)
-        and own.pca
-        and not own.populations
-        and own.panel in (None, settings.target_panel)
+        (population := settings.population)
+        and population.pca
+        and not population.populations
+        and population.panel in (None, settings.target_panel)
     ):
         stages["population"] = 56
     if settings.plots or settings.clone_values:
@@ -73,16 +71,15 @@ def require_memory_for(
 def _count_clones(settings: Settings, samples: Collection[str]) -> tuple[int, int]:
     """The clones of these samples, and the most of them that have values in one programme."""
     from ceara.analyses.clone_names import under_clone_names
-    from ceara.analyses.name_sources import read_study_names
-    from ceara.analyses.plot_input import open_plots
+    from ceara.jobs.runtime.loaders import load_study_names
 
-    listed = pd.DataFrame({"panel": settings.target_panel, "sample": sorted(samples)}, dtype=object)
-    roster = read_study_names(settings, listed, {}).roster
+    study = load_study_names(settings, {str(settings.target_panel): sorted(samples)}, {})
+    roster = study.roster
     kept = roster.samples[roster.samples["role"] != "exclude"]
     clones = set(kept["clone"].where(kept["clone"].notna(), kept["sample"]))
     counts = [len(clones & set(roster.clones_in("clone_values")))]
-    if settings.plots:
-        plots = under_clone_names(open_plots(settings.plots).frame(), roster.names())
+    if study.plots:
+        plots = under_clone_names(study.plots.frame(), roster.names())
         counts += (
             plots[plots["clone"].isin(clones)].groupby("program", dropna=False)["clone"].nunique().tolist()
         )

@@ -30,12 +30,15 @@ def read_map(settings: MapSettings, reach: int = 0) -> tuple[GeneticMap, pd.Data
             notes.append(f"{settings.file}: markers that could not be moved: {failure_summary(failed)}.")
     genetic_map = GeneticMap.from_markers(rows, settings.rate)
     mended = genetic_map.chromosomes.values()
-    misplaced, adjusted = sum(one.misplaced for one in mended), sum(one.adjusted for one in mended)
+    misplaced, adjusted = (
+        sum(mapped.misplaced for mapped in mended),
+        sum(mapped.adjusted for mapped in mended),
+    )
     if misplaced or adjusted:
         notes.append(
             f"{settings.file}: to make the map monotone, {misplaced:,} misplaced marker(s) of {len(rows):,} "
             f"were dropped and {adjusted:,} adjusted."
         )
-    if turned := [one.chrom for one in mended if one.reversed]:
+    if turned := [mapped.chrom for mapped in mended if mapped.reversed]:
         notes.append(f"{settings.file}: turned round to follow the assembly: chromosome {', '.join(turned)}.")
     return genetic_map, failures, notes

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ceara.analyses.kinships import Kinships, kinship_rows
+from ceara.analyses.markers.diagnostic import MarkerList, markers_on
+from ceara.analyses.markers.tagging import add_tags
 from ceara.analyses.results import Results, Skip, as_arrow, settings_of
-from ceara.analyses.tagging import add_tags
 from ceara.conf.sections.markers import KinshipSettings, MarkerSettings
 from ceara.genome.sites import Sites, keyed
 from ceara.store.panel import Panel
@@ -31,7 +32,7 @@ class KinshipResults(Results):
 
 def kinship(
     genotypes: Panel,
-    markers: Results | pd.DataFrame | None = None,
+    markers: Results | MarkerList | None = None,
     *,
     settings: KinshipSettings | Mapping[str, Any] | None = None,
     tagging: MarkerSettings | Mapping[str, Any] | None = None,
@@ -69,12 +70,7 @@ def kinship(
     if markers is None:
         sums = kinship_sums(panel, {"all": every_marker}, maf=maf)
     else:
-        diagnostic = keyed(
-            as_arrow(
-                "diagnostic_markers",
-                markers["diagnostic_markers"] if isinstance(markers, Results) else markers,
-            )
-        )
+        diagnostic = keyed(as_arrow("diagnostic_markers", markers_on(panel, markers, results)))
         rules = settings_of(MarkerSettings, tagging)
         donor = Sites(add_tags(results, panel, diagnostic, variant_count, rules, maf, seed))
         groups = {"donor": InSites(donor), "background": InSites(donor, inside=False)}

@@ -14,6 +14,7 @@ from ceara.execution.executor import Executor
 from ceara.execution.frames import Frame, collect_arrow
 from ceara.genome.errors import InputError
 from ceara.genome.notes import Notes
+from ceara.store.panel import Panel
 from ceara.store.row_filters import Where, matching
 from ceara.store.site_table import SiteTable, shared_parts
 from ceara.store.tables import declared
@@ -67,10 +68,10 @@ class Results(Notes):
     """
 
     def __init__(
-        self, main: str | None = None, store: TableStore | None = None, genotypes: object = None
+        self, main: str | None = None, store: TableStore | None = None, genotypes: Panel | None = None
     ) -> None:
         super().__init__()
-        self._genotypes = genotypes  # Their temporary folder must last until the pending frames are computed.
+        self.genotypes = genotypes  # Their temporary folder must last until the pending frames are computed.
         self.main = main
         self.store = store or TableStore()
         self.pending: dict[

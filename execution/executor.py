@@ -82,6 +82,14 @@ class Executor(ABC):
             return operands.InlineOperand(value)
         return operands.share(value, f"{self.scratch}/{uuid.uuid4().hex}")
 
+    def shared_runs(self, items: Sequence[T]) -> list[Shared[list[T]]]:
+        """Cut large items into consecutive runs, one for each task, and ``share`` each run."""
+        count = min(len(items), self.partitions or self.parallelism)
+        return [
+            self.share(list(items[len(items) * n // count : len(items) * (n + 1) // count]))
+            for n in range(count)
+        ]
+
     def map(self, function: Callable[[T], R], items: Iterable[T], task_bytes: float = 0) -> list[R]:
         """Run ``function`` on each item, several items a task, and return the results in order.
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from ceara.formats.tables import read_table
+from ceara.formats.tables import TextTable, read_table
 from ceara.genome.chromosomes import chromosome_key
 
 _SYNONYMS = {
@@ -21,9 +23,25 @@ _KINDS = {"strict": "strict", "donorpolymorphic": "donor_polymorphic", "glazpoly
 _NOT_DIAGNOSTIC = ("tag", "other")  # So that an exported `markers` table serves as a list.
 
 
-def read_marker_list(path: str) -> tuple[pd.DataFrame, list[str]]:
-    """chrom, pos, donor_allele, kind and donor_frequency, and notes on the reading. No kind means Strict."""
-    table = read_table(path, required=("chrom", "pos", "donor_allele"), synonyms=_SYNONYMS)
+def source_name(source: str | os.PathLike[str] | pd.DataFrame) -> str:
+    """What messages call a list of markers."""
+    return "The frame of markers" if isinstance(source, pd.DataFrame) else os.fspath(source)
+
+
+def read_marker_list(source: str | os.PathLike[str] | pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Read chrom, pos, donor_allele, kind and donor_frequency, with notes on the reading. No kind means Strict."""
+    path, required = source_name(source), ("chrom", "pos", "donor_allele")
+    if isinstance(source, pd.DataFrame):
+        cells = [
+            pa.chunked_array([column.astype(str).mask(column.isna(), "")], pa.string())
+            for _, column in source.items()
+        ]
+        table = TextTable(
+            path, list(map(str, source)), cells, np.arange(1, len(source) + 1), _SYNONYMS, {}, []
+        )
+        table.require(required)
+    else:
+        table = read_table(path, required, synonyms=_SYNONYMS)
     notes = list(table.notes)
     written = table.names("kind") if table.has("kind") else np.full(len(table), None)
     kinds = (

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from ceara.analyses.kinship import kinship
+from ceara.analyses.markers.tagging import SWEEP_CLONES
 from ceara.analyses.results import Skip
-from ceara.analyses.tagging import SWEEP_CLONES
 from ceara.jobs.runtime.context import Context
 from ceara.jobs.study import submit
 

@@ -60,6 +60,10 @@ class SiteTable:
         ordered = rows.sort_by([("chrom", "ascending"), ("pos", "ascending")])
         return cls.of_parts(executor, rows.schema, shared_parts(executor, rows.schema, ordered.to_batches()))
 
+    @property
+    def row_count(self) -> int:
+        return sum(run.stop - run.start for runs in self.runs.load().values() for run in runs)
+
     @cached_property
     def _reader(self) -> tuple[Mapping[str, Sequence[_Run]], Callable[[int], pa.Table]]:
         """Kept for a whole task, which may go through thousands of scaffolds in one part."""

@@ -6,7 +6,7 @@ A missing call is left out of both the sum and the count.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,34 +14,28 @@ import pandas as pd
 import pyarrow as pa
 from numba import njit
 
-from ceara.execution.frames import Frame, Rows
+from ceara.execution.executor import Executor
+from ceara.execution.frames import Frame, Rows, collect_arrow
+from ceara.execution.operands import Shared
 from ceara.genome.block import Block
 from ceara.genome.regions import Region
 from ceara.genome.sites import Sites
 from ceara.store.panel import Panel
 from ceara.store.tables import declared
 
-_READ = ("dosages",)
-_SUMS = "called array<long>, dosage array<double>, homozygous array<long>"
 _CALLED, _DOSAGE, _HOMOZYGOUS = range(3)
+_WindowPiece = tuple[str, np.ndarray, np.ndarray, bytes]  # A chromosome, starts, ends and compressed sums.
 # Dosages are whole numbers of 0.0001, so these floors are exact.
 HOMOZYGOUS_FROM = {"above_1.5": 1.50005, "exactly_2": 1.99995}
 
 
 @dataclass(frozen=True)
-class _Oriented:
-    sites: Sites
-    donor_is_alt: np.ndarray
+class DonorSums:
+    """What one pass gives. The three sums are the calls, their donor dosage, and the homozygous ones."""
 
-    @classmethod
-    def of(cls, markers: pd.DataFrame) -> _Oriented:
-        return cls(Sites(markers), markers["donor_is_alt"].to_numpy(bool))
-
-    def dosages(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
-        """Each variant's row among the markers, and its donor dosages."""
-        rows, dosages = self.sites.rows(block), block.dosages(np.float64)
-        np.subtract(2, dosages, out=dosages, where=~self.donor_is_alt[rows, None])
-        return rows, dosages
+    window_dosages: Frame  # That table's rows.
+    by_region: np.ndarray  # The genome and each region x 3 x samples.
+    by_marker: np.ndarray  # 3 x groups of samples x markers.
 
 
 @njit(cache=True, nogil=True)
@@ -64,7 +58,7 @@ def _add_rows(dosages: np.ndarray, groups: np.ndarray, floor: float, sums: np.nd
 
 @njit(cache=True, nogil=True)
 def _sum_columns(dosages: np.ndarray, groups: np.ndarray, count: int, floor: float) -> np.ndarray:
-    """The same three sums over each group of samples (3 x variants x groups)."""
+    """Sum the calls, dosages and homozygous calls over each group of samples (3 x variants x groups)."""
     sums = np.zeros((3, len(dosages), count))
     for i in range(len(dosages)):
         row, start = dosages[i], 0
@@ -92,93 +86,99 @@ def marker_windows(markers: pd.DataFrame, bases: int, count: int | None = None) 
     return pd.DataFrame({"start": windows.transform("min"), "end": windows.transform("max")})
 
 
-def window_dosages(
-    panel: Panel, markers: pd.DataFrame, bases: int = 250_000, count: int | None = None
-) -> Frame:
-    """The ``window_dosages`` table: the mean donor dosage of each sample in each window that has a marker."""
-    oriented, windows = _Oriented.of(markers), marker_windows(markers, bases, count)
-    start, end, strict = (
-        windows["start"].to_numpy(),
-        windows["end"].to_numpy(),
-        (markers["kind"] == "strict").to_numpy(),
-    )
-    shared = panel.executor.share((oriented, start, end, strict, pa.array(panel.samples, pa.string())))
+def donor_sums(
+    panel: Panel, markers: pd.DataFrame, regions: Sequence[Region], groups: np.ndarray, floor: float
+) -> DonorSums:
+    """Sum the donor dosages by window, by region and by marker, in one pass over the panel.
+
+    ``markers`` is ``diagnostic_markers`` with the columns of ``marker_windows``. ``groups`` numbers each sample's
+    group from 0. A dosage above ``floor`` is homozygous.
+    """
+    sites, samples, group_count = Sites(markers), len(panel.samples), int(groups.max()) + 1
+    flags = markers["donor_is_alt"].to_numpy(bool), (markers["kind"] == "strict").to_numpy()
+    shared = panel.executor.share((sites, *flags, markers["start"].to_numpy(), groups.astype(np.int64)))
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
-        oriented, start, end, strict, clones = shared.load()
-        bounds, sums = np.zeros((2, 0), np.int64), np.zeros((2, 0, 3, len(clones)))
+        sites, donor_is_alt, strict, window_start, groups = shared.load()
+        by_region = np.zeros((1 + len(regions), 3, samples))
+        last_start, carried = window_start[:0], np.zeros((2, 0, 3, samples))
         for block in blocks:
-            rows, dosages = oriented.dosages(block)
+            rows, dosages = sites.rows(block), block.dosages(np.float64)
+            np.subtract(2, dosages, out=dosages, where=~donor_is_alt[rows, None])
+            yield _piece("markers", block.chrom, rows, _sum_columns(dosages, groups, group_count, floor))
+            inside = [
+                np.ones(len(block), bool),
+                *(region.contains(block.chrom, block.pos) for region in regions),
+            ]
+            for index, is_inside in enumerate(inside):
+                _add_rows(dosages, np.where(is_inside, index, -1), floor, by_region)
             # The last window so far may go on in this block.
-            starts, first, groups = np.unique(
-                [*bounds[0], *start[rows]], return_index=True, return_inverse=True
-            )
-            carried, groups = sums, groups[bounds.shape[1] :]
-            bounds = np.stack([starts, np.concatenate([bounds[1], end[rows]])[first]])
-            sums = np.zeros((2, len(starts), 3, len(clones)))
-            sums[:, : carried.shape[1]] = carried
-            _add_rows(dosages, groups, 2.0, sums[0])
-            _add_rows(dosages, np.where(strict[rows], groups, -1), 2.0, sums[1])
-            yield _window_rows(block.chrom, bounds[:, :-1], sums[:, :-1], clones)
-            bounds, sums = bounds[:, -1:], sums[:, -1:]
-        yield _window_rows(block.chrom, bounds, sums, clones)
+            starts, windows = np.unique(np.r_[last_start, window_start[rows]], return_inverse=True)
+            windows, by_window = windows[len(last_start) :], np.zeros((2, len(starts), 3, samples))
+            by_window[:, : len(last_start)] = carried
+            _add_rows(dosages, windows, floor, by_window[0])
+            _add_rows(dosages, np.where(strict[rows], windows, -1), floor, by_window[1])
+            if len(starts) > 1:
+                yield _piece("windows", block.chrom, starts[:-1], by_window[:, :-1, :_HOMOZYGOUS])
+            last_start, carried = starts[-1:], by_window[:, -1:]
+        yield _piece("windows", block.chrom, last_start, carried[:, :, :_HOMOZYGOUS])
+        yield _piece("regions", block.chrom, np.arange(len(by_region)), by_region)
 
-    return panel.only(oriented.sites).scan(kernel, declared("window_dosages"), by_chromosome=True, read=_READ)
+    schema = "part string, chrom string, keys array<long>, sums binary"
+    pieces = collect_arrow(
+        panel.only(sites).scan(kernel, schema, by_chromosome=True, read=("dosages",))
+    ).to_pandas()
+    by_region, by_marker = np.zeros((1 + len(regions), 3, samples)), np.zeros((3, len(markers), group_count))
+    for part, _, keys, sums in pieces.itertuples(index=False):
+        if part == "regions":
+            by_region += _unpacked(sums, *by_region.shape)
+        elif part == "markers":
+            by_marker[:, keys] += _unpacked(sums, 3, len(keys), group_count)
+    ends = {
+        chrom: rows.groupby("start")["end"].first()
+        for chrom, rows in markers.groupby(markers["chrom"].map(panel.spelling))
+    }
+    windows = [
+        (chrom, starts, ends[chrom].loc[starts].to_numpy(), sums)
+        for _, chrom, starts, sums in pieces[pieces["part"] == "windows"].itertuples(index=False)
+    ]
+    return DonorSums(
+        _window_rows(panel.executor, windows, panel.samples), by_region, by_marker.transpose(0, 2, 1)
+    )
 
 
-def _window_rows(chrom: str, bounds: np.ndarray, sums: np.ndarray, clones: pa.Array) -> Rows:
-    with np.errstate(invalid="ignore"):
-        every, strict = (sums[:, :, _DOSAGE] / sums[:, :, _CALLED]).round(12).reshape(2, -1)
+def _piece(part: str, chrom: str, keys: np.ndarray, sums: np.ndarray) -> Rows:
+    """A row for the driver. Most sums are 0 or alike, so compressed they take a small part of their size."""
     return {
-        "clone": clones.take(np.tile(np.arange(len(clones)), bounds.shape[1])),
+        "part": part,
         "chrom": chrom,
-        "start": bounds[0].repeat(len(clones)),
-        "end": bounds[1].repeat(len(clones)),
-        "markers": sums[0, :, _CALLED].astype(np.int32).ravel(),
-        "dosage": every,
-        "strict_dosage": strict,
+        "keys": keys[None],
+        "sums": pa.compress(sums.tobytes(), "zstd", asbytes=True),
     }
 
 
-def region_sums(panel: Panel, markers: pd.DataFrame, regions: Mapping[str, Region], floor: float) -> Frame:
-    """For ``genome`` and each region: every sample's markers called, donor dosage and homozygous markers.
-
-    The rows are pieces that add up. A dosage above ``floor`` is homozygous.
-    """
-    oriented, samples, named = _Oriented.of(markers), len(panel.samples), dict(regions)
-    shared = panel.executor.share(oriented)
-
-    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
-        oriented, sums = shared.load(), np.zeros((1 + len(named), 3, samples))
-        for block in blocks:
-            _, dosages = oriented.dosages(block)
-            inside = [
-                np.ones(len(block), bool),
-                *(r.contains(block.chrom, block.pos) for r in named.values()),
-            ]
-            for index, rows in enumerate(inside):
-                _add_rows(dosages, np.where(rows, index, -1), floor, sums)
-        yield {"region": ["genome", *named], **_sum_rows(sums.transpose(1, 0, 2))}
-
-    return panel.only(oriented.sites).scan(kernel, f"region string, {_SUMS}", read=_READ)
+def _unpacked(sums: bytes, *shape: int) -> np.ndarray:
+    return np.frombuffer(pa.decompress(sums, 8 * int(np.prod(shape)), "zstd")).reshape(shape)
 
 
-def marker_sums(
-    panel: Panel, markers: pd.DataFrame, groups: Sequence[int] | np.ndarray, floor: float
-) -> Frame:
-    """For each ``marker`` (its row in ``markers``): the same three sums over each group of samples, from 0."""
-    oriented, numbers = _Oriented.of(markers), np.asarray(groups, np.int64)
-    shared = panel.executor.share((oriented, numbers))
+def _window_rows(executor: Executor, pieces: list[_WindowPiece], samples: Sequence[str]) -> Frame:
+    """The table ``window_dosages``. It has clones x windows rows, so tasks make them from the pieces."""
+    names = executor.share(pa.array(samples, pa.string()))
 
-    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
-        oriented, numbers = shared.load()
-        for block in blocks:
-            rows, dosages = oriented.dosages(block)
-            yield {"marker": rows, **_sum_rows(_sum_columns(dosages, numbers, numbers.max() + 1, floor))}
+    def produce(share: Shared[list[_WindowPiece]]) -> Iterator[Rows]:
+        clones = names.load()
+        for chrom, starts, ends, packed in share.load():
+            sums = _unpacked(packed, 2, len(starts), 2, len(clones))
+            with np.errstate(invalid="ignore"):
+                every, strict = (sums[:, :, _DOSAGE] / sums[:, :, _CALLED]).round(12).reshape(2, -1)
+            yield {
+                "clone": clones.take(np.tile(np.arange(len(clones)), len(starts))),
+                "chrom": chrom,
+                "start": starts.repeat(len(clones)),
+                "end": ends.repeat(len(clones)),
+                "markers": sums[0, :, _CALLED].astype(np.int32).ravel(),
+                "dosage": every,
+                "strict_dosage": strict,
+            }
 
-    return panel.only(oriented.sites).scan(kernel, f"marker long, {_SUMS}", read=_READ)
-
-
-def _sum_rows(sums: np.ndarray) -> dict[str, np.ndarray]:
-    called, dosage, homozygous = np.ascontiguousarray(sums)
-    return {"called": called.astype(np.int64), "dosage": dosage, "homozygous": homozygous.astype(np.int64)}
+    return executor.frame(executor.shared_runs(pieces), produce, declared("window_dosages"))

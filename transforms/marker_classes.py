@@ -16,17 +16,18 @@ from ceara.store.tables import declared
 CLASS_COLUMNS = ("kind", "donor_allele", "total_ld", "max_ld")
 
 
-def marker_table(panel: Panel, known: SiteTable) -> Frame:
-    """The ``markers`` table. ``known`` has the variants of which there is more to say than ``other``."""
+def marker_table(panel: Panel, classed: SiteTable) -> Frame:
+    """The ``markers`` table. ``classed`` has the variants with a kind or with LD; the rest are ``other``."""
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
-        for block, near in known.beside(blocks):
+        for block, near in classed.beside(blocks):
             rows = Sites(near).rows(block)
-            own = pa.array(rows, mask=rows < 0)
-            said = {
-                name: near[name].take(own) if name in near.column_names else None for name in CLASS_COLUMNS
+            matched = pa.array(rows, mask=rows < 0)
+            classes = {
+                name: near[name].take(matched) if name in near.column_names else None
+                for name in CLASS_COLUMNS
             }
-            kind = near["kind"].take(own).fill_null("other")
-            yield {**block.site_columns(), "marker": block.marker_column(), **said, "kind": kind}
+            kind = near["kind"].take(matched).fill_null("other")
+            yield {**block.site_columns(), "marker": block.marker_column(), **classes, "kind": kind}
 
     return panel.scan(kernel, declared("markers"), read=("marker",))

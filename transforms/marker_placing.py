@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from ceara.execution.frames import Frame, Rows, collect
+from ceara.execution.frames import Frame, Rows
 from ceara.genome.block import Block
 from ceara.models.marker_matching import MatchCounts, match_discovered
 from ceara.store.panel import Panel
@@ -14,7 +14,7 @@ from ceara.store.tables import declared
 
 
 def count_matches(panel: Panel, discovered: SiteTable, one_strand: bool) -> MatchCounts:
-    """What ``placed_markers`` would keep and lose."""
+    """Count what ``placed_markers`` would keep and lose."""
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         counts: Counter[str] = Counter()
@@ -23,7 +23,9 @@ def count_matches(panel: Panel, discovered: SiteTable, one_strand: bool) -> Matc
         yield counts
 
     schema = ", ".join(f"{name} long" for name in vars(MatchCounts()))
-    totals = collect(panel.with_invariant_sites().scan(kernel, schema, read=())).sum()
+    totals = (
+        panel.executor.add_up(panel.with_invariant_sites().scan(kernel, schema, read=())).to_pandas().sum()
+    )
     return MatchCounts(**{name: int(total) for name, total in totals.items()})
 
 

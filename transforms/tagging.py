@@ -66,11 +66,11 @@ def ld_with_markers(panel: Panel, markers: Sites, maf: float = 0.0) -> Frame:
             rows, _ = _unit_rows(block, maf)
             total, largest = np.zeros((2, len(rows)))
             for start in range(0, len(rows), _TILE_ROWS):
-                own = slice(start, start + _TILE_ROWS)
+                band = slice(start, start + _TILE_ROWS)
                 for first in range(0, len(diagnostic), _TILE_MARKERS):
-                    left, right = rows[own], diagnostic[first : first + _TILE_MARKERS]
+                    left, right = rows[band], diagnostic[first : first + _TILE_MARKERS]
                     out = tile[: len(left) * len(right)].reshape(len(left), len(right))
-                    _add_squares(np.matmul(left, right.T, out=out), total[own], largest[own])
+                    _add_squares(np.matmul(left, right.T, out=out), total[band], largest[band])
             yield {
                 "chrom": block.chrom,
                 "site": block.site,

@@ -36,7 +36,7 @@ STAGES = (
     Stage("kinship", ("markers",)),
     Stage("trials", ("names",), needs_if={"kinship": lambda settings: settings.plots and settings.genotypes}),
     Stage("blups", ("trials",)),
-    Stage("ancestry", ("introgression", "kinship", "blups")),
+    Stage("ancestry", ("markers",)),
     Stage("population", ("kinship", "blups")),
     Stage("association", ("introgression", "kinship", "blups", "ancestry"), ("population",)),
     Stage("prediction", ("kinship", "blups"), ("population",)),

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ceara.models.ancestry.ends import sharpen_ends
 from ceara.models.ancestry.kernels import encode_dosages
-from ceara.models.ancestry.marker_hmm import HmmOptions, Markers, fit_marker_hmm
+from ceara.models.ancestry.marker_hmm import HmmOptions, MarkerPriors, fit_marker_hmm
 from ceara.models.ancestry.segments import call_segments
 
 _SHORTEST, _LONGEST = 300_000, 4_000_000
@@ -23,7 +23,7 @@ _WINDOW = 250_000
 class KnownSegments:
     """``site_calls`` is sites x clones, and ``truth`` is the copies at each point of ``grid``."""
 
-    markers: Markers
+    markers: MarkerPriors
     pos: NDArray[np.int64]
     diagnostic: NDArray[np.bool_]
     site_calls: NDArray[np.int8]
@@ -68,7 +68,7 @@ class KnownSegments:
         wrong = rng.random(calls.shape) < error
         calls[wrong] = (calls[wrong] + rng.integers(1, 3, wrong.sum())) % 3
         truth = on_grid.reshape(clones, 2, -1).sum(axis=1, dtype=np.int8).T
-        markers = Markers(pos[found], pos[found] / 1e6, seen[found] == 1, seen[found])
+        markers = MarkerPriors(pos[found], pos[found] / 1e6, seen[found] == 1, seen[found])
         return cls(markers, pos, found, calls, grid, truth, length)
 
     @property

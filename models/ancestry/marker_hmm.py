@@ -50,7 +50,7 @@ class HmmOptions:
 
 
 @dataclass(frozen=True)
-class Markers:
+class MarkerPriors:
     """One chromosome's diagnostic markers, in order. ``donor_frequency`` is NaN where unknown."""
 
     pos: NDArray[np.int64]
@@ -68,7 +68,7 @@ class Loci:
     cm: Floats
 
     @classmethod
-    def group(cls, markers: Markers, span: int) -> Loci:
+    def group(cls, markers: MarkerPriors, span: int) -> Loci:
         """Start a new locus at each marker that lies ``span`` bp or more past the last start."""
         following = np.searchsorted(markers.pos, markers.pos + max(span, 1)).tolist()
         firsts = [0]
@@ -184,7 +184,7 @@ class MarkerHmm:
             yield group, emissions, forward, backward
 
 
-def fit_marker_hmm(codes: NDArray[np.uint8], markers: Markers, options: HmmOptions) -> MarkerHmm:
+def fit_marker_hmm(codes: NDArray[np.uint8], markers: MarkerPriors, options: HmmOptions) -> MarkerHmm:
     """Learn the model by expectation-maximisation from ``codes`` (markers x clones; ``encode_dosages``).
 
     The counted allele is the donor's. Beyond ``training_clones``, a seeded sample of clones is used.
@@ -223,7 +223,7 @@ def fit_marker_hmm(codes: NDArray[np.uint8], markers: Markers, options: HmmOptio
     return model
 
 
-def _even_share(markers: Markers, frequency: Floats) -> float:
+def _even_share(markers: MarkerPriors, frequency: Floats) -> float:
     """The donor share that the Strict markers show all along the chromosome, as after a recent cross.
 
     It is Tukey's lower fence of their frequencies in twenty stretches. False markers scatter too widely
@@ -238,7 +238,7 @@ def _even_share(markers: Markers, frequency: Floats) -> float:
     return float(np.clip(low - 1.5 * (high - low), _START_SHARE, 0.5))
 
 
-def _donor_prior(markers: Markers) -> Floats:
+def _donor_prior(markers: MarkerPriors) -> Floats:
     """Beta counts, with and without the allele. The donor panel is small and is not the true parent."""
     known = np.where(markers.strict, 1.0, markers.donor_frequency)
     mean = np.where(np.isnan(known), 0.4, 0.015 + 0.97 * known)
@@ -269,7 +269,7 @@ def _expectations(model: MarkerHmm, codes: NDArray[np.uint8], with_pairs: bool) 
 
 
 def _update_markers(
-    model: MarkerHmm, evidence: Floats, markers: Markers, false_frequency: float
+    model: MarkerHmm, evidence: Floats, markers: MarkerPriors, false_frequency: float
 ) -> MarkerHmm:
     donor, recipient, by_genotype = model.expected_counts(evidence)
     donor += _donor_prior(markers)

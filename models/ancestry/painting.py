@@ -72,11 +72,11 @@ class Painting:
         """``frequency_track`` from position 1 of each chromosome."""
         return {
             chrom: frequency_track(
-                one.segments[self.counted[one.segments["clone"].to_numpy(np.int64)]],
-                int((self.counted & one.called).sum()),
-                one.end,
+                painted.segments[self.counted[painted.segments["clone"].to_numpy(np.int64)]],
+                int((self.counted & painted.called).sum()),
+                painted.end,
             )
-            for chrom, one in self.chromosomes.items()
+            for chrom, painted in self.chromosomes.items()
         }
 
     def frequency(self, chrom: str, start: int, end: int) -> float:
@@ -88,8 +88,8 @@ class Painting:
         """The ``named`` regions (region, chrom, start, end) that touch a painted span, then those found."""
         spans = []
         for name, chrom, start, end in named[["region", "chrom", "start", "end"]].to_numpy():
-            if (one := self.chromosomes.get(chrom)) and start <= one.end and end >= one.start:
-                spans.append((name, chrom, max(start, 1), min(end, one.end), "named"))
+            if (painted := self.chromosomes.get(chrom)) and start <= painted.end and end >= painted.start:
+                spans.append((name, chrom, max(start, 1), min(end, painted.end), "named"))
         least = _LEAST_HAPLOTYPES / (2 * self.counted.sum())
         decimals = max(1, int(np.ceil(6 - np.log10(window))))
         for chrom, start, end in find_regions(self.tracks, excess, least, window):
@@ -97,10 +97,10 @@ class Painting:
             spans.append((name + " (found)" * (name in set(named["region"])), chrom, start, end, "found"))
         rows = []
         for name, chrom, start, end, source in spans:
-            one = self.chromosomes[chrom]
-            seen = max(start, one.start), end
+            painted = self.chromosomes[chrom]
+            seen = max(start, painted.start), end
             measures = (
-                one.reliable(*seen),
+                painted.reliable(*seen),
                 self.frequency(chrom, *seen),
                 *track_peak(*self.tracks[chrom], *seen),
             )
@@ -111,10 +111,10 @@ class Painting:
         """``region_states`` for the ``genome`` and each region; a clone has rows only where it has calls."""
         clones = len(self.counted)
         length, copies, homozygous = np.zeros((3, clones))
-        for one in self.chromosomes.values():
-            clone, count = one.segments[["clone", "copies"]].to_numpy(np.int64).T
-            bases = (one.segments["end"] - one.segments["start"] + 1).to_numpy(np.float64)
-            length += one.called * (one.end - one.start + 1)
+        for painted in self.chromosomes.values():
+            clone, count = painted.segments[["clone", "copies"]].to_numpy(np.int64).T
+            bases = (painted.segments["end"] - painted.segments["start"] + 1).to_numpy(np.float64)
+            length += painted.called * (painted.end - painted.start + 1)
             copies += np.bincount(clone, bases * count, clones)
             homozygous += np.bincount(clone, bases * (count == 2), clones)
         genome = pd.DataFrame({"dosage": copies, "homozygosity": homozygous}).div(
@@ -122,8 +122,8 @@ class Painting:
         )
         pieces = [genome[length > 0].assign(region="genome")]
         for name, chrom, start, end, peak in regions[["region", "chrom", "start", "end", "peak"]].to_numpy():
-            one = self.chromosomes[chrom]
-            states = region_states(one.segments, clones, max(start, one.start), end, peak)
-            pieces.append(states[one.called].assign(region=name))
+            painted = self.chromosomes[chrom]
+            states = region_states(painted.segments, clones, max(start, painted.start), end, peak)
+            pieces.append(states[painted.called].assign(region=name))
         columns = ["region", "dosage", "homozygosity", "copies", "peak_copies"]
         return pd.concat(pieces).reindex(columns=columns).rename_axis("clone").reset_index()

@@ -114,7 +114,7 @@ def test_one_two_and_seven_partitions_agree(tmp_path, local):
             yaml.safe_dump({**settings, "spark": {"partitions": partitions}})
         )
         studies.append(Study.open(tmp_path / "study.yaml", tmp_path / f"lake{partitions}", engine=local))
-        studies[-1].run("introgression", "trials")
+        studies[-1].run("introgression", "kinship", "trials")
     assert {"pruned_sites", "tag_sweep", "kinships", "variance_components"} <= set(studies[0].tables())
     for other in studies[1:]:
         assert_same_tables(studies[0], other)

@@ -106,10 +106,9 @@ def test_fewer_tasks_run_where_more_would_not_fit(tmp_path, memory):
     np.testing.assert_allclose(kinships(study.panel())["all"].matrix, expected, atol=1e-5)
 
 
-def test_only_results_count_against_the_driver_of_a_cluster(memory):
+def test_the_drivers_memory_does_not_limit_a_clusters_tasks(memory):
     memory(15_000)
     cluster = SparkExecutor(SimpleNamespace(conf={"spark.master": "yarn", "spark.default.parallelism": "64"}))
     assert InProcess(64).tasks_that_fit(2000) == 3
     assert InProcess(64).map(abs, range(-20, 0), 2000) == list(range(20, 0, -1))
     assert cluster.tasks_that_fit(2000) == 64
-    assert cluster.tasks_that_fit(2000, result_bytes=100) == 15

@@ -7,13 +7,13 @@ from scipy.linalg import expm
 from ceara.models.ancestry.accuracy import KnownSegments, copies_on_grid
 from ceara.models.ancestry.ends import _median_changes, sharpen_ends
 from ceara.models.ancestry.kernels import encode_dosages
-from ceara.models.ancestry.marker_hmm import Chain, HmmOptions, Loci, MarkerHmm, Markers, fit_marker_hmm
+from ceara.models.ancestry.marker_hmm import Chain, HmmOptions, Loci, MarkerHmm, MarkerPriors, fit_marker_hmm
 from ceara.models.ancestry.segments import call_segments, segments_from_posterior
 
 
 def strict_markers(pos):
     pos = np.asarray(pos)
-    return Markers(pos, pos / 1e6, np.ones(len(pos), bool), np.ones(len(pos)))
+    return MarkerPriors(pos, pos / 1e6, np.ones(len(pos), bool), np.ones(len(pos)))
 
 
 def fit_and_call(dosages, markers, length, **options):
@@ -118,7 +118,7 @@ def test_any_small_input_gives_ordered_segments_inside_the_chromosome(seed):
     pos = np.sort(rng.integers(1, 10 ** rng.integers(1, 9), count))
     dosages = np.repeat(rng.choice([0, 1, 2, np.nan], (count, clones)), 8, axis=0)[:count]
     known = rng.choice([np.nan, 0, 0.5, 1], count)
-    markers = Markers(pos, np.sort(rng.choice([0.0, 50.0], count)), rng.random(count) < 0.7, known)
+    markers = MarkerPriors(pos, np.sort(rng.choice([0.0, 50.0], count)), rng.random(count) < 0.7, known)
     model, segments = fit_and_call(dosages, markers, pos[-1], locus_span=rng.choice([1, 1000]))
     assert np.isfinite(model.reliability).all()
     assert ((segments["start"] >= 1) & (segments["start"] <= segments["end"])).all()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from ceara.execution.frames import Frame, Rows
+from ceara.execution.frames import Rows
 from ceara.genome.block import Block
 from ceara.genome.records import NO_ALT
 from ceara.genome.regions import Region
@@ -50,8 +50,8 @@ def listed_dosages(block: Block, listed: pd.DataFrame) -> tuple[np.ndarray, np.n
     return pairs["row"].to_numpy(), np.where(is_alt[:, None], alts[variant], refs[variant])
 
 
-def allele_totals(panel: Panel, listed: pd.DataFrame, spans: pd.DataFrame) -> Frame:
-    """Pieces that add up, for each row of ``spans`` (chrom as in the panel, start, end), by its index.
+def allele_totals(panel: Panel, listed: pd.DataFrame, spans: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Sum the listed alleles in each row of ``spans`` (chrom as in the panel, start, end), indexed from 0.
 
     ``found`` counts the alleles of ``listed`` (chrom, pos, allele) that the panel has there. For each sample,
     ``sites`` counts those called, ``total`` sums their dosages, and ``homozygous`` counts those above 1.5.
@@ -79,15 +79,11 @@ def allele_totals(panel: Panel, listed: pd.DataFrame, spans: pd.DataFrame) -> Fr
 
     ends = (Region(chrom, int(rows["pos"].min()), int(rows["pos"].max())) for chrom, rows in groups.items())
     schema = "span long, found long, sites array<long>, total array<double>, homozygous array<long>"
-    return panel.within(*ends).with_invariant_sites().scan(kernel, schema, read=("dosages",))
-
-
-def add_totals(pieces: pd.DataFrame, spans: int, samples: int) -> dict[str, np.ndarray]:
-    """The collected ``allele_totals`` as ``found`` (spans) and three matrices of spans x samples."""
-    span = pieces["span"].to_numpy(np.int64)
-    totals: dict[str, np.ndarray] = {"found": np.bincount(span, pieces["found"].to_numpy(np.int64), spans)}
+    pieces = panel.within(*ends).with_invariant_sites().scan(kernel, schema, read=("dosages",))
+    sums = panel.executor.add_up(pieces, ["span"]).to_pandas()
+    span = sums["span"].to_numpy(np.int64)
+    totals = {"found": np.bincount(span, sums["found"].to_numpy(np.int64), len(spans))}
     for name in ("sites", "total", "homozygous"):
-        totals[name] = np.zeros((spans, samples))
-        for row, values in zip(span, pieces[name], strict=True):
-            totals[name][row] += values
+        totals[name] = np.zeros((len(spans), len(panel.samples)))
+        totals[name][span] = np.reshape(sums[name].tolist(), (len(span), len(panel.samples)))
     return totals

@@ -39,8 +39,8 @@ class Stretch:
     alleles: np.ndarray
 
 
-def distances_to_donors(panel: Panel, donors: int) -> Frame:
-    """For each sample, sums of |call - donor's call| and of the pairs compared; the donors come first."""
+def distances_to_donors(panel: Panel, donors: int) -> np.ndarray:
+    """Return each sample's mean |call - donor's call|. The panel's first ``donors`` samples are the donors."""
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         sums = np.zeros((2, 1, samples))
@@ -53,7 +53,9 @@ def distances_to_donors(panel: Panel, donors: int) -> Frame:
         yield {"distance": sums[0], "pairs": sums[1]}
 
     samples = len(panel.samples)
-    return panel.scan(kernel, "distance array<double>, pairs array<double>", read=("calls",))
+    pieces = panel.scan(kernel, "distance array<double>, pairs array<double>", read=("calls",))
+    sums = panel.executor.add_up(pieces).to_pandas().sum()
+    return sums["distance"] / np.maximum(sums["pairs"], 1)
 
 
 def copying_sites(panel: Panel, roles: Roles, spacing: int) -> Frame:
@@ -120,10 +122,10 @@ def copy_samples(
     for sample in samples:
         observed = analysed[:, 2 * sample : 2 * sample + 2] if roles.phased else analysed[:, sample]
         posterior = model.posterior(observed)
-        found = segments_from_posterior(
+        called = segments_from_posterior(
             posterior[..., None], stretch.pos, stretch.cm, extent, np.ones(len(posterior))
         )
-        segments.append(found.assign(clone=sample, chrom=stretch.chrom))
+        segments.append(called.assign(clone=sample, chrom=stretch.chrom))
         means = np.add.reduceat(posterior, firsts) / sites[:, None]
         columns = {
             "clone": sample,

@@ -17,7 +17,7 @@ from ceara.genome.regions import Region
 from ceara.genome.single_alleles import is_invariant
 from ceara.models.ancestry.ends import sharpen_ends
 from ceara.models.ancestry.kernels import MISSING, encode_dosages
-from ceara.models.ancestry.marker_hmm import HmmOptions, Markers, fit_marker_hmm
+from ceara.models.ancestry.marker_hmm import HmmOptions, MarkerPriors, fit_marker_hmm
 from ceara.models.ancestry.painting import PaintedChromosome, Painting
 from ceara.models.ancestry.segments import SEGMENT_COLUMNS, call_segments
 from ceara.models.genetic_map import GeneticMap
@@ -68,9 +68,9 @@ def paint_chromosomes(
             return
         here, codes = wanted[chrom].iloc[rows[diagnostic]], site_codes[diagnostic]
         pos, strict = here["pos"].to_numpy(np.int64), (here["kind"] == "strict").to_numpy()
-        known = here["donor_frequency"].to_numpy(np.float64)
+        frequency = here["donor_frequency"].to_numpy(np.float64)
         model = fit_marker_hmm(
-            codes, Markers(pos, distances.centimorgans(chrom, pos), strict, known), options
+            codes, MarkerPriors(pos, distances.centimorgans(chrom, pos), strict, frequency), options
         )
         segments = call_segments(model, codes, spans[chrom])
         segments = sharpen_ends(segments, model, site_pos, site_codes, diagnostic, spans[chrom])
@@ -127,24 +127,22 @@ def painting_of(rows: pd.DataFrame, panel: Panel, markers: pd.DataFrame, counted
 
 def ancestry_dosages(executor: Executor, painting: Painting, clones: Sequence[str], window: int) -> Frame:
     """The rows of ``ancestry_dosages``. They are made in tasks, since they number clones x windows."""
-    painted, count = list(painting.chromosomes.values()), executor.partitions or executor.parallelism
-    shares = [rows for rows in np.array_split(np.arange(len(painted)), count) if len(rows)]
     names = executor.share(list(clones))
 
     def produce(group: Shared[list[PaintedChromosome]]) -> Iterator[Rows]:
         clone = pa.array(names.load(), pa.string())
-        for one in group.load():
-            for starts, dosages in one.window_dosages(window):
+        for painted in group.load():
+            for starts, dosages in painted.window_dosages(window):
                 start = np.repeat(starts, len(clone))
                 yield {
                     "clone": clone.take(np.tile(np.arange(len(clone)), len(starts))),
-                    "chrom": one.chrom,
+                    "chrom": painted.chrom,
                     "start": start,
                     "end": start + window - 1,
                     "dosage": dosages.ravel(),
                 }
 
-    groups = [executor.share([painted[row] for row in rows]) for rows in shares]
+    groups = executor.shared_runs(list(painting.chromosomes.values()))
     return executor.frame(groups, produce, "clone string, chrom string, start long, end long, dosage double")
 
 

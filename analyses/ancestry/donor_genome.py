@@ -1,0 +1,142 @@
+"""All that a study asks about the donor's genome: segments, recombination, genetic load and haplotype copying."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ceara.analyses.ancestry.copying import add_copying
+from ceara.analyses.ancestry.load import add_load
+from ceara.analyses.ancestry.members import LabelledPanel
+from ceara.analyses.ancestry.segments import read_plot_counts, region_rows, segments
+from ceara.analyses.clone_names import CloneNames
+from ceara.analyses.genetic_map import read_map
+from ceara.analyses.results import Results, Skip
+from ceara.conf.sections.ancestry import AncestrySettings, MapSettings
+from ceara.genome.errors import some_of
+from ceara.genome.regions import Region
+from ceara.models.genetic_map import GeneticMap
+from ceara.store.panel import Panel
+from ceara.store.tables import declared
+from ceara.transforms.ancestry.segments import genetic_positions
+
+
+@dataclass
+class AncestryInputs:
+    """What a study has for the analysis. Whatever it lacks, or does not ask for, is None."""
+
+    target: LabelledPanel | None = None
+    markers: pd.DataFrame | None = None
+    population_order: Sequence[str] = ()
+    plot_counts: pd.Series | None = None
+    names: CloneNames | None = None  # For the file ``ancestry.plot_counts``.
+    load_panel: LabelledPanel | None = None
+    copying_panel: LabelledPanel | None = None
+    donor_distances: pd.Series | None = None  # By sample of the copying panel, if discovery measured them.
+
+
+def donor_genome(
+    inputs: AncestryInputs,
+    settings: AncestrySettings,
+    map_settings: MapSettings,
+    regions: Mapping[str, Region],
+    window: int,
+    seed: int,
+) -> Results:
+    """Run each part of the ancestry stage that has its inputs. Raise ``Skip`` if none has."""
+    target, results = inputs.target, Results()
+    markers, why_none = _usable_markers(inputs.markers)
+    is_asked = target and (settings.load or (settings.copying and settings.copying.required))
+    if markers.empty and not is_asked and not map_settings.file:
+        raise Skip(why_none)
+    longest = max(target.panel.layout.chromosomes.values(), default=0) if target else 0
+    genetic_map, failures, notes = read_map(map_settings, longest)
+    for note in notes:
+        results.note(note)
+    spans = region_rows(regions)
+    if target and len(markers):
+        plot_counts, members = inputs.plot_counts, target.members
+        if settings.plot_counts and inputs.names:
+            plot_counts = read_plot_counts(settings.plot_counts, inputs.names, target.panel.samples, results)
+        called = segments(
+            target.panel,
+            markers,
+            genetic_map=genetic_map,
+            regions=regions,
+            populations=members["population"],
+            population_order=inputs.population_order,
+            donors=members.index[members["role"] == "donor"],
+            plot_counts=plot_counts,
+            window=window,
+            settings=settings,
+            seed=seed,
+        )
+        results.include(called)
+        if len(common := called["donor_regions"].query("source == 'found'")[spans.columns]):
+            spans = pd.concat([spans, common], ignore_index=True) if len(spans) else common
+    else:
+        results.note(f"No segment is called: {why_none}.")
+    if map_settings.file:
+        _add_recombination(results, target.panel if target else None, genetic_map, spans, map_settings)
+        if map_settings.lift:
+            results.add("map_failures", failures)
+    if inputs.load_panel and settings.load:
+        add_load(
+            results,
+            inputs.load_panel,
+            settings.load.file,
+            spans,
+            settings.generations,
+            inputs.population_order,
+        )
+    if inputs.copying_panel and settings.copying:
+        add_copying(
+            results,
+            inputs.copying_panel,
+            inputs.donor_distances,
+            markers,
+            genetic_map,
+            regions,
+            window,
+            settings.copying,
+        )
+    return results
+
+
+def _usable_markers(markers: pd.DataFrame | None) -> tuple[pd.DataFrame, str]:
+    """The diagnostic markers whose donor allele is known, and the reason to give if there are none."""
+    if markers is None:
+        return pd.DataFrame(
+            columns=declared("diagnostic_markers").names
+        ), "the study has no diagnostic markers"
+    why = (
+        "the genotypes have no allele letters" if len(markers) else "the genotypes hold no diagnostic marker"
+    )
+    return markers.dropna(subset="donor_is_alt", ignore_index=True), why
+
+
+def _add_recombination(
+    results: Results,
+    panel: Panel | None,
+    genetic_map: GeneticMap,
+    regions: pd.DataFrame,
+    settings: MapSettings,
+) -> None:
+    windows = genetic_map.windows(settings.window)
+    if panel is not None:
+        if unmapped := [chrom for chrom in panel.chromosomes if not genetic_map.covers(chrom)]:
+            results.warn(
+                f"{settings.file} does not map chromosome {some_of(unmapped)}, where "
+                f"{genetic_map.rate:.2f} cM/Mb is assumed.",
+                len(unmapped),
+            )
+        windows["chrom"] = [panel.spelling(chrom) or chrom for chrom in windows["chrom"]]
+        results.add("genetic_positions", genetic_positions(panel, genetic_map))
+    results.add("recombination", windows)
+    # A named region and the found one that it overlaps must not change each other's background.
+    by_source = [
+        genetic_map.suppression(regions[regions["source"] == source]) for source in ("named", "found")
+    ]
+    results.add("region_recombination", by_source)

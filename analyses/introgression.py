@@ -1,0 +1,170 @@
+"""Each clone's donor dosage at the diagnostic markers: in windows, in regions and over the genome."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ceara.analyses.labels import named_regions, populations_of
+from ceara.analyses.markers.diagnostic import MarkerList, markers_on
+from ceara.analyses.results import Results, Skip, settings_of
+from ceara.conf.sections.markers import IntrogressionSettings
+from ceara.genome.errors import some_of
+from ceara.genome.notes import announce
+from ceara.genome.regions import Region
+from ceara.store.panel import Panel
+from ceara.transforms.introgression import HOMOZYGOUS_FROM, donor_sums, marker_windows
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+_FEW_CALLED = 0.7
+
+
+def donor_dosages(
+    genotypes: Panel,
+    markers: Results | MarkerList,
+    *,
+    populations: pd.Series | Mapping[str, str] | None = None,
+    regions: Mapping[str, Region | str] | None = None,
+    settings: IntrogressionSettings | Mapping[str, Any] | None = None,
+    earlier: Results | Mapping[str, pd.DataFrame] | None = None,
+    spark: SparkSession | None = None,
+) -> Results:
+    """Measure each clone's share of donor alleles at the diagnostic markers, as in Wolfe et al. (2019).
+
+    ``markers`` is the result of ``diagnostic_markers``, its table, or a list that it would take. The donor
+    dosage is the ALT dosage, or 2 minus it where the donor allele is REF. A clone's ``proportion`` is its summed
+    dosage over twice the markers called: a missing call is in neither. ``populations`` maps clones to groups,
+    and ``regions`` names spans such as ``{"chr4": "4:5-25Mb"}``. ``settings`` takes the keys of a study's
+    ``introgression``: by default windows are 250 kb from position 1, and a dosage above 1.5 is homozygous.
+
+    ``to_frame()`` is the table ``introgression``, with a row for each clone in the ``genome`` and in each
+    region. The others are ``window_dosages``, ``population_introgression`` and ``marker_frequencies``.
+    ``earlier`` holds the results for some of these clones, with the same markers and options. Those clones are
+    not read again, and ``window_dosages`` then has only the others.
+
+    >>> calls = pd.DataFrame({"chrom": 1, "pos": [100, 250], "ref": "A", "alt": "G", "Kola": [1, 2], "Miru": [0, 2]})
+    >>> markers = pd.DataFrame({"chrom": 1, "pos": [100, 250], "donor_allele": ["G", "A"]})
+    >>> ceara.donor_dosages(ceara.Genotypes.from_frame(calls), markers).to_frame()
+      clone population  region  markers  proportion  homozygosity
+    0  Kola        all  genome        2        0.25           0.0
+    1  Miru        all  genome        2        0.00           0.0
+    """
+    panel, rules, spans = (
+        genotypes.on(spark),
+        settings_of(IntrogressionSettings, settings),
+        named_regions(regions),
+    )
+    results = Results("introgression", genotypes=panel)
+    oriented = _oriented(markers_on(panel, markers, results), results)
+    membership = populations_of(panel.samples, populations, results)
+    proportions = [] if earlier is None else [earlier["introgression"]]
+    new = membership if earlier is None else membership[~membership.index.isin(proportions[0]["clone"])]
+    groups = pd.Index(sorted(membership.unique()))
+    by_marker = np.zeros((3, len(groups), len(oriented)))
+    if earlier is not None:
+        _restore_sums(by_marker, groups, earlier["marker_frequencies"])
+    if len(new):
+        if earlier is not None:
+            announce(f"Introgression is computed for the {len(new):,} new clones only.")
+        windows = marker_windows(oriented, rules.window, rules.window_markers)
+        sums = donor_sums(
+            panel.with_samples(new.index),
+            oriented.join(windows),
+            list(spans.values()),
+            groups.get_indexer(new),
+            HOMOZYGOUS_FROM[rules.homozygous],
+        )
+        results.add("window_dosages", sums.window_dosages)
+        proportions += _proportions(sums.by_region, ["genome", *spans], new)
+        by_marker[:, : sums.by_marker.shape[1]] += sums.by_marker
+    rows = pd.concat(proportions, ignore_index=True)
+    order = [
+        membership.index.get_indexer(rows["clone"]),
+        pd.Index(["genome", *spans]).get_indexer(rows["region"]),
+    ]
+    rows = rows.iloc[np.lexsort(order)]
+    means = rows.groupby(["population", "region"], sort=False, as_index=False).agg(
+        clones=("proportion", "count"),
+        proportion=("proportion", "mean"),
+        homozygosity=("homozygosity", "mean"),
+    )
+    results.add("introgression", rows)
+    results.add("population_introgression", means)
+    results.add("marker_frequencies", _frequencies(by_marker, groups, oriented))
+    _warn_of_gaps(results, rows[rows["region"] == "genome"], oriented, spans)
+    return results
+
+
+def _oriented(markers: pd.DataFrame, results: Results) -> pd.DataFrame:
+    """Keep the markers whose donor allele is known to be REF or ALT."""
+    is_oriented = markers["donor_is_alt"].notna()
+    if not is_oriented.any():
+        raise Skip("The target panel has no allele letters, so the donor allele cannot be told.")
+    if unknown := int((~is_oriented).sum()):
+        results.note(
+            f"{unknown:,} diagnostic markers are left out: their donor allele cannot be told.", unknown
+        )
+    return markers[is_oriented].reset_index(drop=True)
+
+
+def _proportions(by_region: np.ndarray, regions: Sequence[str], populations: pd.Series) -> list[pd.DataFrame]:
+    """The rows of ``introgression``, one frame for each region."""
+    frames, clones = [], pd.DataFrame({"clone": populations.index, "population": populations.to_numpy()})
+    for region, (called, dosage, homozygous) in zip(regions, by_region, strict=True):
+        divisor = np.where(called > 0, called, np.nan)
+        shares = {"proportion": (dosage / (2 * divisor)).round(12), "homozygosity": homozygous / divisor}
+        frames.append(clones.assign(region=region, markers=called.astype(np.int64), **shares))
+    return frames
+
+
+def _restore_sums(by_marker: np.ndarray, groups: pd.Index, frequencies: pd.DataFrame) -> None:
+    """Fill ``by_marker`` with the sums that gave an earlier ``marker_frequencies``."""
+    called, markers = frequencies["clones"], by_marker.shape[2]
+    sums = [
+        called,
+        (2 * called * frequencies["frequency"]).round(4),
+        (called * frequencies["homozygosity"]).round(),
+    ]
+    rows = groups.get_indexer(frequencies["population"].iloc[::markers])
+    by_marker[:, rows] = np.nan_to_num(sums).reshape(3, len(rows), markers)
+
+
+def _frequencies(by_marker: np.ndarray, groups: pd.Index, markers: pd.DataFrame) -> pa.Table:
+    """The table ``marker_frequencies``."""
+    called, dosage, homozygous = by_marker.reshape(3, -1)
+    divisor = np.where(called > 0, called, np.nan)
+    sites = pa.table(markers[["chrom", "pos", "ref", "alt"]]).take(
+        np.tile(np.arange(len(markers)), len(groups))
+    )
+    columns = {
+        "population": pa.array(groups, pa.string()).take(np.arange(len(groups)).repeat(len(markers))),
+        **{name: sites[name] for name in sites.column_names},
+        "clones": called.astype(np.int32),
+        "frequency": pa.array(dosage.round(4) / (2 * divisor), from_pandas=True),
+        "homozygosity": pa.array(homozygous / divisor, from_pandas=True),
+    }
+    return pa.table(columns)
+
+
+def _warn_of_gaps(
+    results: Results, genomes: pd.DataFrame, markers: pd.DataFrame, regions: Mapping[str, Region]
+) -> None:
+    if len(few := genomes.loc[genomes["markers"] < _FEW_CALLED * len(markers), "clone"]):
+        results.warn(
+            f"{len(few):,} clones are called at under {_FEW_CALLED:.0%} of the diagnostic markers: {some_of(few)}. "
+            "If their batch leaves out the sites at which it does not vary, their donor proportion is too high. "
+            "Export it with every site, or impute it.",
+            len(few),
+        )
+    positions = markers.groupby("chrom")["pos"]
+    for name, region in regions.items():
+        if not any(region.contains(str(chrom), pos.to_numpy()).any() for chrom, pos in positions):
+            results.warn(
+                f"The region {name} ({region}) has no diagnostic marker. Check its chromosome and positions."
+            )

@@ -1,0 +1,1 @@
+"""Diagnostic markers: discovering them, placing them on genotypes, and the SNPs that tag them."""

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ceara.formats import headers
 from ceara.formats.parent_cells import candidates, means_self, means_unknown
 from ceara.formats.tables import TextTable, read_table
-from ceara.formats.tables.cells import plain_digits
+from ceara.formats.tables.cells import clean_text, plain_digits
 from ceara.genome.errors import InputError, some_of
 
 Parents = list[str | None]
@@ -65,12 +68,60 @@ def read_pedigree(path: str) -> pd.DataFrame:
     A parent is unknown if its cell says so, or lists several candidates. A self with one parent named has it
     twice. ``attrs["notes"]`` is for the caller to report.
     """
-    table = read_table(path, ["clone", "female"], synonyms=HEADERS)
+    return _pedigree(read_table(path, ["clone", "female"], synonyms=HEADERS))
+
+
+def frame_pedigree(frame: pd.DataFrame) -> pd.DataFrame:
+    """Read a DataFrame as ``read_pedigree`` reads a file. Without known headers, the first three columns count."""
+    if frame.empty:
+        raise InputError("The pedigree has no rows.")
+    table = _frame_table(frame)
+    # The clones may be the index, unless that only numbers the rows.
+    if "clone" not in table and (frame.index.name or frame.index.dtype.kind not in "iu"):
+        indexed = _frame_table(frame.reset_index(allow_duplicates=True))
+        starts_with_parent = table.headers[0] in (table.find("female"), table.find("male"))
+        if "clone" in indexed or starts_with_parent or frame.shape[1] == 2:
+            table = indexed
+    taken = {table.find(role) for role in HEADERS}
+    roles = ["clone"] * ("clone" not in table)
+    roles += ["female", "male"] * ("female" not in table and "male" not in table)
+    free = [header for header in table.headers[:3] if header not in taken]
+    if len(free) >= len(roles):
+        table.synonyms = HEADERS | {role: (header,) for role, header in zip(roles, free, strict=False)}
+    table.require(["clone", "female"])
+    return _pedigree(table)
+
+
+def name_text(value: Any) -> str:
+    """A name in a DataFrame as text, empty if missing. pandas makes 7 into 7.0 where a column has a gap."""
+    if isinstance(value, str):
+        return value
+    if pd.isna(value):
+        return ""
+    return str(int(value) if isinstance(value, float | np.floating) and value.is_integer() else value)
+
+
+def _frame_table(frame: pd.DataFrame) -> TextTable:
+    cells = [pa.chunked_array([list(map(name_text, column))], pa.string()) for _, column in frame.items()]
+    names = [clean_text(str(header)) for header in frame.columns]
+    rows = np.arange(1, len(frame) + 1)
+    return TextTable("The pedigree", names, cells, rows, HEADERS, {}, [], from_workbook=True)
+
+
+def _pedigree(table: TextTable) -> pd.DataFrame:
+    path = table.path
     # Breedbase's uploads of open crosses have no males. But any other column may be theirs.
     if set(table.columns) - {table.find(column) for column in HEADERS}:
         table.require(["male"])
     if "male" not in table:
         table.notes.append(f"{path} has no column of male parents.")
+    # Cassavabase's download has a row in which the clone and its mother are NA.
+    nameless = pd.isna([table.names(role) for role in ("clone", "female", "male") if role in table]).all(
+        axis=0
+    )
+    if nameless.any() and not nameless.all():
+        table.notes.append(f"{path}: skipped {nameless.sum():,} row(s) that name no clone and no parent.")
+        table = table.take(~nameless)
     clones = list(table.names("clone", required=True))
     written = table.names("cross_type") if "cross_type" in table else [None] * len(table)
     crosses = [cross and plain_digits(cross).casefold().rstrip(".") for cross in written]

@@ -46,14 +46,7 @@ class SparseInverse:
 
     def positions(self, clones: Iterable[str]) -> np.ndarray:
         """The row of each of ``clones``. A clone that has none is an error."""
-        wanted = pd.Index(list(clones), dtype=object)
-        rows: np.ndarray = self._index.get_indexer(wanted)
-        if (rows < 0).any():
-            absent = wanted[rows < 0].unique()
-            raise InputError(
-                f"The relationship lacks {len(absent):,} clone(s): {some_of(map(repr, absent))}."
-            )
-        return rows
+        return positions_in(self._index, clones)
 
     def times(self, values: np.ndarray) -> np.ndarray:
         """The relationship times ``values``, a vector or a matrix with a row for each name."""
@@ -84,3 +77,13 @@ class SparseInverse:
     @cached_property
     def _factor(self) -> SuperLU:
         return splu(self.matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+
+
+def positions_in(names: pd.Index, clones: Iterable[str]) -> np.ndarray:
+    """The row of each of ``clones`` among a relationship's ``names``. A clone that has none is an error."""
+    wanted = pd.Index(list(clones), dtype=object)
+    rows: np.ndarray = names.get_indexer(wanted)
+    if (rows < 0).any():
+        absent = wanted[rows < 0].unique()
+        raise InputError(f"The relationship lacks {len(absent):,} clone(s): {some_of(map(repr, absent))}.")
+    return rows

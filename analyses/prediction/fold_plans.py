@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +18,7 @@ from ceara.formats.tables import read_table
 from ceara.genome.chromosomes import natural_order
 from ceara.genome.errors import InputError
 from ceara.jobs.runtime.loaders import load_names
+from ceara.models.pedigree import Pedigree
 from ceara.models.prediction.folds import join_groups, keep_together, random_folds
 
 if TYPE_CHECKING:
@@ -163,16 +163,5 @@ def _families(pedigree: pd.DataFrame) -> pd.Series:
 
 def _generations(pedigree: pd.DataFrame, clones: pd.Series) -> pd.Series:
     """0 for a clone without known parents, else one more than its later parent."""
-    parents = {
-        clone: [parent for parent in pair if pd.notna(parent)]
-        for clone, *pair in pedigree[["clone", "female", "male"]].to_numpy()
-    }
-    depth = dict.fromkeys(clones, 0)
-    try:
-        for clone in TopologicalSorter(parents).static_order():
-            depth[clone] = max((depth[parent] + 1 for parent in parents.get(clone, ())), default=0)
-    except CycleError as error:
-        raise InputError(
-            f"The pedigree makes {error.args[1][0]!r} its own ancestor. Mend that row."
-        ) from None
-    return pd.Series(depth)
+    ordered = Pedigree.of(pedigree[["clone", "female", "male"]].to_numpy(), clones)
+    return pd.Series(ordered.generations, index=ordered.names)

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import os
+
 import numpy as np
 import pandas as pd
 
 from ceara.analyses.lifting import failure_summary, lift_table
+from ceara.analyses.results import settings_of
 from ceara.conf.sections.ancestry import MapSettings
 from ceara.formats.genetic_map import map_rows, read_genetic_map, read_unplaced_map
+from ceara.genome.notes import Notes
 from ceara.models.genetic_map import DEFAULT_RATE, GeneticMap
+from ceara.store.panel import Panel
 
 
 def read_map(settings: MapSettings, reach: int = 0) -> tuple[GeneticMap, pd.DataFrame, list[str]]:
@@ -42,3 +47,16 @@ def read_map(settings: MapSettings, reach: int = 0) -> tuple[GeneticMap, pd.Data
     if turned := [mapped.chrom for mapped in mended if mapped.reversed]:
         notes.append(f"{settings.file}: turned round to follow the assembly: chromosome {', '.join(turned)}.")
     return genetic_map, failures, notes
+
+
+def as_genetic_map(
+    given: GeneticMap | str | os.PathLike[str] | None, genotypes: Panel, notes: Notes
+) -> GeneticMap:
+    """Return the map itself, the one in a file, or for None a constant rate."""
+    if isinstance(given, GeneticMap):
+        return given
+    settings = settings_of(MapSettings, None if given is None else {"file": os.fspath(given)})
+    genetic_map, _, remarks = read_map(settings, max(genotypes.chromosome_lengths.values()))
+    for remark in remarks:
+        notes.note(remark)
+    return genetic_map

@@ -2,46 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import partial
 
-import pandas as pd
-
-from ceara.analyses.results import Skip
-from ceara.analyses.selection.advancement import rank_clones
-from ceara.analyses.selection.assays import shortlist_assays
-from ceara.analyses.selection.crossing import plan_crosses
-from ceara.analyses.selection.pedigree import check_pedigree
-from ceara.analyses.selection.recombinants import find_recombinants
-from ceara.analyses.selection.targets import follow_targets
-from ceara.analyses.selection.values import load_values
+from ceara.analyses.selection.decisions import select
+from ceara.analyses.selection.inputs import SelectionInputs, selected_traits, tables_to_read
 from ceara.conf.sections.selection import SelectionSettings
 from ceara.jobs.runtime.context import Context
+from ceara.jobs.runtime.loaders import load_clone_values, load_kinships, load_map, load_names
 from ceara.jobs.study import submit
+from ceara.models.genetic_map import GeneticMap
 
 
 def run(context: Context) -> None:
-    settings = context.settings.selection or SelectionSettings()
-    values = load_values(context, settings)
-    targets = follow_targets(context, settings)
-    parts: dict[str, Callable[[], list[str]]] = {
-        "advancement": lambda: rank_clones(context, settings, values, targets),
-        "recombinants": lambda: find_recombinants(context, settings.recombinants, targets),
-        "crossing": lambda: plan_crosses(context, settings.crossing, values, targets),
-        "pedigree": lambda: check_pedigree(context, settings.pedigree_check),
-        "assays": lambda: shortlist_assays(context, settings.assays, targets),
+    study = context.settings
+    settings = study.selection or SelectionSettings()
+    has_given_values = bool(selected_traits(settings) and study.clone_values)
+    tables = {
+        name: context.read(name, columns, where)
+        for name, (columns, where) in tables_to_read(settings, has_given_values=has_given_values).items()
+        if context.has(name)
     }
-    outcomes = []
-    for name, part in parts.items():
-        try:
-            done, lacked = True, part()
-        except Skip as reason:
-            done, lacked = False, [str(reason)]
-        for sentence in lacked:
-            context.note(sentence)
-        outcomes.append({"part": name, "done": done, "lacked": " ".join(lacked) or None})
-    if not any(outcome["done"] for outcome in outcomes):
-        raise Skip("no part of it has its inputs. Its notes say what each one needs.")
-    context.write("selection_parts", pd.DataFrame(outcomes))
+    can_cross = settings.weights and context.has("marker_effects")
+    needs_map = can_cross or "segments" in tables or settings.recombinants.intervals
+    inputs = SelectionInputs(
+        genotypes=context.clone_panel() if context.target else None,
+        tables=tables,
+        given_values=load_clone_values(context) if has_given_values else None,
+        traits=list(study.traits),
+        marker_effects=partial(context.read, "marker_effects", None) if can_cross else None,
+        kinships=load_kinships(context) if can_cross else None,
+        genetic_map=load_map(context)[0] if needs_map else GeneticMap(),
+        names=load_names(context)
+        if (settings.checks or settings.crossing.parents) and context.has("names")
+        else None,
+        lower_is_better=study.association.lower_is_better if study.association else [],
+        genome=study.annotation.genome if study.annotation else None,
+    )
+    context.save(select(inputs, settings))
 
 
 if __name__ == "__main__":

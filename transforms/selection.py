@@ -46,11 +46,13 @@ def gamete_covariances(
         for block in blocks:
             place = distances.centimorgans(block.chrom, block.pos)
             parts.append((block.calls(), block.phase()[:, :count].copy(), sizes[listed.rows(block)], place))
-        calls, phase, own_effects, centimorgans = (np.concatenate(part) for part in zip(*parts, strict=True))
+        calls, phase, marker_effects, centimorgans = (
+            np.concatenate(part) for part in zip(*parts, strict=True)
+        )
         heterozygous = calls[:, :count] == 1
         yield {
             "covariances": gamete_covariance(
-                calls, phase, np.arange(count), own_effects, centimorgans
+                calls, phase, np.arange(count), marker_effects, centimorgans
             ).reshape(1, -1),
             "heterozygous": heterozygous.sum(axis=0)[None],
             "phased": (heterozygous & (phase >= 0)).sum(axis=0)[None],
@@ -103,18 +105,20 @@ def best_trackers(
                 rows = np.flatnonzero(region.contains(snps.chrom, snps.pos))
                 if not len(rows):
                     continue
-                found = pd.DataFrame(tracking_errors(calls[rows], status[number]), rows)
-                found = found.assign(
+                trackers = pd.DataFrame(tracking_errors(calls[rows], status[number]), rows)
+                trackers = trackers.assign(
                     number=number,
-                    shortfall=(1 - found["r2"] * found["call_rate"]).round(9),
+                    shortfall=(1 - trackers["r2"] * trackers["call_rate"]).round(9),
                     off_centre=np.abs(snps.pos[rows] - (region.start + region.end) // 2),
                     chrom=snps.chrom,
                     **{name: getattr(snps, name)[rows] for name in ("marker", "pos", "ref", "alt")},
                 )
-                found = found[(found["r2"] > 0) & (found["call_rate"] >= min_call_rate)]
-                if len(found := found.sort_values(TRACKING_ORDER).head(count)):
-                    found = found.assign(calls=list(calls[found.index]))
-                    best = pd.concat([best, found]).sort_values(TRACKING_ORDER).groupby("number").head(count)
+                trackers = trackers[(trackers["r2"] > 0) & (trackers["call_rate"] >= min_call_rate)]
+                if len(trackers := trackers.sort_values(TRACKING_ORDER).head(count)):
+                    trackers = trackers.assign(calls=list(calls[trackers.index]))
+                    best = (
+                        pd.concat([best, trackers]).sort_values(TRACKING_ORDER).groupby("number").head(count)
+                    )
         if best is not None:
             yield best
 

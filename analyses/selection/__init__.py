@@ -1,4 +1,1 @@
-"""The parts of the selection stage.
-
-Each writes its tables and returns sentences on what it lacked, or raises ``Skip`` if it can do nothing.
-"""
+"""Which clones to advance, which to cross, and which markers to assay. ``decisions.select`` runs every part."""

@@ -8,67 +8,69 @@ import numpy as np
 import pandas as pd
 
 from ceara.analyses.results import Skip
+from ceara.analyses.selection.inputs import SelectionInputs
+from ceara.analyses.selection.part_results import PartResults
 from ceara.analyses.selection.targets import Targets, overlapping
 from ceara.conf.sections.selection import AssaySettings
 from ceara.execution.frames import collect
 from ceara.formats.fasta import Fasta
 from ceara.genome.errors import some_of
+from ceara.genome.notes import Notes
 from ceara.genome.regions import Region
-from ceara.jobs.runtime.context import Context
 from ceara.models.selection.assays import kasp_sequence, worst_family
 from ceara.store.tables import declared
 from ceara.transforms.selection import TRACKING_ORDER, best_trackers, varying_sites
 
 _PRIMER = 25  # Bases beside the SNP that an allele-specific primer covers.
-_SPARES = 4  # Candidates for each place on the list, so that one with clean flanks can take it.
+_CANDIDATES_A_PLACE = 4  # So that a SNP with clean flanks can take a place on the list.
 _WEAK_R2 = 0.8
 
 
-def shortlist_assays(context: Context, settings: AssaySettings, targets: Targets) -> list[str]:
-    if targets.table.empty:
+def shortlist_assays(
+    inputs: SelectionInputs, settings: AssaySettings, targets: Targets, rankings: pd.DataFrame | None
+) -> PartResults:
+    """Return `assays`: the SNPs that best track each target. ``rankings`` tell whether a donor region is good."""
+    panel, table = inputs.genotypes, targets.table
+    if table.empty or panel is None:
         raise Skip("No assays are listed: they need a donor region, or a locus from association.")
-    panel, table = context.clone_panel(), targets.table
     searched = [_search_region(target, settings.window) for target in table.itertuples()]
-    count = settings.markers * _SPARES
-    found = collect(
-        best_trackers(panel, searched, targets.copies.to_numpy().T, count, settings.min_call_rate)
-    )
-    if found.empty:
+    count = settings.markers * _CANDIDATES_A_PLACE
+    snps = collect(best_trackers(panel, searched, targets.copies.to_numpy().T, count, settings.min_call_rate))
+    if snps.empty:
         raise Skip("No assays are listed: no SNP with enough calls varies with any locus or donor region.")
-    found = found.sort_values(TRACKING_ORDER, kind="stable").groupby("number").head(count)
+    snps = snps.sort_values(TRACKING_ORDER, kind="stable").groupby("number").head(count)
     flanks = [
         Region(row.chrom, max(row.pos - settings.flank, 1), row.pos + settings.flank)
-        for row in found.itertuples()
+        for row in snps.itertuples()
     ]
     nearby = collect(varying_sites(panel.within(*flanks)))
-    found["neighbours"] = [len(_neighbours(nearby, row, _PRIMER)) for row in found.itertuples()]
-    leads = table.iloc[found["number"]]
-    found["target"] = leads["target"].to_numpy()
-    found["is_lead"] = (
-        found[["pos", "ref", "alt"]].to_numpy() == leads[["pos", "ref", "alt"]].to_numpy()
-    ).all(axis=1)
+    snps["neighbours"] = [len(_neighbours(nearby, row, _PRIMER)) for row in snps.itertuples()]
+    leads = table.iloc[snps["number"]]
+    snps["target"] = leads["target"].to_numpy()
+    snps["is_lead"] = (snps[["pos", "ref", "alt"]].to_numpy() == leads[["pos", "ref", "alt"]].to_numpy()).all(
+        axis=1
+    )
     # Within a hundredth of r2, a SNP that primers can reach is the better assay.
-    found["tier"], found["crowded"] = found["shortfall"].round(2), found["neighbours"] > 0
-    found = found.sort_values(["number", "tier", "crowded", *TRACKING_ORDER[1:]], kind="stable")
-    found = found.groupby("number").head(settings.markers).reset_index(drop=True)
-    found["rank"] = found.groupby("number").cumcount() + 1
+    snps["tier"], snps["crowded"] = snps["shortfall"].round(2), snps["neighbours"] > 0
+    snps = snps.sort_values(["number", "tier", "crowded", *TRACKING_ORDER[1:]], kind="stable")
+    snps = snps.groupby("number").head(settings.markers).reset_index(drop=True)
+    snps["rank"] = snps.groupby("number").cumcount() + 1
 
-    families = _families(context, targets.copies.index)
-    rankings = context.read("rankings", ["clone", "index"]) if context.has("rankings") else None
-    details = pd.DataFrame([_details(row, targets, families, rankings) for row in found.itertuples()])
-    annotation = context.settings.annotation
-    fasta = Fasta.open(annotation.genome) if annotation and annotation.genome else None
+    families = _families(inputs.tables.get("pedigree"), targets.copies.index)
+    details = pd.DataFrame([_details(row, targets, families, rankings) for row in snps.itertuples()])
+    fasta = Fasta.open(inputs.genome) if inputs.genome else None
     sequences = {
         row.Index: _sequence(fasta, row, nearby, settings.flank) if fasta else (None, None)
-        for row in found.sort_values(
+        for row in snps.sort_values(
             ["chrom", "pos"]
         ).itertuples()  # A gzip file is read a chromosome at a time.
     }
-    found = found.join(details).join(
+    snps = snps.join(details).join(
         pd.DataFrame.from_dict(sequences, "index", columns=["sequence", "sequence_problem"])
     )
-    context.write("assays", found[declared("assays").names])
-    return _shortcomings(context, found, targets, has_fasta=fasta is not None)
+    results = PartResults()
+    results.add("assays", snps[declared("assays").names])
+    return results.with_caveats(_caveats(results, snps, targets, has_fasta=fasta is not None))
 
 
 def _search_region(target: Any, window: int) -> Region:
@@ -86,12 +88,11 @@ def _neighbours(nearby: pd.DataFrame, snp: Any, reach: int) -> pd.DataFrame:
     return near[(near["start"] != snp.pos) | (near["ref"] != snp.ref) | (near["alt"] != snp.alt)]
 
 
-def _families(context: Context, clones: pd.Index) -> pd.Categorical:
+def _families(pedigree: pd.DataFrame | None, clones: pd.Index) -> pd.Categorical:
     """Each clone's recorded full-sib family; reciprocal crosses are one."""
     names = {}
-    if context.has("pedigree"):
-        known = context.read("pedigree", ["clone", "female", "male"]).dropna()
-        names = {clone: " × ".join(sorted(parents)) for clone, *parents in known.to_numpy()}
+    if pedigree is not None:
+        names = {clone: " × ".join(sorted(parents)) for clone, *parents in pedigree.dropna().to_numpy()}
     return pd.Categorical([names.get(clone) for clone in clones])
 
 
@@ -135,23 +136,23 @@ def _sequence(fasta: Fasta, snp: Any, nearby: pd.DataFrame, flank: int) -> tuple
     return kasp_sequence(letters, snp.pos - start, (snp.ref, snp.alt), marks), None
 
 
-def _shortcomings(context: Context, found: pd.DataFrame, targets: Targets, *, has_fasta: bool) -> list[str]:
-    lacked = []
-    best = found.groupby("target")["r2"].max().reindex(targets.table["target"])
+def _caveats(notes: Notes, snps: pd.DataFrame, targets: Targets, *, has_fasta: bool) -> list[str]:
+    caveats = []
+    best = snps.groupby("target")["r2"].max().reindex(targets.table["target"])
     if best.isna().any():
-        lacked.append(f"No SNP tracks {some_of(best.index[best.isna()])}.")
+        caveats.append(f"No SNP tracks {some_of(best.index[best.isna()])}.")
     if (best < _WEAK_R2).any():
-        lacked.append(
+        caveats.append(
             f"Even the best SNP tracks {some_of(best.index[best < _WEAK_R2])} weakly (r2 under {_WEAK_R2})."
         )
     if targets.loci.empty:
-        lacked.append("Only donor regions have assays, since association gave no locus.")
+        caveats.append("Only donor regions have assays, since association gave no locus.")
     if not has_fasta:
-        lacked.append("There are no flanking sequences: name the assembly's FASTA in annotation.genome.")
-    elif failed := int(found["sequence_problem"].notna().sum()):
-        context.warn("Some assays do not fit annotation.genome, and have no sequence.", failed)
-        lacked.append(
+        caveats.append("There are no flanking sequences: name the assembly's FASTA in annotation.genome.")
+    elif failed := int(snps["sequence_problem"].notna().sum()):
+        notes.warn("Some assays do not fit annotation.genome, and have no sequence.", failed)
+        caveats.append(
             f"{failed} SNP(s) do not fit the FASTA. If it is another assembly than the genotypes', the other "
             "sequences are wrong too: check before ordering."
         )
-    return lacked
+    return caveats

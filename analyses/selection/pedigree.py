@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from ceara.analyses.results import Skip
+from ceara.analyses.selection.inputs import SelectionInputs
+from ceara.analyses.selection.part_results import PartResults
 from ceara.conf.sections.selection import PedigreeCheckSettings
 from ceara.execution.frames import collect
 from ceara.execution.machine import require_memory
 from ceara.genome.sites import Sites
-from ceara.jobs.runtime.context import Context
-from ceara.models.selection.conflicts import Genotypes
+from ceara.models.selection.conflicts import HardCalls
 from ceara.models.selection.parentage import UNKNOWN, check_parents
 from ceara.store.panel import Panel
 from ceara.transforms.identity import best_markers
@@ -20,18 +21,19 @@ from ceara.transforms.selection import hard_calls
 _ROLES = ["female", "male"]
 
 
-def check_pedigree(context: Context, settings: PedigreeCheckSettings) -> list[str]:
-    if not context.has("pedigree") or context.target is None:
+def check_pedigree(inputs: SelectionInputs, settings: PedigreeCheckSettings) -> PartResults:
+    """Return `pedigree_checks`: whether the genotypes bear out each recorded parent."""
+    panel = inputs.genotypes
+    if "pedigree" not in inputs.tables or panel is None:
         raise Skip("No parent is checked: that needs a pedigree and genotypes.")
-    panel = context.clone_panel()
     clones = pd.Index(panel.samples)
-    recorded = context.read("pedigree").dropna(subset=_ROLES, how="all")
+    recorded = inputs.tables["pedigree"].dropna(subset=_ROLES, how="all")
     pedigree = recorded[recorded["clone"].isin(clones)]
     if pedigree.empty:
         raise Skip("No parent is checked: no genotyped clone has a parent in the pedigree.")
     records = np.column_stack([clones.get_indexer(pedigree[column]) for column in ("clone", *_ROLES)])
     findings, limits = check_parents(
-        _genotypes(panel, settings.markers), records, settings.max_conflict_ratio
+        _sampled_calls(panel, settings.markers), records, settings.max_conflict_ratio
     )
     rows = []
     for record, pair in zip(pedigree.to_dict("records"), findings, strict=True):
@@ -54,26 +56,26 @@ def check_pedigree(context: Context, settings: PedigreeCheckSettings) -> list[st
                     "proposed_by": finding.proposed_by,
                 }
             )
-    table = pd.DataFrame(rows)
-    context.write("pedigree_checks", table)
+    table, results = pd.DataFrame(rows), PartResults()
+    results.add("pedigree_checks", table)
     untested = table[(table["verdict"] == "untested") & table["parent"].notna()]
-    lacked = [
+    caveats = [
         f"{count:,} recorded parent(s) are untested: {why}."
         for why, count in untested["reason"].value_counts().items()
     ]
     if len(pedigree) < len(recorded):
-        lacked.append(
+        caveats.append(
             f"{len(recorded) - len(pedigree):,} clone(s) of the pedigree have no genotypes to check."
         )
     if len(panel.chromosomes) < 5:
-        lacked.append("With so few chromosomes, a close relative can pass for a parent.")
-    return lacked
+        caveats.append("With so few chromosomes, a close relative can pass for a parent.")
+    return results.with_caveats(caveats)
 
 
-def _genotypes(panel: Panel, count: int) -> Genotypes:
+def _sampled_calls(panel: Panel, count: int) -> HardCalls:
     """The calls at a sample of common, well-called markers, in genome order."""
     markers = collect(best_markers(panel, count)).sort_values("rank", kind="stable").head(count)
     needed = 4 * len(markers) * len(panel.samples)
     require_memory(needed, "The pedigree check's calls", "lower selection.pedigree_check.markers")
     rows = collect(hard_calls(panel.only(Sites(markers))))["calls"]
-    return Genotypes(np.frombuffer(b"".join(rows), np.int8).reshape(-1, len(panel.samples)).T)
+    return HardCalls(np.frombuffer(b"".join(rows), np.int8).reshape(-1, len(panel.samples)).T)

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ceara.analyses.results import Skip
+from ceara.analyses.selection.inputs import SelectionInputs
+from ceara.analyses.selection.part_results import PartResults
 from ceara.analyses.selection.targets import Targets, overlapping
 from ceara.conf.sections.selection import RecombinantSettings
 from ceara.genome.errors import InputError, some_of
-from ceara.jobs.runtime.context import Context
-from ceara.jobs.runtime.loaders import load_map
 from ceara.models.genetic_map import GeneticMap
 from ceara.models.selection.recombinants import (
     Profile,
@@ -22,17 +22,21 @@ from ceara.models.selection.recombinants import (
     progeny_to_screen,
     trimming_intervals,
 )
+from ceara.store.panel import Panel
 
 _COMMON_BREAK = 20
 
 
-def find_recombinants(context: Context, settings: RecombinantSettings, targets: Targets) -> list[str]:
-    if targets.regions.empty and not (settings.intervals and context.target):
+def find_recombinants(
+    inputs: SelectionInputs, settings: RecombinantSettings, targets: Targets
+) -> PartResults:
+    """Return the clones whose donor segments are broken, their breakpoints, and the crossovers still wanted."""
+    panel = inputs.genotypes
+    if panel is None or (targets.regions.empty and not settings.intervals):
         raise Skip("No recombinants are sought: there is no donor region. That needs diagnostic markers.")
-    genetic_map = load_map(context)[0]
-    load = context.read("genetic_load") if context.has("genetic_load") else None
+    genetic_map, load = inputs.genetic_map, inputs.tables.get("genetic_load")
     donor_loci = targets.loci[targets.loci["favourable_is_donor"].notna()]
-    found, breakpoints, wanted, without_loci = [], [], [], []
+    by_region, breakpoints, wanted, without_loci = [], [], [], []
     for region in targets.regions.itertuples():
         loci = overlapping(donor_loci, region.chrom, region.start, region.end)
         places = loci["pos"].to_numpy(np.int64).clip(region.start, region.end)
@@ -42,61 +46,62 @@ def find_recombinants(context: Context, settings: RecombinantSettings, targets: 
         wanted += _region_crossovers(region, loci["target"][is_good], places[is_good], settings.distance)
         rows = []
         segments = targets.segments[targets.segments["chrom"] == region.chrom]
-        for clone, own in overlapping(segments, region.chrom, region.start, region.end).groupby("clone"):
-            starts, ends, copies = (own[column].to_numpy() for column in ("start", "end", "copies"))
+        for clone, carried in overlapping(segments, region.chrom, region.start, region.end).groupby("clone"):
+            starts, ends, copies = (carried[column].to_numpy() for column in ("start", "end", "copies"))
             profile = Profile.of_segments(
                 starts, ends, copies, (region.start, region.end), settings.min_length
             )
             if len(profile.breakpoints):
-                limits = np.array([(row["start"], row["end"]) for row in _breakpoints(profile, own)])
+                limits = np.array([(row["start"], row["end"]) for row in _breakpoints(profile, carried)])
                 profile = profile.sure_of(*limits.T)
             if len(profile.breakpoints):
                 names = {"region": region.target, "clone": clone, "chrom": region.chrom}
-                breakpoints += [names | row for row in _breakpoints(profile, own)]
+                breakpoints += [names | row for row in _breakpoints(profile, carried)]
                 rows.append(names | _describe(profile, places[is_good], places[~is_good], settings.distance))
         if rows:
-            found.append(_ranked(pd.DataFrame(rows), region, int((~is_good).sum()), load))
-    recombinants = pd.concat(found, ignore_index=True) if found else pd.DataFrame()
+            by_region.append(_ranked(pd.DataFrame(rows), region, int((~is_good).sum()), load))
+    recombinants = pd.concat(by_region, ignore_index=True) if by_region else pd.DataFrame()
     recombinants["progeny_to_screen"] = [
         None
         if pd.isna(row.next_start)
         else progeny_to_screen(
-            _length(genetic_map, row.chrom, row.next_start, row.next_end), settings.confidence
+            _centimorgans(genetic_map, row.chrom, row.next_start, row.next_end), settings.confidence
         )
         for row in recombinants.itertuples()
     ]
-    for row in (wanted := wanted + _named_crossovers(context, settings)):
-        row["centimorgans"] = _length(genetic_map, row["chrom"], row["start"], row["end"])
+    for row in (wanted := wanted + _named_crossovers(panel, settings)):
+        row["centimorgans"] = _centimorgans(genetic_map, row["chrom"], row["start"], row["end"])
         row["progeny_to_screen"] = progeny_to_screen(row["centimorgans"], settings.confidence)
     breaks = _with_sharing(pd.DataFrame(breakpoints))
     if len(breaks):
         rarest = breaks.groupby(["region", "clone"])["shared_by"].min()
         recombinants = recombinants.join(rarest, on=["region", "clone"])
-    context.write("recombinants", recombinants)
-    context.write("recombinant_breakpoints", breaks)
-    context.write("wanted_crossovers", pd.DataFrame(wanted))
+    results = PartResults("recombinants")
+    results.add("recombinants", recombinants)
+    results.add("recombinant_breakpoints", breaks)
+    results.add("wanted_crossovers", pd.DataFrame(wanted))
 
-    lacked = []
+    caveats = []
     if len(breaks) and (common := int((rarest >= _COMMON_BREAK).sum())):
-        lacked.append(
+        caveats.append(
             f"{common:,} of the {len(rarest):,} broken segments break only where {_COMMON_BREAK} or more others do "
             "(shared_by). Those are likely to be old haplotypes, or faults of the markers, and not new crossovers."
         )
     if without_loci:
-        lacked.append(
+        caveats.append(
             f"No favourable donor locus is known in {some_of(without_loci)}, so the least donor ranks first."
         )
     if load is None:
-        lacked.append("Recombinants are ranked without genetic load, which needs ancestry.load.")
+        caveats.append("Recombinants are ranked without genetic load, which needs ancestry.load.")
     if not all(genetic_map.covers(row["chrom"]) for row in wanted):
-        lacked.append(
+        caveats.append(
             f"Without a map, the progeny to screen assume {genetic_map.rate:.3g} cM/Mb. Donor segments often "
             "recombine less, and then need more."
         )
-    return lacked
+    return results.with_caveats(caveats)
 
 
-def _length(genetic_map: GeneticMap, chrom: str, start: int, end: int) -> float:
+def _centimorgans(genetic_map: GeneticMap, chrom: str, start: int, end: int) -> float:
     return float(np.ptp(genetic_map.centimorgans(chrom, [start, end])))
 
 
@@ -166,8 +171,8 @@ def _region_crossovers(
     return [shared | {"crossover": name, "start": start, "end": end} for name, start, end in spans]
 
 
-def _named_crossovers(context: Context, settings: RecombinantSettings) -> list[dict[str, Any]]:
-    rows, panel = [], context.clone_panel()
+def _named_crossovers(panel: Panel, settings: RecombinantSettings) -> list[dict[str, Any]]:
+    rows = []
     for name, interval in settings.intervals.items():
         chrom = panel.spelling(interval.chrom)
         if chrom is None:

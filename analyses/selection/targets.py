@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from ceara.analyses.results import Results
+from ceara.analyses.selection.inputs import SelectionInputs
 from ceara.conf.sections.selection import SelectionSettings
 from ceara.execution.frames import collect
 from ceara.genome.errors import InputError, some_of
-from ceara.jobs.runtime.context import Context
+from ceara.genome.notes import Notes
 from ceara.models.selection.recombinants import donor_span
 from ceara.store.tables import declared
 from ceara.transforms.selection import lead_calls
@@ -39,18 +42,18 @@ def overlapping(rows: pd.DataFrame, chrom: str, start: int, end: int) -> pd.Data
     return rows[(rows["chrom"] == chrom) & (rows["start"] <= end) & (rows["end"] >= start)]
 
 
-def follow_targets(context: Context, settings: SelectionSettings) -> Targets:
-    """Choose the targets, and write `selection_targets` and `clone_status`."""
+def follow_targets(inputs: SelectionInputs, settings: SelectionSettings, results: Results) -> Targets:
+    """Choose the targets, and add `selection_targets` and `clone_status` to the results."""
     columns = declared("selection_targets").names
-    segments = context.read("segments") if context.has("segments") else pd.DataFrame()
-    regions, loci = _regions(context, segments), _loci(context, settings)
+    segments = inputs.tables.get("segments", pd.DataFrame())
+    regions, loci = _regions(inputs, segments, results), _loci(inputs, settings, results)
     table = pd.DataFrame([*regions, *loci], columns=[*columns, "ref", "alt"])
-    if table.empty:
+    if table.empty or inputs.genotypes is None:
         return Targets(table, pd.DataFrame(), segments)
-    clones = pd.Index(context.clone_panel().samples, name="clone")
+    clones = pd.Index(inputs.genotypes.samples, name="clone")
     copies = pd.DataFrame(-1, clones, pd.Index(table["target"], name="target"))
     if regions:
-        status = context.read("region_status").pivot(index="clone", columns="region", values="copies")
+        status = inputs.tables["region_status"].pivot(index="clone", columns="region", values="copies")
         for name in (region["target"] for region in regions):
             copies[name] = status[name].reindex(clones, fill_value=-1)
     at_windows = table["favourable_allele"].isin(_WINDOW_ALLELES)
@@ -61,26 +64,26 @@ def follow_targets(context: Context, settings: SelectionSettings) -> Targets:
             copies[locus.target] = donor if locus.favourable_is_donor else 2 - donor
     leads = table[(table["kind"] == "locus") & ~at_windows].astype({"pos": int})
     if len(leads):
-        for row, calls in collect(lead_calls(context.clone_panel(), leads)).itertuples(index=False):
+        for row, calls in collect(lead_calls(inputs.genotypes, leads)).itertuples(index=False):
             for lead in leads.merge(leads.iloc[[row]][["chrom", "pos", "ref", "alt"]]).itertuples():
                 wants_ref = lead.favourable_allele in (lead.ref, "REF")
                 copies[lead.target] = np.where((calls >= 0) & wants_ref, 2 - calls, calls)
-    context.write("selection_targets", table[columns])
+    results.add("selection_targets", table[columns])
     status = copies.reset_index(drop=True).where(lambda frame: frame >= 0).melt(value_name="copies")
     status = status.assign(clone=np.tile(clones, len(table)), dosage=status["copies"])
     if regions:
-        along = context.read("region_status").set_index(["clone", "region"])["dosage"]
+        along = inputs.tables["region_status"].set_index(["clone", "region"])["dosage"]
         status["dosage"] = (
             status[["clone", "target"]].join(along, on=["clone", "target"])["dosage"].fillna(status["copies"])
         )
-    context.write("clone_status", status)
+    results.add("clone_status", status)
     return Targets(table, copies, segments)
 
 
-def _regions(context: Context, segments: pd.DataFrame) -> list[dict]:
-    if segments.empty or not context.has("donor_regions"):
+def _regions(inputs: SelectionInputs, segments: pd.DataFrame, notes: Notes) -> list[dict]:
+    if segments.empty or "donor_regions" not in inputs.tables:
         return []
-    rows, kept = context.read("donor_regions"), []
+    rows, kept = inputs.tables["donor_regions"], []
     for region in rows.itertuples():
         named = overlapping(rows[rows["source"] == "named"], region.chrom, region.start, region.end)
         shared = named["end"].clip(upper=region.end) - named["start"].clip(lower=region.start)
@@ -89,7 +92,7 @@ def _regions(context: Context, segments: pd.DataFrame) -> list[dict]:
         here = segments[segments["chrom"] == region.chrom]
         span = donor_span(here["start"].to_numpy(), here["end"].to_numpy(), region.start, region.end)
         if span is None:
-            context.note(
+            notes.note(
                 f"No clone has a donor segment in the region {region.region}, so selection leaves it out."
             )
         else:
@@ -105,18 +108,18 @@ def _regions(context: Context, segments: pd.DataFrame) -> list[dict]:
     return kept
 
 
-def _loci(context: Context, settings: SelectionSettings) -> list[dict]:
+def _loci(inputs: SelectionInputs, settings: SelectionSettings, notes: Notes) -> list[dict]:
     """One locus for each signal, however many scans and programmes found it."""
-    if not context.has("loci"):
+    if "loci" not in inputs.tables:
         return []
-    scans = context.read("association_scans")
+    scans = inputs.tables["association_scans"]
     if unknown := [name for name in settings.scans or () if name not in set(scans["scan"])]:
         raise InputError(
             f"selection.scans names {some_of(unknown)}, but the scans that ran are "
             f"{some_of(scans['scan'].unique())}."
         )
     mixed = scans[scans["model"].str.endswith("mlm")]
-    loci = context.read("loci")
+    loci = inputs.tables["loci"]
     loci = loci[loci["scan"].isin(settings.scans or (mixed if len(mixed) else scans)["scan"])]
     loci = loci[loci["favourable_allele"].notna()]
     # A SNP can be assayed and a window cannot, so SNPs stand for a signal where both found it.
@@ -127,13 +130,11 @@ def _loci(context: Context, settings: SelectionSettings) -> list[dict]:
             distinct.append(locus)
     distinct.sort(key=lambda locus: -locus["minus_log10_p"])
     if (excess := len(distinct) - settings.max_loci) > 0:
-        context.note(
+        notes.note(
             f"Selection follows the {settings.max_loci} strongest loci (max_loci), and leaves the rest.",
             excess,
         )
-    association = context.settings.association
-    lower = association.lower_is_better if association else []
-    rows = [_locus_target(locus, settings, lower) for locus in distinct[: settings.max_loci]]
+    rows = [_locus_target(locus, settings, inputs.lower_is_better) for locus in distinct[: settings.max_loci]]
     for number, row in enumerate(rows):
         if any(
             row["target"] == other["target"] for other in rows[:number]
@@ -142,16 +143,16 @@ def _loci(context: Context, settings: SelectionSettings) -> list[dict]:
     return rows
 
 
-def _same_signal(one: pd.Series, other: pd.Series) -> bool:
+def _same_signal(locus: pd.Series, other: pd.Series) -> bool:
     return bool(
-        (one["trait"], one["chrom"]) == (other["trait"], other["chrom"])
-        and (one["scan"], one["program"]) != (other["scan"], other["program"])
-        and one["start"] <= other["end"]
-        and one["end"] >= other["start"]
+        (locus["trait"], locus["chrom"]) == (other["trait"], other["chrom"])
+        and (locus["scan"], locus["program"]) != (other["scan"], other["program"])
+        and locus["start"] <= other["end"]
+        and locus["end"] >= other["start"]
     )
 
 
-def _locus_target(locus: pd.Series, settings: SelectionSettings, lower_is_better: list[str]) -> dict:
+def _locus_target(locus: pd.Series, settings: SelectionSettings, lower_is_better: Sequence[str]) -> dict:
     """The sign of a trait's weight says which way is better, whatever the scan assumed."""
     allele = locus["favourable_allele"]
     is_donor = None if pd.isna(locus["favourable_is_donor"]) else bool(locus["favourable_is_donor"])

@@ -25,6 +25,10 @@ class Stage:
     version: int = 2
 
 
+def _has_index(settings: Settings) -> bool:
+    return bool(settings.selection and settings.selection.weights)
+
+
 INGEST_STEPS = ("ingest", "quality", "imputation", "names")
 STAGES = (
     Stage("ingest"),
@@ -41,7 +45,26 @@ STAGES = (
     Stage("association", ("introgression", "kinship", "blups", "ancestry"), ("population",)),
     Stage("prediction", ("kinship", "blups"), ("population",)),
     Stage("annotation", ("names",), ("association",)),
-    Stage("selection", ("prediction", "ancestry"), ("association", "annotation")),
+    Stage(
+        "selection",
+        ("names", "ancestry"),
+        ("association",),
+        needs_if={
+            "trials": lambda settings: (
+                settings.plots
+                and settings.selection
+                and settings.selection.weights
+                and settings.selection.checks is None
+            ),
+            "blups": lambda settings: (
+                settings.selection
+                and (_has_index(settings) or settings.selection.limits)
+                and not settings.clone_values
+            ),
+            "kinship": _has_index,
+            "prediction": _has_index,
+        },
+    ),
     Stage("report", ("introgression", "kinship", "blups", "ancestry"), OPTIONAL_STAGES),
 )
 _BY_NAME = {stage.name: stage for stage in STAGES}

@@ -24,7 +24,7 @@ class Conflicts:
         return self.seen / self.expected if self.expected > 0 else float("nan")
 
 
-class Genotypes:
+class HardCalls:
     """Hard calls (clones x markers in genome order, -1 missing). Only markers called in all compared count.
 
     Expectations assume Hardy-Weinberg proportions at these clones' allele frequencies.

@@ -8,7 +8,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from ceara.models.selection.conflicts import Conflicts, Genotypes
+from ceara.models.selection.conflicts import Conflicts, HardCalls
 
 UNKNOWN = -1
 MIN_EXPECTED = 10  # With fewer expected conflicts, a stranger could pass by chance.
@@ -61,7 +61,7 @@ def error_limit(ratios: Sequence[float], margin: float) -> float:
 
 
 def check_parents(
-    genotypes: Genotypes, records: np.ndarray, max_ratio: float | None = None
+    genotypes: HardCalls, records: np.ndarray, max_ratio: float | None = None
 ) -> tuple[list[tuple[Finding, Finding]], Limits]:
     """Findings on the female and male of each of ``records``: rows of child, female and male numbers.
 
@@ -100,7 +100,7 @@ def check_parents(
     return findings, limits
 
 
-def _compare(genotypes: Genotypes, child: int, parent: int) -> Finding:
+def _compare(genotypes: HardCalls, child: int, parent: int) -> Finding:
     """The duo's conflicts, and a reason if they cannot decide."""
     if parent == UNKNOWN:
         return Finding()
@@ -118,7 +118,7 @@ def _compare(genotypes: Genotypes, child: int, parent: int) -> Finding:
 class _Search:
     """Looks among all clones for the parents that are rejected, unknown, or do not fit as a pair."""
 
-    genotypes: Genotypes
+    genotypes: HardCalls
     limits: Limits
     rows: list[list[int]]
     findings: list[tuple[Finding, Finding]]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ceara.models.selection.conflicts import Genotypes
+from ceara.models.selection.conflicts import HardCalls
 from ceara.models.selection.parentage import UNKNOWN, check_parents, error_limit
 from tests.breeding import Genome
 
@@ -41,7 +41,7 @@ def plant_errors(rng, truth, share):
 def score(seed, noise, share, markers_each=250):
     rng, calls, truth = programme(seed, noise, markers_each)
     records = plant_errors(rng, truth, share)
-    findings, _ = check_parents(Genotypes(calls), records)
+    findings, _ = check_parents(HardCalls(calls), records)
     rejected = np.array([[finding.verdict == "rejected" for finding in pair] for pair in findings])
     proposed = np.array([[finding.proposed for finding in pair] for pair in findings])
     wrong = records[:, 1:] != truth[:, 1:]
@@ -62,7 +62,7 @@ def test_planted_errors_are_found_and_true_parents_stand(noise, share):
 def test_conflicts_equal_a_count_by_hand():
     rng = np.random.default_rng(0)
     calls = rng.integers(-1, 3, (6, 300)).astype(np.int8)
-    genotypes = Genotypes(calls)
+    genotypes = HardCalls(calls)
     p = np.nanmean(np.where(calls < 0, np.nan, calls), axis=0) / 2
     seen = expected = 0
     for one, other, frequency in zip(calls[0], calls[1], p, strict=True):
@@ -83,7 +83,7 @@ def test_selfs_duplicates_and_unknown_parents():
     progeny = genome.cross(rng, founders, np.array([0, 2, 4, 6]), np.array([0, 3, 5, 7]))
     calls = np.hstack([founders, progeny, progeny[:, 2:3]]).sum(axis=2, dtype=np.int8).T
     records = np.array([[40, 0, 1], [41, 2, 2], [42, 4, 44], [43, UNKNOWN, 7]])
-    (selfed, not_selfed, twin, unknown), _ = check_parents(Genotypes(calls), records)
+    (selfed, not_selfed, twin, unknown), _ = check_parents(HardCalls(calls), records)
     for pair, male in ((selfed, 0), (not_selfed, 3), (twin, 5)):
         assert (pair[0].verdict, pair[1].verdict, pair[1].proposed) == ("confirmed", "rejected", male)
     assert "same genotype" in twin[1].reason
@@ -100,17 +100,17 @@ def test_errors_do_not_count_against_parents_that_are_much_alike():
     calls = np.hstack([parents, genome.cross(rng, parents, *pairs.T)]).sum(axis=2, dtype=np.int8).T
     wrong = rng.random(calls.shape) < 0.03
     calls[wrong] = np.where(calls[wrong] == 1, 2 * rng.integers(2, size=wrong.sum()), 1)
-    findings, _ = check_parents(Genotypes(calls), np.column_stack([40 + np.arange(100), pairs]))
+    findings, _ = check_parents(HardCalls(calls), np.column_stack([40 + np.arange(100), pairs]))
     assert {finding.verdict for pair in findings for finding in pair} == {"confirmed"}
 
 
 def test_a_few_markers_or_an_inbred_line_give_no_verdict():
     _, calls, truth = programme(0, "none", markers_each=2)
-    findings, _ = check_parents(Genotypes(calls), truth)
+    findings, _ = check_parents(HardCalls(calls), truth)
     assert {finding.verdict for pair in findings for finding in pair} == {"untested"}
     _, calls, truth = programme(0, "none", markers_each=50)
     calls[truth[0, 0]] &= 2
-    findings, _ = check_parents(Genotypes(calls), truth[:1])
+    findings, _ = check_parents(HardCalls(calls), truth[:1])
     assert "inbred" in findings[0][0].reason
 
 

@@ -1,0 +1,87 @@
+"""Selection as a whole: each part that has its inputs, and a table of what the others lack."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from ceara.analyses.results import Results, Skip
+from ceara.analyses.selection.advancement import rank_clones
+from ceara.analyses.selection.assays import shortlist_assays
+from ceara.analyses.selection.crossing import plan_crosses
+from ceara.analyses.selection.inputs import SelectionInputs
+from ceara.analyses.selection.merit import Merit
+from ceara.analyses.selection.part_results import PartResults
+from ceara.analyses.selection.pedigree import check_pedigree
+from ceara.analyses.selection.recombinants import find_recombinants
+from ceara.analyses.selection.targets import Targets, follow_targets
+from ceara.analyses.selection.values import ProgramValues, program_values
+from ceara.conf.sections.selection import CrossingSettings, SelectionSettings
+
+
+def select(inputs: SelectionInputs, settings: SelectionSettings) -> Results:
+    """Return the tables of every part that can be done, and ``selection_parts``."""
+    results = Results("selection_parts")
+    values = program_values(inputs, settings, results)
+    targets = follow_targets(inputs, settings, results)
+
+    def rankings() -> pd.DataFrame | None:
+        return results["rankings"] if "rankings" in results.tables else None
+
+    parts: dict[str, Callable[[], PartResults]] = {
+        "advancement": lambda: rank_clones(inputs, settings, values, targets),
+        "recombinants": lambda: find_recombinants(inputs, settings.recombinants, targets),
+        "crossing": lambda: _cross_unculled(inputs, settings.crossing, values, targets, rankings()),
+        "pedigree": lambda: check_pedigree(inputs, settings.pedigree_check),
+        "assays": lambda: shortlist_assays(inputs, settings.assays, targets, rankings()),
+    }
+    outcomes = []
+    for name, run_part in parts.items():
+        try:
+            part = run_part()
+        except Skip as reason:
+            results.notes += reason.notes
+            part = PartResults().with_caveats([str(reason)])
+        results.include(part)
+        outcomes.append({"part": name, "done": bool(part.tables), "lacked": " ".join(part.caveats) or None})
+    if not any(outcome["done"] for outcome in outcomes):
+        raise Skip("no part of it has its inputs. Its notes say what each one needs.", results)
+    results.add("selection_parts", pd.DataFrame(outcomes))
+    return results
+
+
+def _cross_unculled(
+    inputs: SelectionInputs,
+    settings: CrossingSettings,
+    values: list[ProgramValues],
+    targets: Targets,
+    rankings: pd.DataFrame | None,
+) -> PartResults:
+    breeding = [(program, program.breeding) for program in values if program.breeding is not None]
+    if not breeding or rankings is None or inputs.genotypes is None:
+        raise Skip(
+            "No crosses are planned: they need selection.weights, and genomic predictions of those traits."
+        )
+    if inputs.marker_effects is None:
+        raise Skip("No crosses are planned: they need prediction.marker_effects.")
+    culled = rankings[rankings["culled_by"].notna()]
+    merits = [
+        Merit(
+            program.program,
+            gebvs,
+            program.coefficients,
+            inputs.marker_effects,
+            set(culled["clone"][culled["program"] == program.program]),
+        )
+        for program, gebvs in breeding
+    ]
+    return plan_crosses(
+        inputs.genotypes,
+        merits,
+        kinship=inputs.kinships,
+        genetic_map=inputs.genetic_map,
+        settings=settings,
+        targets=targets,
+        names=inputs.names,
+    )

@@ -11,11 +11,11 @@ import pandas as pd
 
 from ceara.analyses.ancestry.members import ordered_populations
 from ceara.analyses.clone_names import CloneNames
-from ceara.analyses.genetic_map import read_map
+from ceara.analyses.genetic_map import as_genetic_map
 from ceara.analyses.labels import named_regions, populations_of
 from ceara.analyses.markers.diagnostic import MarkerList, markers_on
 from ceara.analyses.results import Results, Skip, settings_of
-from ceara.conf.sections.ancestry import AncestrySettings, MapSettings
+from ceara.conf.sections.ancestry import AncestrySettings
 from ceara.execution.frames import collect
 from ceara.formats.tables import read_table
 from ceara.genome.errors import some_of
@@ -71,13 +71,7 @@ def segments(
     oriented = markers_on(panel, markers, results).dropna(subset="donor_is_alt", ignore_index=True)
     if oriented.empty:
         raise Skip("The genotypes have no allele letters, so the donor allele cannot be told.")
-    if not isinstance(genetic_map, GeneticMap):
-        file = {} if genetic_map is None else {"file": os.fspath(genetic_map)}
-        genetic_map, _, notes = read_map(
-            settings_of(MapSettings, file), max(panel.chromosome_lengths.values())
-        )
-        for note in notes:
-            results.note(note)
+    genetic_map = as_genetic_map(genetic_map, panel, results)
     clones, is_donor = (
         np.array(panel.samples, object),
         np.isin(panel.samples, panel.with_samples(donors).samples),

@@ -69,8 +69,8 @@ def _sites_and_dosages(frame: pd.DataFrame, notes: Notes) -> tuple[pd.DataFrame,
     )
     dosages = frame if in_index > max(in_columns, 0.5) else frame.T
     names = [str(name) for name in dosages.index]
-    places = [locate_marker(name) for name in names]
-    if None in places or len(set(places)) < len(places):
+    places = [place for name in names if (place := locate_marker(name))]
+    if len(set(places)) < len(names):
         notes.note(
             "Not every marker's name holds a position of its own, so they are numbered along one chromosome."
         )

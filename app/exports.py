@@ -119,7 +119,12 @@ def _inputs(study: OpenStudy) -> Iterator[str]:
     yield from [str(study.file)] if study.file else []
     for _, pattern in input_paths(study.settings):
         yield from expand(pattern)
-    for record in study.snapshot().stages:
+    snapshot = study.snapshot()
+    if snapshot.has("genotype_files"):
+        yield from (
+            whole_path(path, study.folder) for path in snapshot.read("genotype_files", ["file"])["file"]
+        )
+    for record in snapshot.stages:
         traced = (name.removeprefix("file:") for name in record.inputs if name.startswith("file:"))
         yield from (whole_path(path, study.folder) for path in traced)
 

@@ -100,11 +100,12 @@ class Arrangement:
 
     def _batch(self, sample_set: str) -> Batch:
         files, samples = self.files_in_use(sample_set), self.catalogue.samples[sample_set]
+        indices = {file: index for index, file in enumerate(files)}
         replacements = tuple(
-            (index, files.index(new))
-            for index, old in enumerate(files)
+            (index, indices[new])
+            for old, index in indices.items()
             for new in self.replacements.get(old, ())
-            if new in files and overlap(old, new)
+            if new in indices and overlap(old, new)
         )
         number = files[0].batch
         batch = Batch(
@@ -121,16 +122,18 @@ class Arrangement:
         if not stacks:
             return batch
         members = dict.fromkeys(member for members in stacks for member in members)
-        stacked_files = [file for member in members for file in self.files_in_use(member)]
         by_age = sorted(self.files_in_use(), key=lambda file: (age_key(file), file.fingerprint))
+        ranks = {file: rank for rank, file in enumerate(by_age)}
         stacked = {place for members, places in stacks.items() for place in places[members.index(sample_set)]}
         only_stacked = all(place in stacked for own_set, place in self.columns if own_set == sample_set)
-        around = digest_of(list(stacks.items()), _contents(f for f in by_age if f in stacked_files))
+        around = digest_of(
+            list(stacks.items()), _contents(file for file in by_age if file.sample_set in members)
+        )
         return replace(
             batch,
             sites_digest=digest_of(batch.sites_digest, sample_set, around, only_stacked),
             content=digest_of(batch.content, around),
-            ranks=tuple(by_age.index(file) for file in files),
+            ranks=tuple(ranks[file] for file in files),
             only_stacked=only_stacked,
         )
 
@@ -227,10 +230,16 @@ def _settle_columns(panel: Arrangement) -> None:
 
 def _members_to_read(batches: Sequence[Sequence[StoredFile]]) -> tuple[str, ...]:
     """Of batches that hold one sample, newest first, the first and those that have variants to add."""
-    files = [file for batch in batches for file in batch]
+    newest = {
+        (chromosome_key(chrom), sites): age_key(file)
+        for file in sorted((file for batch in batches for file in batch), key=age_key)
+        for chrom, sites in file.sites.items()
+    }
 
     def adds_variants(file: StoredFile) -> bool:
-        return not is_covered(file, (other for other in files if age_key(other) > age_key(file)))
+        return any(
+            newest[chromosome_key(chrom), sites] == age_key(file) for chrom, sites in file.sites.items()
+        )
 
     adding = (batch for batch in batches[1:] if any(map(adds_variants, batch)))
     return tuple(batch[0].sample_set for batch in (batches[0], *adding))

@@ -40,7 +40,8 @@ class StoredFile:
     warnings: dict[str, int] = field(default_factory=dict)
     synonyms: dict[str, list[str]] = field(default_factory=dict)  # Its header's other names for samples.
     arrived: int = 0  # The run that first found it,
-    left: int | None = None  # and the run that first found it gone.
+    left: int | None = None  # and the one that found it gone, if it still is.
+    first_left: int | None = None  # The first run that found it gone, even if it has come back since.
     set_aside: bool = False  # It was still there when the study ceased to name it.
     columns: list[int] | None = None  # Where each of its samples is stored, if not in the file's own order.
 
@@ -71,6 +72,7 @@ class Catalogue:
     patterns: list[str] = field(default_factory=list)
     findings: dict[str, dict[str, int]] = field(default_factory=dict)  # Of surveys, by what each compared.
     settings: PanelSettings | None = None
+    was_in_study: bool = False  # At the last run.
     readers: dict[StoredFile, GenotypeSource] = field(default_factory=dict)  # Of the files to read.
     copies: dict[StoredFile, list[str]] = field(default_factory=dict)  # Other paths with a file's content.
     edits: list[Edit] = field(default_factory=list)
@@ -78,7 +80,12 @@ class Catalogue:
     def memo(self) -> dict[str, Any]:
         """What the ledger keeps of it. The samples' names are in the table ``panel_samples``."""
         files = [asdict(file) for file in self.files]
-        return {"files": files, "patterns": self.patterns, "findings": self.findings}
+        return {
+            "files": files,
+            "patterns": self.patterns,
+            "findings": self.findings,
+            "in_study": bool(self.settings),
+        }
 
     @classmethod
     def from_memo(cls, name: str, memo: Mapping[str, Any], panel_samples: pd.DataFrame | None) -> Catalogue:
@@ -92,7 +99,14 @@ class Catalogue:
             rows = panel_samples[panel_samples["panel"] == name].sort_values("position")
             names = rows.groupby("batch")["name_in_file"].agg(list)
             samples = {file.sample_set: names[file.batch] for file in files}
-        return cls(name, files, samples, memo.get("patterns", []), memo["findings"])
+        return cls(
+            name,
+            files,
+            samples,
+            memo.get("patterns", []),
+            memo["findings"],
+            was_in_study=memo.get("in_study", True),
+        )
 
 
 @dataclass(frozen=True)

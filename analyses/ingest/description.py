@@ -125,6 +125,8 @@ def _withdrawals(panel: Arrangement) -> Iterator[Remark]:
 
 def _replacements(panel: Arrangement) -> Iterator[Remark]:
     samples, in_use = panel.catalogue.samples, set(panel.columns)
+    withdrawn = {column for columns in panel.withdrawals.samples.values() for column in columns}
+    used_names = set(panel.sample_names())
     for sample_set, old_files in by_sample_set(panel.replacements).items():
         pairs = [
             (old, new)
@@ -135,24 +137,35 @@ def _replacements(panel: Arrangement) -> Iterator[Remark]:
         if not pairs:
             continue
         old_paths, new_paths = (_paths(list(dict.fromkeys(side))) for side in zip(*pairs, strict=True))
-        names = set().union(*(samples[new_set] for new_set in {new.sample_set for _, new in pairs}))
-        count = sum(name in names for name in samples[sample_set])
-        text = f"{old_paths} is gone, and {new_paths} replaces its calls of {count:,} sample(s)"
+        names = set().union(
+            *(distinct_names(samples[new_set]) for new_set in {new.sample_set for _, new in pairs})
+        )
+        columns = {
+            name: (sample_set, place) for place, name in enumerate(distinct_names(samples[sample_set]))
+        }
+        shared = [name for name in columns if name in names]
+        text = f"{old_paths} is gone, and {new_paths} replaces its calls of {len(shared):,} sample(s)"
+        if 2 * len(shared) <= min(len(names), len(columns)):
+            mend = "To compare them as repeats instead, put the old file back."
+            yield "warning", f"{text}: {some_of(shared)}. {mend}", len(shared)
+            continue
         adds = any(sample_set in members for members in panel.stacks) or any(
             panel.states[old] == "used" and new.sample_set == sample_set for old, new in pairs
         )
-        yield "note", f"{text}{', at the positions that both have' * adds}.", count
-        rest = [
-            name
-            for place, name in enumerate(samples[sample_set])
-            if name not in names and (sample_set, place) in in_use
-        ]
-        if 0 < len(rest) < count:
+        yield "note", f"{text}{', at the positions that both have' * adds}.", len(shared)
+        rest = [name for name, column in columns.items() if name not in names and column in in_use]
+        if 0 < len(rest) < len(shared):
             text = f"{new_paths} lacks {len(rest):,} sample(s) of {old_paths}, whose old calls are kept"
             yield (
                 "warning",
                 f"{text}: {some_of(rest, 20)}. To drop them, list them in withdrawn_samples.",
                 len(rest),
+            )
+        if back := [name for name in shared if columns[name] in withdrawn and name in used_names]:
+            yield (
+                "warning",
+                f"{some_of(back)}: withdrawn from {old_paths}, but in use from {new_paths}.",
+                len(back),
             )
 
 

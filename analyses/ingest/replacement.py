@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import permutations
 
 from ceara.analyses.ingest.catalogue import StoredFile, distinct_names
 from ceara.analyses.ingest.withdrawals import Column
@@ -15,29 +16,40 @@ Replacements = Mapping[StoredFile, Sequence[StoredFile]]  # For a file that is g
 
 def age_key(file: StoredFile) -> tuple[float, float]:
     """Higher for a file that came later; of those that came together, for the one that stayed longer."""
-    return file.arrived, math.inf if file.left is None else file.left
+    return file.arrived, math.inf if file.first_left is None else file.first_left
 
 
 def find_replacements(files: Sequence[StoredFile], samples: Mapping[str, Sequence[str]]) -> Replacements:
-    """A file replaces one that is gone if it has samples of that one, is no older, and was there for longer.
+    """A file replaces an older one that is gone if it has samples of that one, and did not go before it.
 
     Two files that a run found side by side must also share over half of the smaller one's samples: a few
-    checks in each delivery are repeats, and archiving a delivery does not change that.
+    checks in each delivery are repeats, and archiving a delivery does not change that. Of the files that came
+    and went together, an old file lists those that overlap it, or else the first.
     """
-    deliveries: dict[tuple[str, float, float], list[StoredFile]] = {}
+    deliveries: dict[tuple[object, ...], list[StoredFile]] = {}
     for file in files:
-        deliveries.setdefault((file.sample_set, *age_key(file)), []).append(file)
-    names = {sample_set: Counter(samples[sample_set]) for sample_set, *_ in deliveries}
+        deliveries.setdefault((file.sample_set, file.left, *age_key(file)), []).append(file)
+    names = {file.sample_set: Counter(samples[file.sample_set]) for file, *_ in deliveries.values()}
     replacements: dict[StoredFile, list[StoredFile]] = {}
-    for (old_set, old_arrived, old_left), old_files in deliveries.items():
-        for (new_set, new_arrived, new_left), new_files in deliveries.items():
-            if new_arrived < old_arrived or new_left <= old_left:
-                continue
-            shared = (names[old_set] & names[new_set]).total()
-            smaller = min(len(samples[old_set]), len(samples[new_set]))
-            if shared and (new_arrived >= old_left or 2 * shared > smaller):
-                for file in old_files:
-                    replacements.setdefault(file, []).extend(new_files)
+    for old_files, new_files in permutations(deliveries.values(), 2):
+        old, new = old_files[0], new_files[0]
+        gone_since = age_key(old)[1]
+        if old.left is None or age_key(new) <= age_key(old) or (new.left or math.inf) < gone_since:
+            continue
+        shared = (names[old.sample_set] & names[new.sample_set]).total()
+        smaller = min(len(samples[old.sample_set]), len(samples[new.sample_set]))
+        if shared and (new.arrived >= gone_since or 2 * shared > smaller):
+            by_chromosome: dict[str, list[StoredFile]] = {}
+            for file in new_files:
+                for chrom in file.last:
+                    by_chromosome.setdefault(chromosome_key(chrom), []).append(file)
+            for file in old_files:
+                near = dict.fromkeys(
+                    other for c in file.last for other in by_chromosome.get(chromosome_key(c), ())
+                )
+                replacements.setdefault(file, []).extend(
+                    [other for other in near if overlap(file, other)] or [new]
+                )
     return replacements
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from ceara.analyses.ingest.catalogue import Catalogue, Edit, Holdings, StoredFile, distinct_names
 from ceara.analyses.ingest.edits import require_same_samples
+from ceara.analyses.ingest.replacement import find_replacements
 from ceara.conf.sections.genotypes import PanelSettings
 from ceara.formats import files
 from ceara.formats.aliases import read_header_synonyms
@@ -43,12 +44,15 @@ class Stocktaker:
             self._require_on_disk(held, present)
         stored = {} if held.version is None else held.catalogues
         former = self._former_names(panels, present, stored)
+        inherited = {name: stored.get(former.get(name, ""), Catalogue(name)) for name in panels}
+        dropped = {name: catalogue for name, catalogue in stored.items() if name not in former.values()}
+        for catalogue in dropped.values():
+            self._hand_over(catalogue, panels, inherited)
         current = [
-            self._updated(name, settings, present[name], stored.get(former.get(name, ""), Catalogue(name)))
-            for name, settings in panels.items()
+            self._updated(name, settings, present[name], inherited[name]) for name, settings in panels.items()
         ]
-        for name, catalogue in stored.items():
-            if name not in former.values():
+        for name, catalogue in dropped.items():
+            if catalogue.files:
                 while name in (other.name for other in current):
                     name += " (former)"
                 current.append(replace(catalogue, name=name))
@@ -131,6 +135,29 @@ class Stocktaker:
         unclaimed = stored.keys() - former.values()
         return {**{name: name for name in panels if name in unclaimed}, **former}
 
+    def _hand_over(
+        self, dropped: Catalogue, panels: Mapping[str, PanelSettings], inherited: Mapping[str, Catalogue]
+    ) -> None:
+        """Move the files of a panel that the study no longer has to the panels whose patterns match them."""
+        for name, heir in inherited.items():
+            held = {file.fingerprint for file in heir.files}
+            for file in dropped.files:
+                samples = dropped.samples[file.sample_set]
+                is_named = (
+                    self._pattern_of(file, panels[name].files) is not None and file.fingerprint not in held
+                )
+                if is_named and heir.samples.setdefault(file.sample_set, samples) == samples:
+                    heir.files.append(file)
+            moved = set(heir.files)
+            dropped.files = [file for file in dropped.files if file not in moved]
+        new = [name for name, heir in inherited.items() if not heir.files]
+        if new and dropped.was_in_study and dropped.files and not any(map(self._is_there, dropped.files)):
+            raise InputError(
+                f"The panel {dropped.name}, whose files are all archived, has left the study as {new[0]} has joined "
+                f"it. If that is its new name, run once with the old name and the new files. If not, run once with "
+                "both panels."
+            )
+
     def _pattern_of(self, file: StoredFile, patterns: Sequence[str]) -> int | None:
         path = self._whole(file.path)
         return next((number for number, pattern in enumerate(patterns) if files.matches(path, pattern)), None)
@@ -147,22 +174,30 @@ class Stocktaker:
         known = {file.fingerprint: file for file in stored.files}
         named = {self._portable(path): content for content, paths in present.items() for path in paths}
         overwritten: dict[str, StoredFile] = {}  # By the fingerprint of what is there now.
+        # A correction that goes just as the file that it replaced comes back has been undone.
+        leaving = {file for file in stored.files if file.left is None and file.fingerprint not in present}
+        replacements = find_replacements(stored.files, stored.samples) if leaving else {}
         for file in stored.files:
+            content = named.get(file.path)
             if file.fingerprint in present:
-                if file.left is not None or file.set_aside:
-                    file.arrived, file.left, file.set_aside = self.run, None, False
-                file.path = self._portable(present[file.fingerprint][0])
-                if not self.read_again and file.depth_bounds == settings.depth_bounds:
-                    catalogue.files.append(file)
-                continue
-            if file.left is None and not file.set_aside:
-                content = named.get(file.path)
-                is_edit = content is not None and content not in known and content not in overwritten
+                if leaving.intersection(replacements.get(file, ())):
+                    file.arrived, file.first_left = self.run, None
+                file.path, file.left, file.set_aside = (
+                    self._portable(present[file.fingerprint][0]),
+                    None,
+                    False,
+                )
+                if self.read_again or file.depth_bounds != settings.depth_bounds:
+                    continue
+            elif file.left is None:
+                is_edit = not file.set_aside and content not in known and content not in overwritten
                 if content and is_edit and not _is_withdrawn_by_fingerprint(file, settings):
                     overwritten[content] = file
                     continue
-                file.set_aside = content is None and self._is_there(file)
-                file.left = None if file.set_aside else self.run
+                is_named = self._pattern_of(file, settings.files) is not None
+                file.set_aside = not is_named and (file.set_aside or self._is_there(file))
+                if not file.set_aside:
+                    file.left, file.first_left = self.run, file.first_left or self.run
             catalogue.files.append(file)
         catalogue.samples = {file.sample_set: stored.samples[file.sample_set] for file in catalogue.files}
         held = {file.fingerprint: file for file in catalogue.files}
@@ -170,8 +205,10 @@ class Stocktaker:
             file = held.get(fingerprint) or self._add_file(catalogue, settings, path, fingerprint)
             catalogue.copies[file] = [self._portable(copy) for copy in copies]
             if fingerprint in known:
-                file.arrived, file.batch = known[fingerprint].arrived, known[fingerprint].batch
+                same = known[fingerprint]
+                file.arrived, file.first_left, file.batch = same.arrived, same.first_left, same.batch
             elif old := overwritten.get(fingerprint):
+                file.arrived = old.arrived if old.sample_set == file.sample_set else self.run
                 had, has = stored.samples.get(old.sample_set, []), set(catalogue.samples[file.sample_set])
                 catalogue.edits.append(Edit(old, file, [sample for sample in had if sample not in has]))
                 require_same_samples(catalogue.edits[-1], len(had))

@@ -12,7 +12,7 @@ from ceara.analyses.ingest.alignment_findings import align_batches
 from ceara.analyses.ingest.arrangement import Arrangement, arrange
 from ceara.analyses.ingest.assemblies import require_one_assembly
 from ceara.analyses.ingest.catalogue import Catalogue, Holdings, by_sample_set
-from ceara.analyses.ingest.edits import edit_warnings
+from ceara.analyses.ingest.edits import report_edit
 from ceara.analyses.ingest.reading import read_new_files, take_over_unfinished
 from ceara.analyses.results import Results
 from ceara.genome.errors import InputError
@@ -68,6 +68,8 @@ def ingest(
     version = lake.commit_genotypes(GENOTYPES, pieces, partitions, run, base.version)
     in_use = [panel for panel in panels if panel.columns]
     try:
+        for edit in (edit for catalogue in catalogues for edit in catalogue.edits):
+            report_edit(lake, edit, published.version or 0, version, results)
         for panel in in_use:
             align_batches(lake, panel, version, results)
     except BaseException:
@@ -89,8 +91,6 @@ def ingest(
 
 def _arranged(catalogue: Catalogue, notes: Notes) -> Arrangement:
     """Arrange a panel whose files have been read, check them, and number its batches."""
-    for warning in edit_warnings(catalogue):
-        notes.warn(warning)
     panel = arrange(catalogue)
     in_use = panel.files_in_use()
     for file in in_use:

@@ -28,7 +28,7 @@ def find_gaps(
 ) -> dict[str, Gap]:
     """For each sample set, what it lacks of the chromosomes of the most complete batch, small scaffolds aside.
 
-    A batch does not wait for under a fifth of the variants, if it is one file or most batches lack them too:
+    A batch does not wait for under a fifth of the variants, if it is one file or most samples lack them too:
     then another batch has something extra, and no more files will come.
     """
     batches = by_sample_set(files)
@@ -45,13 +45,16 @@ def find_gaps(
             if set(samples[one]) <= set(samples[other]):
                 has[one] |= own[other]
     complete = max((has[sample_set] for sample_set in sorted(has)), key=len, default=set())
-    holders = Counter(chrom for chromosomes in has.values() for chrom in chromosomes)
+    holders: Counter[str] = Counter()
+    for sample_set, chromosomes in has.items():
+        holders.update(dict.fromkeys(chromosomes, len(samples[sample_set])))
+    sample_count = sum(len(samples[sample_set]) for sample_set in has)
     spellings = list(chromosome_lengths(files))
     gaps = {}
     for sample_set, chromosomes in has.items():
         if lacking := complete - chromosomes:
             is_small = sum(rows[chrom] for chrom in lacking) < _SMALL_GAP * sum(rows[c] for c in complete)
-            is_extra = all(2 * holders[chrom] < len(has) for chrom in lacking)
+            is_extra = all(2 * holders[chrom] < sample_count for chrom in lacking)
             is_whole = is_small and (is_extra or len(batches[sample_set]) == 1)
             gaps[sample_set] = Gap(
                 [name for name in spellings if chromosome_key(name) in lacking], not is_whole

@@ -26,6 +26,14 @@ def find_withdrawals(catalogue: Catalogue, settings: PanelSettings) -> Withdrawa
         named = _files_named(catalogue, name)
         _require_one(catalogue, "withdrawn_files", name, named)
         withdrawn.add(named[0])
+        others = {named[0].path, *catalogue.copies.get(named[0], ())}
+        if len(others) > 1 and len(others) > sum(
+            named[0] in _files_named(catalogue, n) for n in {*settings.withdrawn_files}
+        ):
+            raise InputError(
+                f"genotypes.{catalogue.name}.withdrawn_files: {some_of(sorted(others))} have the same content. "
+                "List them all to withdraw its calls. A copy is skipped in any case, and need not be listed."
+            )
     for name in settings.withdrawn_batches:
         sample_set = _batch_named(catalogue, name)
         withdrawn.update(file for file in catalogue.files if file.sample_set == sample_set)

@@ -91,7 +91,7 @@ class FileDigests:
     def _plain(self, value: Any, folder: Path) -> Any:
         if isinstance(value, InputPath):
             paths = files.expand(value)
-            return [[files.portable_path(path, folder) for path in paths or [value]], self.of_all(paths)]
+            return [[files.portable_path(path, folder) for path in (value, *paths)], self.of_all(paths)]
         if isinstance(value, BaseModel | Mapping):
             return [[str(key), self._plain(item, folder)] for key, item in dict(value).items()]
         if isinstance(value, list | tuple):

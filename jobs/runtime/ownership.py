@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 
 from ceara.conf.loading import load_settings
 from ceara.genome.errors import InputError
+from ceara.jobs.runtime.inputs import FileDigests
 from ceara.store.file_lake import FileLake
 from ceara.store.lake import Lake
 from ceara.store.ledger import Ledger
@@ -20,34 +22,44 @@ DEFAULT_LAKE = "lake"
 def default_lake(study_file: Path) -> Path:
     """``lake`` beside the study file; or ``lake-<its name>``, if that one belongs to another study file."""
     first, own = study_file.parent / DEFAULT_LAKE, _named_lake(study_file)
-    owner = _owner_of(first, study_file)
-    if owner is not None and _is_same(owner, study_file):
+    ledger = Ledger(FileLake(str(first)))
+    owner = _recorded_owner(ledger, str(first))
+    if owner is not None and owner.exists() and owner.samefile(study_file):
         return first
     if (own / "ledger").is_dir():
         return own
     for folder in sorted(study_file.parent.glob(f"{DEFAULT_LAKE}-*")):
-        former = _owner_of(folder, study_file)
+        former = _recorded_owner(Ledger(FileLake(str(folder))), str(folder))
         if former is not None and folder == _named_lake(former) and not former.exists():
             raise InputError(
                 f"{folder} is the lake of {former.name}, which is gone. If {study_file.name} is that study, "
                 f"rename the folder to {own.name}. If not, delete the folder or move it away."
             )
-    return own if owner is not None and owner.exists() else first
+    is_free = owner is None or not owner.exists()
+    return first if is_free and _likeliest_owner(ledger, study_file) == study_file else own
 
 
-def claim_lake(ledger: Ledger, lake: Lake, study_file: Path) -> None:
+def claim_lake(ledger: Ledger, lake: Lake, study_file: Path, digests: FileDigests) -> None:
     """Record that the lake is this study file's. One that another study file still has is refused."""
     claim = os.path.relpath(study_file, lake.location) if os.path.isabs(lake.location) else str(study_file)
-    if (owner := ledger.owner()) == claim:
+    if ledger.owner() == claim:
         return
-    if owner is not None and (other := Path(os.path.normpath(os.path.join(lake.location, owner)))).is_file():
-        is_named_for_it = Path(lake.location) == _named_lake(study_file) != _named_lake(other)
-        if other.read_bytes() != study_file.read_bytes() and not is_named_for_it:
-            raise InputError(
-                f"The lake {lake.location} belongs to {other}, whose results this run would replace. Name "
-                f"another lake for {study_file.name} with --lake. To hand the lake over, move {other.name} away."
-            )
-    ledger.record_owner(claim)
+    owner = _recorded_owner(ledger, lake.location)
+    if (
+        owner is None
+        or not owner.is_file()
+        or Path(lake.location) == _named_lake(study_file) != _named_lake(owner)
+    ):
+        ledger.record_owner(claim)
+        return
+    # A copy with the same settings and files would only do what the owner does.
+    with suppress(InputError):
+        if len({digests.of_setting(load_settings(path), path.parent) for path in (owner, study_file)}) == 1:
+            return
+    raise InputError(
+        f"The lake {lake.location} belongs to {owner}, whose results this run would replace. Name another lake "
+        f"for {study_file.name} with --lake. To hand the lake over, move {owner.name} away."
+    )
 
 
 def first_lake_beside(lake: Lake, folder: Path) -> Lake | None:
@@ -61,26 +73,29 @@ def _named_lake(study_file: Path) -> Path:
     return study_file.with_name(f"{DEFAULT_LAKE}-{study_file.stem}")
 
 
-def _owner_of(folder: Path, study_file: Path) -> Path | None:
-    ledger = Ledger(FileLake(str(folder)))
+def _recorded_owner(ledger: Ledger, location: str) -> Path | None:
     owner = ledger.owner()
-    return _likeliest_owner(ledger, study_file) if owner is None else Path(os.path.normpath(folder / owner))
+    return None if owner is None else Path(os.path.normpath(os.path.join(location, owner)))
 
 
-def _is_same(one: Path, other: Path) -> bool:
-    return one.exists() and one.samefile(other)
-
-
-def _likeliest_owner(ledger: Ledger, study_file: Path) -> Path | None:
-    """For a lake that names no owner, the study file in the folder whose settings are most like its last run's."""
+def _likeliest_owner(ledger: Ledger, study_file: Path) -> Path:
+    """For a lake without an owner, the study file in the folder whose settings are most like its last run's."""
     if not (runs := ledger.runs()):
-        return None
+        return study_file
     last = dict(flat_settings(runs[-1].provenance.get("settings", {})))
+
+    def is_as_before(key: str, value: Any) -> bool:
+        """The folder may have been moved since."""
+        pattern = ".*".join(map(re.escape, str(value).split(str(study_file.parent))))
+        return key in last and re.fullmatch(pattern, str(last[key])) is not None
+
     likeness = {}
     for path in (study_file, *sorted(study_file.parent.glob("*.y*ml"))):
         with suppress(InputError):
+            if path != study_file and (_named_lake(path) / "ledger").is_dir():
+                continue
             settings = load_settings(path).model_dump(mode="json", warnings=False)
-            likeness[path] = sum(key in last and last[key] == value for key, value in flat_settings(settings))
+            likeness[path] = sum(is_as_before(key, value) for key, value in flat_settings(settings))
     return max(likeness, key=likeness.__getitem__, default=study_file)
 
 

@@ -105,12 +105,11 @@ def run_study(
     wanted = planned(settings, asked)
     with lake.writing():
         ledger = Ledger(lake)
+        digests = FileDigests(ledger.fingerprints())
         if study_file is not None:
-            claim_lake(ledger, lake, study_file)
+            claim_lake(ledger, lake, study_file, digests)
         ledger.look_for_deleted_tables()
-        environment = Environment(
-            settings, lake, FileDigests(ledger.fingerprints()), folder, frozenset(wanted)
-        )
+        environment = Environment(settings, lake, digests, folder, frozenset(wanted))
         _start_spark_early(environment)
         return _Run(environment, ledger, listener).carry_out((asked or wanted) if force else ())
 

@@ -181,6 +181,9 @@ def test_a_file_that_is_no_longer_named_is_set_aside_and_can_return(folder):
     study = run(folder, "data/b.vcf")
     assert dosages(study).shape[1] == 50
     assert study.table("genotype_files")["state"].tolist() == ["set aside", "used"]
+    with pytest.raises(InputError, match="is an input"):
+        study.export("dosages", folder / "data/a.vcf")
+    (folder / "data/a.vcf").unlink()
     assert holds(run(folder), FIRST, range(80))
 
 
@@ -190,14 +193,65 @@ def test_another_delivery_under_an_old_name_is_a_choice(folder):
         run(folder)
     old = str(refusal.value).split("add ")[1].split()[0]
     assert "C0" not in dosages(run(folder, withdrawn_files=old))
-    deliver(folder / "data/b.vcf", range(30, 80), range(12))
-    with pytest.raises(InputError, match="lacks 28 of the 40 variants"):
+    deliver(folder / "data/b.vcf", range(30, 80), [*range(12), *range(40, 60)])
+    with pytest.raises(InputError, match="lacks 28 of the 40 positions"):
         run(folder, withdrawn_files=old)
+    deliver(folder / "data/b.vcf", range(30, 80), range(3, 43))
+    assert "data/b.vcf has changed, and no longer has 3 position(s)" in notes(
+        run(folder, withdrawn_files=old)
+    )
+
+
+def test_a_replaced_file_that_comes_back_does_not_undo_its_correction(archived):
+    corrected = deliver(archived / "data/corrected.vcf", range(30), calls=SECOND)
+    run(archived)
+    corrected.unlink()
+    run(archived)
+    old = deliver(archived / "data/a.vcf", range(30))
+    assert "conflicting calls made missing" in notes(run(archived))
+    old.unlink()
+    assert holds(run(archived), SECOND, range(30))
+
+
+def test_swapping_the_files_back_undoes_a_correction(archived):
+    corrected = deliver(archived / "data/corrected.vcf", range(30), calls=SECOND)
+    run(archived)
+    corrected.unlink()
+    deliver(archived / "data/a.vcf", range(30))
+    assert holds(run(archived), FIRST, range(80))
+
+
+def test_deliveries_that_are_archived_together_still_replace_each_other(folder):
+    deliver(folder / "data/all.vcf", range(80), calls=SECOND)
+    run(folder)
+    for path in folder.glob("data/*"):
+        path.unlink()
+    study = run(folder)
+    assert dosages(study).shape[1] == 80 and holds(study, SECOND, range(80))
+
+
+def test_merged_panels_bring_their_archives(folder):
+    path = deliver(folder / "other/x.vcf", range(3), range(40, 50))
+    open_study(folder, InProcess(), genotypes={"p": "data/*.vcf", "q": "other/*.vcf"}, target="p").run(
+        "ingest"
+    )
+    path.unlink()
+    assert dosages(run(folder, ["data/*.vcf", "other/*.vcf"])).shape == (50, 83)
+
+
+def test_a_panel_that_may_have_been_renamed_with_its_folder_is_a_choice(folder):
+    shutil.rmtree(folder / "data")
+    deliver(folder / "new/c.vcf", range(3), range(40, 50))
+    with pytest.raises(InputError, match="If that is its new name, run once with the old name"):
+        run(folder, "new/*.vcf", "gbs")
 
 
 def test_one_file_of_a_batch_can_be_withdrawn(folder):
     deliver(folder / "data/a_wrong.vcf", range(30), calls=SECOND)
     assert holds(run(folder, withdrawn_files="a_wrong.vcf"), FIRST, range(80))
+    shutil.copy(folder / "data/b.vcf", folder / "data/b_copy.vcf")
+    with pytest.raises(InputError, match="have the same content. List them all"):
+        run(folder, withdrawn_files="b_copy.vcf")
     assert dosages(run(folder, withdrawn_batches="a_wrong.vcf")).shape[1] == 50
 
 
@@ -314,8 +368,19 @@ def test_a_second_study_in_the_folder_has_its_own_lake(archived, caplog):
         Study.open(archived / "third.yaml")
 
 
+def test_a_copy_may_use_the_originals_lake_only_while_it_is_the_same(folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    twin = Study.open(copy / "study.yaml", folder / "lake", engine=InProcess())
+    assert twin.run("ingest").run is None
+    deliver(copy / "data/trial.vcf", range(3), calls=SECOND)
+    with pytest.raises(InputError, match="belongs to"):
+        twin.run("ingest")
+
+
 def test_a_renamed_study_file_keeps_its_lake(archived):
     (archived / "study.yaml").rename(archived / "cassava.yaml")
+    (archived / "yam.yaml").write_text("genotypes: {p: 'yam/*.vcf'}\n")
+    assert Study.open(archived / "yam.yaml").lake.location.endswith("lake-yam")
     study = Study.open(archived / "cassava.yaml", engine=InProcess())
     study.run("ingest")
     assert holds(study, FIRST, range(80))

@@ -23,6 +23,7 @@ class File:
     calls: dict  # By sample and site; -1 is missing.
     arrived: int
     left: float = math.inf
+    first_left: float = math.inf
     withdrawn: bool = False
 
     @property
@@ -31,13 +32,13 @@ class File:
 
     @property
     def age(self):
-        return self.arrived, self.left
+        return self.arrived, self.first_left
 
     def replaces(self, old):
         shared = len(self.batch & old.batch)
         mostly_the_same = 2 * shared > min(len(self.samples), len(old.samples))
-        is_later = self.arrived >= old.arrived and self.left > old.left
-        return is_later and shared and (self.arrived >= old.left or mostly_the_same)
+        is_later = old.left < math.inf and self.age > old.age and self.left >= old.first_left
+        return is_later and shared and (self.arrived >= old.first_left or mostly_the_same)
 
 
 def expected_columns(files, sample):
@@ -104,7 +105,7 @@ class History:
     def remove(self, file):
         for path in [self.path(file), *(self.folder / self.data / n for f, n in self.copies if f is file)]:
             path.unlink(missing_ok=True)
-        file.left = self.step
+        file.left, file.first_left = self.step, min(file.first_left, self.step)
 
     def add(self):
         checks = self.pick(self.files).samples[:1] if self.files and self.random.random() < 0.5 else []
@@ -127,7 +128,8 @@ class History:
             dropped = [sample for sample in old.samples[:1] if sample not in self.withdrawn_samples]
             kept = [s for s in old.samples if s not in dropped or len(old.samples) < 3]
             self.files.remove(old)
-            self.deliver(self.pick([old.samples, kept]), old.sites, old.name)
+            new = self.deliver(self.pick([old.samples, kept]), old.sites, old.name)
+            new.arrived = old.arrived if new.batch == old.batch else self.step
 
     def archive(self):
         if file := self.on_disk():
@@ -135,7 +137,7 @@ class History:
 
     def restore(self):
         if file := self.pick([file for file in self.files if file.left < math.inf]):
-            file.arrived, file.left = self.step, math.inf
+            file.left = math.inf
             self.write(file)
 
     def rename_file(self):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -153,10 +154,11 @@ def _parents(table: TextTable, clones: list[str], crosses: list[str | None]) -> 
     unknown: Counter[str] = Counter()
     lists: Counter[str] = Counter()
     is_self = cache(means_self)
+    zero_is_clone = _numbered_from_zero(clones, *cells)
 
     @cache
     def listed(cell: str, cross: str | None) -> list[str]:
-        if means_unknown(cell, own) or is_self(cell):
+        if (means_unknown(cell, own) and not (zero_is_clone and cell == "0")) or is_self(cell):
             return []
         return [cell] if cell in own else candidates(cell, cross, names)
 
@@ -183,6 +185,14 @@ def _parents(table: TextTable, clones: list[str], crosses: list[str | None]) -> 
                 f"{some_of(map(repr, counts), 8)}."
             )
     return [females, males]
+
+
+def _numbered_from_zero(
+    clones: list[str], females: Iterable[str | None], males: Iterable[str | None]
+) -> bool:
+    """Whether 0 is a clone: it and 1 have rows, and neither is written as a founder with 0 for its parents."""
+    parents = dict(zip(clones, zip(females, males, strict=True), strict=True))
+    return "0" in parents and "1" in parents and "0" not in parents["0"] and parents["1"] != ("0", "0")
 
 
 def _by_name(table: TextTable, clones: list[str], parents: list[Parents]) -> list[Parents]:

@@ -161,6 +161,13 @@ def test_forms_of_one_pedigree(frame):
     assert a.loc["5"].to_dict() == {"1": 0.75, "2": 0.25, "3": 0.75, "4": 0.375, "5": 1.25}
 
 
+def test_zero_is_a_clone_only_where_the_numbering_starts_with_it():
+    from_zero = pd.DataFrame([[0, -1, -1], [1, -1, -1], [2, 0, 1], [3, 0, 2]])
+    assert ceara.inbreeding(from_zero)["3"] == 0.25
+    for placeholder in ([0, 0, 0], [0, None, None]):
+        assert ceara.inbreeding(pd.DataFrame([placeholder, [1, 0, 0], [2, 0, 1], [3, 0, 2]]))["3"] == 0
+
+
 def test_clones_keep_their_spelling_and_strangers_are_founders(caplog):
     pedigree = pd.DataFrame([["TMS  1 ", "A", "B"], ["C", "TMS 1", "A"]])
     a = ceara.pedigree_relationship(pedigree, ["C", "TMS  1 ", "new", "C"])

@@ -61,10 +61,10 @@ def test_three_batches_one_by_one_equal_a_fresh_run(tmp_path, caplog):
         old_files = {
             path: path.stat().st_mtime_ns for path in grown.folder.glob("lake/genotypes/*/*.parquet")
         }
-        grown.run("kinship", "ancestry")
+        grown.run("introgression", "kinship", "ancestry")
         assert all(path.stat().st_mtime_ns == time for path, time in old_files.items())
     assert caplog.text.count("for the 10 new clones only") == 2
-    fresh.run("kinship", "ancestry")
+    fresh.run("introgression", "kinship", "ancestry")
     assert_same_tables(grown, fresh)
 
 

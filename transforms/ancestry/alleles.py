@@ -82,7 +82,7 @@ def allele_totals(panel: Panel, listed: pd.DataFrame, spans: pd.DataFrame) -> di
     pieces = panel.within(*ends).with_invariant_sites().scan(kernel, schema, read=("dosages",))
     sums = panel.executor.add_up(pieces, ["span"]).to_pandas()
     span = sums["span"].to_numpy(np.int64)
-    totals = {"found": np.bincount(span, sums["found"].to_numpy(np.int64), len(spans))}
+    totals: dict[str, np.ndarray] = {"found": np.bincount(span, sums["found"].to_numpy(np.int64), len(spans))}
     for name in ("sites", "total", "homozygous"):
         totals[name] = np.zeros((len(spans), len(panel.samples)))
         totals[name][span] = np.reshape(sums[name].tolist(), (len(span), len(panel.samples)))

@@ -40,7 +40,8 @@ STAGES = (
     Stage("kinship", ("markers",)),
     Stage("trials", ("names",), needs_if={"kinship": lambda settings: settings.plots and settings.genotypes}),
     Stage("blups", ("trials",)),
-    Stage("ancestry", ("markers",)),
+    # It reads only the markers, but users ask for it and then read the donor dosages beside the segments.
+    Stage("ancestry", ("introgression",)),
     Stage("population", ("kinship", "blups")),
     Stage("association", ("introgression", "kinship", "blups", "ancestry"), ("population",)),
     Stage("prediction", ("kinship", "blups"), ("population",)),

@@ -43,7 +43,7 @@ def study(tmp_path_factory, local):
         folder, local, genotypes={"p": "a.vcf"}, markers={"discover_in": "p", **DISCOVERY}, **settings
     )
     study.first_run = study.run("ancestry").ran
-    study.run("introgression", "kinship")
+    study.run("kinship")
     return study
 
 
@@ -60,8 +60,8 @@ def assert_as_the_stage(results, study, *names):
 
 
 def test_ancestry_makes_no_kinship_and_fits_no_trial(study):
-    assert "ancestry" in study.first_run
-    assert not {"kinship", "trials", "blups", "introgression"} & set(study.first_run)
+    assert {"introgression", "ancestry"} <= set(study.first_run)
+    assert not {"kinship", "trials", "blups"} & set(study.first_run)
     assert study.table("region_advancement")["clones"].sum() > 0
 
 

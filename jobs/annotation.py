@@ -2,144 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
-
-import pandas as pd
-
-from ceara.analyses.association.locus_tables import stacked
+from ceara.analyses.annotation import LOCUS_COLUMNS, annotate
 from ceara.analyses.results import Skip
 from ceara.conf.sections.association import AnnotationSettings
-from ceara.formats.fasta import Fasta
-from ceara.formats.gene_tables import read_descriptions, read_expression
-from ceara.formats.gff import GeneModels, read_gene_models
-from ceara.genome.chromosomes import chromosome_key
-from ceara.genome.errors import InputError, some_of
 from ceara.jobs.runtime.context import Context
 from ceara.jobs.study import submit
-from ceara.models.annotation.candidates import candidate_genes, log10_folds
-from ceara.store.panel import Panel
-from ceara.store.tables import declared
-from ceara.transforms.annotation import COUNTED, count_effects, variant_effects
-from ceara.transforms.association.loci import PLOT_FLANK
-
-_WRONG_ASSEMBLY = 0.1  # On a shifted assembly half of the SNPs match neither allele.
 
 
 def run(context: Context) -> None:
     settings = context.settings.annotation or AnnotationSettings()
     if context.target is None:
         raise Skip("the study has no genotypes.")
-    if settings.genes is None:
-        raise Skip("annotation.genes names no GFF3 file.")
-    panel = context.clone_panel()
-    models = read_gene_models(settings.genes).named_as(panel.chromosomes)
-    for note in models.notes:
-        context.note(note)
-    _require_chromosomes(
-        context, panel, settings.genes, models.transcripts, models.transcripts, "are classed as intergenic"
-    )
-    fasta = None if settings.genome is None else Fasta.open(settings.genome).also_named(models.sequences)
-    if fasta is None:
-        context.note("Without annotation.genome, coding SNPs are not translated.")
-    else:
-        _require_chromosomes(context, panel, fasta.path, fasta.lengths, fasta, "are not translated")
-
-    context.write("variant_effects", variant_effects(panel, models, fasta))
-    counted = count_effects(context.batches("variant_effects", COUNTED))
-    counts = pd.DataFrame([(*key, count) for key, count in counted.items()], columns=[*COUNTED, "variants"])
-    context.write("effect_counts", counts.groupby(["type", "effect"], as_index=False)["variants"].sum())
-    _report_alleles(context, settings, counts)
-    if context.has("loci"):
-        _write_candidates(context, settings, models, context.read("loci"))
-
-
-def _require_chromosomes(
-    context: Context, panel: Panel, path: str, names: Iterable[str], keys: Container[str], outcome: str
-) -> None:
-    absent = [chrom for chrom in panel.chromosomes if chromosome_key(chrom) not in keys]
-    if len(absent) == len(panel.chromosomes):
-        raise InputError(
-            f"{path} has the chromosomes {some_of(names)}, but the genotypes have {some_of(absent)}. "
-            "Use the assembly that the genotypes were called on. If this is it, rename its sequences as theirs."
-        )
-    if absent:
-        context.warn(f"{path} has nothing on {some_of(absent)}, whose variants {outcome}.", len(absent))
-
-
-def _report_alleles(context: Context, settings: AnnotationSettings, counts: pd.DataFrame) -> None:
-    alleles = counts.groupby("assembly_allele")["variants"].sum()
-    if swapped := alleles.get("alt", 0):
-        context.note(
-            f"Variants whose ALT is the allele of {settings.genome} are classed from that allele.", swapped
-        )
-    if neither := alleles.get("neither", 0):
-        text = f"Variants match {settings.genome} in neither allele, and are classed by position alone."
-        if neither > _WRONG_ASSEMBLY * alleles.sum():
-            context.warn(
-                f"{text} They are {neither / alleles.sum():.0%} of all: is this the right assembly?", neither
-            )
-        else:
-            context.note(text, neither)
-    if other := counts.loc[counts["type"] == "other", "variants"].sum():
-        context.note("Variants without two alleles in letters are classed by position alone.", other)
-
-
-def _write_candidates(
-    context: Context, settings: AnnotationSettings, models: GeneModels, loci: pd.DataFrame
-) -> None:
-    genes = models.genes
-    if settings.descriptions is not None:
-        described = _by_gene(
-            context, settings.descriptions, models, *read_descriptions(settings.descriptions)
-        )
-        genes = genes.assign(
-            description=[described.get(gene, own) for gene, own in genes[["gene", "description"]].values]
-        )
-    by_chromosome = dict(list(genes.groupby("chrom")))
-    candidates, nearby = [], []
-    for locus in loci.itertuples():
-        own = by_chromosome.get(chromosome_key(locus.chrom), genes[:0]).assign(chrom=locus.chrom)
-        key = {name: getattr(locus, name) for name in ("scan", "program", "trait", "locus", "marker")}
-        candidates.append(
-            candidate_genes(own, locus.pos, locus.start, locus.end, settings.flank).assign(**key)
-        )
-        first, last = min(locus.start, locus.pos - PLOT_FLANK), max(locus.end, locus.pos + PLOT_FLANK)
-        nearby.append(own.loc[(own["end"] >= first) & (own["start"] <= last), declared("locus_genes").names])
-    found = stacked(candidates)
-    context.write("candidate_genes", found)
-    context.write("locus_genes", stacked(nearby).drop_duplicates())
-    if settings.expression is None:
-        return
-    expression = _by_gene(context, settings.expression, models, *read_expression(settings.expression))
-    wanted = pd.Index(found.get("gene", [])).unique()
-    if len(absent := wanted.difference(expression.index)):
-        context.note(f"Candidate genes have no row in {settings.expression}: {some_of(absent)}.", len(absent))
-    expression = expression.loc[wanted[wanted.isin(expression.index)]]
-    cells = pd.MultiIndex.from_product([expression.index, expression.columns], names=["gene", "tissue"])
-    values = {
-        "expression": expression.to_numpy().ravel(),
-        "log10_fold": log10_folds(expression).to_numpy().ravel(),
-    }
-    context.write("candidate_expression", pd.DataFrame(values, cells).reset_index())
-
-
-def _by_gene(
-    context: Context, path: str, models: GeneModels, rows: pd.DataFrame, notes: list[str]
-) -> pd.DataFrame:
-    """The rows under the GFF3's gene names. A table of transcripts gives each gene its first."""
-    for note in notes:
-        context.note(note)
-    genes = rows.index.map(models.aliases)
-    if genes.isna().all():
-        raise InputError(
-            f"{path} has the genes {some_of(rows.index, 3)}, but annotation.genes has "
-            f"{some_of(models.genes['gene'], 3)}. Use files of the same annotation."
-        )
-    if left := int((genes.isna() | genes.duplicated()).sum()):
-        context.note(
-            f"Rows of {path} are left out: their gene is not in the GFF3, or has an earlier row.", left
-        )
-    return rows.set_axis(genes)[genes.notna() & ~genes.duplicated()]
+    loci = context.read("loci", LOCUS_COLUMNS) if settings.genes and context.has("loci") else None
+    context.save(annotate(context.clone_panel(), loci, settings, context.large_tables))
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""The steps of the association stage."""
+"""Association scans of clone values."""

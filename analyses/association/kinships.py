@@ -1,4 +1,4 @@
-"""The kinship that each scan asks for: the kinship stage's, one made for it, or the user's file."""
+"""The kinship that each scan asks for: the one that is given, one made for it, or the user's file."""
 
 from __future__ import annotations
 
@@ -10,16 +10,14 @@ from operator import add
 import numpy as np
 import pandas as pd
 
-from ceara.analyses.association.inputs import Absent
+from ceara.analyses.association.inputs import ScanInputs
 from ceara.analyses.kinships import Kinships
+from ceara.analyses.results import Skip
 from ceara.conf.sections.association import ScanSettings
 from ceara.formats.kinship_table import read_kinship
 from ceara.genome.block import Block
 from ceara.genome.errors import InputError, some_of
-from ceara.jobs.runtime.context import Context
-from ceara.jobs.runtime.loaders import load_kinships, load_names
 from ceara.models.kinship import KinshipSum
-from ceara.store.panel import Panel
 from ceara.transforms.kinship import InSites, Weights, every_marker, kinship_sums
 
 _SCAFFOLD_SHARE = 0.005  # `leave_out: each` spares sequences below this share of the genome.
@@ -37,8 +35,8 @@ class _OnChromosomes:
 class ScanKinships:
     """Kinships come from every clone of the panel, and are then cut down to a scan's own."""
 
-    def __init__(self, context: Context, panel: Panel) -> None:
-        self.context, self.panel = context, panel
+    def __init__(self, inputs: ScanInputs, given: Kinships | None, maf: float) -> None:
+        self.inputs, self.panel, self.given, self.maf = inputs, inputs.panel, given, maf
         self._files: dict[str, pd.DataFrame] = {}
         self._sums: dict[tuple[object, ...], dict[str, KinshipSum]] = {}
 
@@ -47,17 +45,20 @@ class ScanKinships:
         return self._stored("all")
 
     def covers(self, scan: ScanSettings) -> np.ndarray:
-        """Which clones of the panel have a kinship."""
-        if scan.kinship_file is None:
-            return np.ones(len(self.panel.samples), bool)
-        return pd.Index(self.panel.samples).isin(self._file(scan.kinship_file).index)
+        """Return which clones of the panel have a kinship."""
+        covered = np.ones(len(self.panel.samples), bool)
+        if scan.kinship_file is not None:
+            covered &= self.inputs.clones.isin(self._file(scan.kinship_file).index)
+        if scan.pcs or (scan.uses_kinships and not scan.makes_kinship):
+            covered &= ~np.isnan(self.of_all_markers.diagonal())
+        return covered
 
     def whole(self, scan: ScanSettings, clones: np.ndarray) -> np.ndarray:
         """The scan's kinship; with ``leave_out: each``, the one that still has every chromosome."""
         if scan.kinship_file is not None:
-            names = pd.Index(self.panel.samples)[clones]
+            names = self.inputs.clones[clones]
             return self._file(scan.kinship_file).loc[names, names].to_numpy()
-        if scan.kinship_method == "vanraden" and scan.kinship_maf is None and scan.leave_out is None:
+        if not scan.makes_kinship:
             stored = self._stored("background") if self._is_background(scan) else self.of_all_markers
             return stored[np.ix_(clones, clones)]
         return self._without(
@@ -66,22 +67,27 @@ class ScanKinships:
 
     def each(self, scan: ScanSettings, clones: np.ndarray) -> Iterator[tuple[str | None, np.ndarray | None]]:
         """Each chromosome that has a kinship of its own, and then None for all the others."""
-        own = self._left_out(scan) if scan.leave_out == "each" else []
-        for chrom in own:
+        apart = self._left_out(scan) if scan.leave_out == "each" else []
+        for chrom in apart:
             yield chrom, self._without(scan, chrom, clones)
-        if len(own) < len(self.panel.chromosomes):
+        if len(apart) < len(self.panel.chromosomes):
             yield None, self.whole(scan, clones) if scan.mixed else None
 
     def _is_background(self, scan: ScanSettings) -> bool:
         """Without diagnostic markers, every marker is background."""
-        return scan.kinship == "background" and self.context.has("diagnostic_markers")
+        is_split = self.given is not None and "background" in self.given.names
+        return scan.kinship == "background" and (is_split or "diagnostic_markers" in self.inputs.tables)
 
     def _stored(self, name: str) -> np.ndarray:
-        if name in getattr(load_kinships(self.context), "names", []):
-            return Kinships(self.context.read_arrow).load(name).matrix
-        return self._without(
-            ScanSettings.model_validate({"kinship": name}), None, np.arange(len(self.panel.samples))
-        )
+        """Return a kinship in the panel's order, with NaN for the clones that the given one lacks."""
+        clones = self.panel.samples
+        if self.given is None or name not in self.given.names:
+            return self._without(ScanSettings.model_validate({"kinship": name}), None, np.arange(len(clones)))
+        kinship = self.given.load(name)
+        if kinship.clones == clones:
+            return kinship.matrix
+        matrix = pd.DataFrame(kinship.matrix, kinship.clones, kinship.clones)
+        return matrix.reindex(index=clones, columns=clones).to_numpy()
 
     def _left_out(self, scan: ScanSettings) -> list[str]:
         lengths = self.panel.chromosome_lengths
@@ -91,21 +97,19 @@ class ScanKinships:
         if scan.leave_out is None:
             return []
         if (chrom := self.panel.spelling(scan.leave_out)) is None:
-            raise Absent(
+            raise Skip(
                 f"leave_out names the chromosome {scan.leave_out}, but there are {some_of(lengths, 20)}."
             )
         return [chrom]
 
     def _without(self, scan: ScanSettings, chrom: str | None, clones: np.ndarray) -> np.ndarray:
         apart = self._left_out(scan)
-        maf = self.context.settings.kinship.maf if scan.kinship_maf is None else scan.kinship_maf
+        maf = self.maf if scan.kinship_maf is None else scan.kinship_maf
         key = (self._is_background(scan), scan.kinship_method, maf, *apart)
         if key not in self._sums:
-            markers: Weights = (
-                InSites(Kinships(self.context.read_arrow).donor_sites(), inside=False)
-                if key[0]
-                else every_marker
-            )
+            markers: Weights = every_marker
+            if self.given is not None and self._is_background(scan):
+                markers = InSites(self.given.donor_sites(), inside=False)
             groups = {name: _OnChromosomes(frozenset([name]), markers) for name in apart}
             groups[""] = _OnChromosomes(frozenset(self.panel.chromosomes) - set(apart), markers)
             self._sums[key] = kinship_sums(
@@ -114,7 +118,7 @@ class ScanKinships:
         total = reduce(add, (part for name, part in self._sums[key].items() if name != chrom))
         if not total.markers or not np.ptp(total.triangle):
             where = "" if chrom is None else f" outside chromosome {chrom}"
-            raise Absent(
+            raise Skip(
                 f"no marker{where} is left for the kinship. Use other markers, or give a kinship_file."
             )
         return total.kinship(self.panel.samples).matrix[np.ix_(clones, clones)]
@@ -122,7 +126,7 @@ class ScanKinships:
     def _file(self, path: str) -> pd.DataFrame:
         if path not in self._files:
             matrix = read_kinship(path)
-            clones = pd.Index(load_names(self.context).reconcile(matrix.index, path, self.context))
+            clones = pd.Index(self.inputs.names.reconcile(matrix.index, path, self.inputs.results))
             if clones.has_duplicates:
                 repeated = matrix.index[clones == clones[clones.duplicated()][0]]
                 raise InputError(f"{path}: {some_of(repeated)} are all one clone. Keep one row and column.")

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, permutations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ceara.analyses.association.cohorts import Fitted
 from ceara.analyses.association.inputs import ScanInputs
+from ceara.analyses.association.null_models import FittedAnalysis
 from ceara.genome.regions import Region
 from ceara.models.association import loci
 from ceara.store.tables import declared
@@ -27,9 +27,9 @@ def numbered_leads(searches: Sequence[Search], lower_is_better: Sequence[str]) -
     leads: dict[Analysis, list[Lead]] = defaultdict(list)
     for search in searches:
         leads[search.analysis] += search.leads
-    for analysis, own in leads.items():
-        own.sort(key=lambda lead: -lead.row["minus_log10_p"])
-        for number, lead in enumerate(own, 1):
+    for analysis, ranked in leads.items():
+        ranked.sort(key=lambda lead: -lead.row["minus_log10_p"])
+        for number, lead in enumerate(ranked, 1):
             row, lead.plotted = lead.row, number <= PLOTTED_LOCI
             improves = (row["slope"] > 0) != (analysis.trait in lower_is_better)
             row.update(
@@ -39,59 +39,56 @@ def numbered_leads(searches: Sequence[Search], lower_is_better: Sequence[str]) -
                 favourable_is_donor=improves if row["diagnostic"] else None,
                 improves=improves,
             )
-    return {analysis: own for analysis, own in leads.items() if own}
+    return {analysis: ranked for analysis, ranked in leads.items() if ranked}
 
 
-def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """The frames one below another; there may be none."""
-    return pd.concat([frame for frame in frames if len(frame)] or [pd.DataFrame()], ignore_index=True)
-
-
-def write_loci(
+def add_loci(
     inputs: ScanInputs,
     searches: Sequence[Search],
     leads: Leads,
-    fitted: Mapping[Analysis, Fitted],
+    fitted: Mapping[Analysis, FittedAnalysis],
     thresholds: Mapping[Analysis, float],
 ) -> None:
-    write, every = inputs.context.write, [lead for own in leads.values() for lead in own]
+    """Add ``loci``, and the tables about their markers, genotypes and sharing between traits."""
+    add, every = inputs.results.add, [lead for ranked in leads.values() for lead in ranked]
     shared = list(_shared(every, inputs.settings.loci.r2))
     others: dict[Lead, dict[str, None]] = defaultdict(dict)
     for lead, other, _ in shared:
         others[lead][other.row["trait"]] = None
     rows = [{**lead.row, "shared_with": ", ".join(others.get(lead, ())) or None} for lead in every]
-    write("loci", pd.DataFrame(rows, columns=declared("loci").names))
-    write("shared_loci", pd.DataFrame([_pair(*pair) for pair in shared]))
-    write("subgroup_tests", pd.DataFrame(list(_subgroup_tests(inputs, list(others), fitted, thresholds))))
-    write(
-        "conditional_points",
-        stacked(
-            step.assign(**search.analysis._asdict(), chrom=search.chrom)
-            for search in searches
-            for step in search.steps
-        ),
-    )
-    write(
-        "locus_markers",
-        stacked(lead.points.assign(**_key(lead)) for lead in every if lead.points is not None),
-    )
+    add("loci", pd.DataFrame(rows, columns=declared("loci").names))
+    add("shared_loci", pd.DataFrame([_pair(*pair) for pair in shared]))
+    add("subgroup_tests", pd.DataFrame(list(_subgroup_tests(inputs, list(others), fitted, thresholds))))
+    steps = [
+        step.assign(**search.analysis._asdict(), chrom=search.chrom)
+        for search in searches
+        for step in search.steps
+    ]
+    add("conditional_points", steps)
+    add("locus_markers", [lead.points.assign(**_key(lead)) for lead in every if lead.points is not None])
 
     explained, genotypes, means = [], [], []
-    for analysis, own in leads.items():
+    for analysis, ranked in leads.items():
         clones, values = fitted[analysis].cohort.clones, fitted[analysis].values
-        r2, adjusted = loci.explained(values, [lead.terms for lead in own])
+        r2, adjusted = loci.explained(values, [lead.terms for lead in ranked])
         explained.append(
-            {**analysis._asdict(), "loci": len(own), "clones": len(clones), "r2": r2, "adjusted_r2": adjusted}
+            {
+                **analysis._asdict(),
+                "loci": len(ranked),
+                "clones": len(clones),
+                "r2": r2,
+                "adjusted_r2": adjusted,
+            }
         )
-        frames = [_genotypes(lead, clones, inputs.clones, values) for lead in own]
+        frames = [_genotypes(lead, clones, inputs.clones, values) for lead in ranked]
         genotypes += [
-            frame.dropna(subset="dosage") for frame, lead in zip(frames, own, strict=True) if lead.plotted
+            frame.dropna(subset="dosage") for frame, lead in zip(frames, ranked, strict=True) if lead.plotted
         ]
         means += [_means(frame, None) for frame in frames]
         means += [_means(*pair) for pair in combinations(frames[:PAIRED_LOCI], 2)]
-    write("explained_variance", pd.DataFrame(explained))
-    write("locus_genotypes", stacked(genotypes))
-    write("genotype_means", pd.DataFrame([row for rows in means for row in rows]))
+    add("explained_variance", pd.DataFrame(explained))
+    add("locus_genotypes", genotypes)
+    add("genotype_means", pd.DataFrame([row for rows in means for row in rows]))
 
 
 def _key(lead: Lead, *more: str) -> dict[str, Any]:
@@ -127,21 +124,21 @@ def _pair(lead: Lead, other: Lead, correlation: float) -> dict[str, Any]:
 def _subgroup_tests(
     inputs: ScanInputs,
     leads: Sequence[Lead],
-    fitted: Mapping[Analysis, Fitted],
+    fitted: Mapping[Analysis, FittedAnalysis],
     thresholds: Mapping[Analysis, float],
 ) -> Iterator[dict[str, Any]]:
     wanted: dict[str, list[tuple[Lead, Analysis]]] = defaultdict(list)
     subgroups = [analysis for analysis in thresholds if fitted[analysis].summary["subgroup"]]
     for lead in leads:
-        own = Analysis(*(lead.row[name] for name in Analysis._fields))
-        markers = fitted[own].summary["markers"]
-        for analysis in subgroups if own not in subgroups else ():
-            if analysis[1:] == own[1:] and fitted[analysis].summary["markers"] == markers:
+        origin = Analysis(*(lead.row[name] for name in Analysis._fields))
+        markers = fitted[origin].summary["markers"]
+        for analysis in subgroups if origin not in subgroups else ():
+            if analysis[1:] == origin[1:] and fitted[analysis].summary["markers"] == markers:
                 wanted[markers].append((lead, analysis))
     for markers, pairs in wanted.items():
         spans = [Region(lead.row["chrom"], lead.row["start"], lead.row["end"]) for lead, _ in pairs]
         cohorts = list(dict.fromkeys(fitted[analysis].cohort for _, analysis in pairs))
-        kernel = scan_kernel(inputs.context.executor.share(cohorts))
+        kernel = scan_kernel(inputs.panel.executor.share(cohorts))
         tests = inputs.source(markers).collect(kernel, declared("associations"), spans).dropna(subset="p")
         by_analysis = dict(list(tests.groupby([*Analysis._fields, "chrom"])))
         for (lead, analysis), span in zip(pairs, spans, strict=True):

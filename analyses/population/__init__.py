@@ -1,1 +1,1 @@
-"""The parts of the population stage."""
+"""Population genetics of one panel."""

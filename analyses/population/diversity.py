@@ -1,31 +1,34 @@
-"""The tables of diversity, Fst and sweeps."""
+"""Diversity within sets of clones, and Fst between them."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ceara.analyses.population.cohort import Cohort, Label
-from ceara.conf.sections.population import DiversitySettings, SweepSettings
+from ceara.analyses.population.clone_sets import CloneSets, Label, Populations
+from ceara.analyses.results import Results, settings_of
+from ceara.conf.sections.population import DiversitySettings
 from ceara.execution.frames import collect
 from ceara.execution.machine import require_memory
-from ceara.jobs.runtime.context import Context
 from ceara.models.population import diversity as model
-from ceara.models.population.sweeps import diversity_loss, swept_regions
 from ceara.store.panel import Panel
 from ceara.transforms.population.diversity import Stretches, add_pieces, diversity_pieces, site_diversity
 
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 _AUTO_SITE_ROWS = 1_000_000
 _BYTES_A_SUM = 64  # A window's sum is held as a piece, as a total, and in the tables made of it.
 
 
-def _scan(
+def sum_windows(
     panel: Panel, sets: Sequence[np.ndarray], pairs: np.ndarray, window: int, step: int, window_pairs: bool
 ) -> tuple[Stretches, Stretches] | None:
+    """Return the sums of the windows and of the chromosomes, or None if the panel has no site."""
     most = min(sum(panel.chromosome_lengths.values()), panel.variant_estimate * window) / step
     sums = len(sets) * len(model.SET_SUMS) + window_pairs * len(pairs) * len(model.PAIR_SUMS)
     require_memory(
@@ -35,23 +38,48 @@ def _scan(
     return add_pieces(pieces) if len(pieces) else None
 
 
-def _spans(windows: Stretches, window: int) -> dict[str, np.ndarray]:
+def window_spans(windows: Stretches, window: int) -> dict[str, np.ndarray]:
     return {"chrom": windows.chrom, "start": windows.start, "end": windows.start + window - 1}
 
 
-def run(context: Context, cohort: Cohort, settings: DiversitySettings) -> None:
-    panel = replace(cohort.panel, filters=()) if settings.unfiltered else cohort.panel
-    sets = cohort.compared()
+def diversity(
+    genotypes: Panel,
+    populations: Populations = None,
+    *,
+    settings: DiversitySettings | Mapping[str, Any] | None = None,
+    spark: SparkSession | None = None,
+    **options: Any,
+) -> Results:
+    """Measure diversity within populations and Fst between them, in windows and overall, as VCFtools does.
+
+    ``populations`` gives each clone's population: a Series or dict by clone, a table of clone and population, or
+    the results of ``admixture``, whose groups are then compared. All the clones together are always described.
+    The statistics are heterozygosity, pi (the chance that two alleles differ), Tajima's D, and Weir and
+    Cockerham's (1984) Fst. They use hard calls; each site counts the clones that are called at it, and no site
+    is left out for being rare. Windows are 1-based and include their ends. ``settings``, or keywords such as
+    ``window=50_000``, are the keys of ``population.diversity``.
+
+    The tables are ``diversity`` (the main one), ``window_diversity``, ``site_diversity``, ``fst`` and ``window_fst``.
+
+    >>> dosages = pd.DataFrame({"S1_100": [0, 0, 2, 2], "S1_250": [2, 2, 0, 0]}, index=list("ABCD"))
+    >>> populations = {"A": "east", "B": "east", "C": "west", "D": "west"}
+    >>> fst = ceara.diversity(ceara.Genotypes.from_frame(dosages), populations)["fst"]
+    >>> fst[["population_a", "population_b", "weighted"]].values.tolist()
+    [['east', 'west', 1.0]]
+    """
+    settings, results = settings_of(DiversitySettings, dict(settings or {}, **options)), Results("diversity")
+    panel = (replace(genotypes, filters=()) if settings.unfiltered else genotypes).on(spark)
+    sets = CloneSets.of(panel, populations, results).compared()
     labels = list(sets)
     pairs = [(a, b) for a, b in combinations(range(len(labels)), 2) if labels[a][0] == labels[b][0]]
     window_pairs = len(pairs) <= settings.max_window_pairs
     step = settings.step or settings.window
-    found = _scan(panel, list(sets.values()), np.array(pairs), settings.window, step, window_pairs)
-    if found is None:
-        context.warn("No site is left, so there is no diversity to describe.")
-        return
-    windows, chromosomes = found
-    _write_diversity(context, sets, windows, chromosomes, settings.window)
+    summed = sum_windows(panel, list(sets.values()), np.array(pairs), settings.window, step, window_pairs)
+    if summed is None:
+        results.warn("No site is left, so there is no diversity to describe.")
+        return results
+    windows, chromosomes = summed
+    _add_diversity(results, sets, windows, chromosomes, settings.window)
     overall, along = [], []
     genome = chromosomes.total("genome")
     for number, (a, b) in enumerate(pairs):
@@ -59,26 +87,27 @@ def run(context: Context, cohort: Cohort, settings: DiversitySettings) -> None:
         overall.append(names | {key: x[0] for key, x in model.fst_statistics(genome.of_pair(number)).items()})
         if window_pairs:
             rows = pd.DataFrame(
-                names | _spans(windows, settings.window) | model.fst_statistics(windows.of_pair(number))
+                names | window_spans(windows, settings.window) | model.fst_statistics(windows.of_pair(number))
             )
             along.append(rows[rows["sites"] > 0])
-    context.write("fst", pd.DataFrame(overall))
-    context.write("window_fst", pd.concat(along) if along else pd.DataFrame())
+    results.add("fst", pd.DataFrame(overall))
+    results.add("window_fst", along)
     if not window_pairs:
-        context.note(
+        results.note(
             f"Fst is not given in windows: {len(pairs):,} pairs exceed population.diversity.max_window_pairs."
         )
     few_rows = panel.variant_estimate * len(sets) <= _AUTO_SITE_ROWS
     if settings.by_site is True or (settings.by_site and few_rows):
-        context.write("site_diversity", site_diversity(panel, sets))
+        results.add("site_diversity", site_diversity(panel, sets))
     elif settings.by_site:
-        context.note(
+        results.note(
             "site_diversity would be large, so it is left out. population.diversity.by_site: true writes it."
         )
+    return results
 
 
-def _write_diversity(
-    context: Context,
+def _add_diversity(
+    results: Results,
     sets: Mapping[Label, np.ndarray],
     windows: Stretches,
     chromosomes: Stretches,
@@ -88,7 +117,7 @@ def _write_diversity(
     for number, ((grouping, name), columns) in enumerate(sets.items()):
         names, sums = {"grouping": grouping, "population": name}, windows.of_set(number)
         statistics = model.diversity_statistics(sums, len(columns), np.array(window))
-        rows = pd.DataFrame(names | _spans(windows, window) | statistics)
+        rows = pd.DataFrame(names | window_spans(windows, window) | statistics)
         along.append(rows[(sums["sites"] > 0) | (sums["tajima_sites"] > 0)])
         starts = rows[rows["sites"] > 0].groupby("chrom")["start"]
         lengths = (
@@ -111,46 +140,5 @@ def _write_diversity(
             overall.append(
                 pd.DataFrame(names | about | model.diversity_statistics(sums, len(columns), length))
             )
-    context.write("window_diversity", pd.concat(along))
-    context.write("diversity", pd.concat(overall))
-
-
-def run_sweeps(context: Context, cohort: Cohort, contrasts: Mapping[str, SweepSettings]) -> None:
-    scanned, regions = [], []
-    for name, contrast in contrasts.items():
-        key = f"population.sweeps.{name}"
-        selected, reference = (
-            cohort.find(getattr(contrast, role), f"{key}.{role}") for role in ("selected", "reference")
-        )
-        if selected is None or reference is None:
-            continue
-        if shared := len(np.intersect1d(selected, reference)):
-            context.warn(f"{key}: {shared:,} clones are in both sets, which hides differences.", count=shared)
-        sets, step = (
-            [selected, reference, np.union1d(selected, reference)],
-            contrast.step or contrast.window // 5,
-        )
-        if (found := _scan(cohort.panel, sets, np.array([0, 1]), contrast.window, step, True)) is None:
-            continue
-        windows = found[0]
-        rows = pd.DataFrame({"sweep": name, **_spans(windows, contrast.window)})
-        rows["markers"] = windows.of_set(2)["segregating"].round().astype(np.int64)
-        for number, role in enumerate(("selected", "reference")):
-            own = model.diversity_statistics(
-                windows.of_set(number), len(sets[number]), np.array(contrast.window)
-            )
-            rows[f"pi_{role}"], rows[f"tajima_d_{role}"] = own["site_pi"], own["tajima_d"]
-        rows["fst"] = model.fst_statistics(windows.of_pair(0))["weighted"]
-        rows = rows[rows["markers"] > 0].copy()
-        usable = rows["markers"].to_numpy() >= contrast.min_markers
-        rows["loss"] = diversity_loss(rows["pi_selected"].to_numpy(), rows["pi_reference"].to_numpy(), usable)
-        if unjudged := int(rows["loss"].isna().sum()):
-            tell = context.warn if 2 * unjudged > len(rows) else context.note
-            tell(
-                f"{key}: {unjudged:,} of {len(rows):,} windows have too few variable sites to judge.",
-                count=unjudged,
-            )
-        scanned.append(rows)
-        regions += swept_regions(rows, contrast.min_loss).assign(sweep=name).to_dict("records")
-    context.write("sweep_windows", pd.concat(scanned) if scanned else pd.DataFrame())
-    context.write("sweeps", pd.DataFrame(regions))
+    results.add("window_diversity", pd.concat(along))
+    results.add("diversity", pd.concat(overall))

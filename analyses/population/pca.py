@@ -1,92 +1,119 @@
-"""The tables of principal components."""
+"""Principal components of the clones."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import reduce
 from operator import add
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ceara.analyses.population.cohort import Cohort, trait_values
+from ceara.analyses.population.clone_sets import CloneSets
+from ceara.analyses.results import Results, settings_of
 from ceara.conf.sections.population import PcaSettings
+from ceara.genome.errors import InputError, some_of
 from ceara.genome.sites import Sites
-from ceara.jobs.runtime.context import Context
 from ceara.models.kinship import Method
 from ceara.models.pca import principal_components
+from ceara.store.panel import Panel
 from ceara.transforms.kinship import InSites, Weights, every_marker, kinship_sums
-from ceara.transforms.population.loadings import Projection, marker_loadings
+from ceara.transforms.population.loadings import LoadingBasis, marker_loadings
 
-_SITE = ["chrom", "pos", "ref", "alt"]
-_LABELS = ("population", "group", "subset")
-
-
-def _classed_markers(context: Context, cohort: Cohort) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The panel's diagnostic markers, with their donor alleles, and the tag markers."""
-    discovered = cohort.panel.name == context.settings.markers.discover_in and context.has(
-        "discovered_markers"
-    )
-    table, columns = "discovered_markers" if discovered else "diagnostic_markers", [*_SITE, "donor_allele"]
-    diagnostic = context.read(table, columns) if context.has(table) else pd.DataFrame(columns=columns)
-    tags = (
-        context.read("markers", _SITE, {"kind": "tag"}) if context.has("markers") else diagnostic[_SITE][:0]
-    )
-    return diagnostic, tags
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+SITE = ["chrom", "pos", "ref", "alt"]
 
 
-def run(context: Context, cohort: Cohort, settings: PcaSettings) -> None:
-    _write_traits(context, cohort, settings)
-    diagnostic, tags = _classed_markers(context, cohort)
+def pca(
+    genotypes: Panel,
+    diagnostic_markers: Results | pd.DataFrame | None = None,
+    *,
+    tags: pd.DataFrame | None = None,
+    settings: PcaSettings | Mapping[str, Any] | None = None,
+    spark: SparkSession | None = None,
+    **options: Any,
+) -> Results:
+    """Find the principal components of the clones, as GCTA and PLINK do, or as R's ``prcomp`` does.
+
+    Each marker's ALT dosage is centred on 2p and divided by the root of 2p(1 - p), or with ``scaling="prcomp"``
+    by its standard deviation. A missing call adds nothing. The components are the eigenvectors of the kinship
+    made of these codes. ``settings``, or keywords such as ``components=3``, are the keys of ``population.pca``.
+
+    The marker sets ``diagnostic`` and ``background`` need ``diagnostic_markers``: the results of that function,
+    or a table of chrom, pos, ref, alt and donor_allele. ``tags`` lists further sites to keep out of the
+    background. Loadings count the donor's allele at diagnostic markers, and ALT elsewhere.
+
+    The tables are ``pca_scores`` (the main one), ``pca_variance`` and ``pca_loadings``.
+
+    >>> dosages = pd.DataFrame({"S1_100": [0, 1, 2], "S1_250": [2, 1, 0]}, index=["Kola", "Miru", "Tana"])
+    >>> scores = ceara.pca(ceara.Genotypes.from_frame(dosages), components=1).to_frame()
+    >>> scores.set_index("clone")["score"].abs().round(2).to_dict()
+    {'Kola': 0.71, 'Miru': 0.0, 'Tana': 0.71}
+    """
+    settings, results = settings_of(PcaSettings, dict(settings or {}, **options)), Results("pca_scores")
+    panel = CloneSets.of(genotypes.on(spark), None, results).panel
+    diagnostic = _columns(diagnostic_markers, "diagnostic_markers", [*SITE, "donor_allele"])
+    tags = _columns(tags, "tags", SITE)
     wanted = list(dict.fromkeys(settings.markers))
     if diagnostic.empty and wanted != ["all"]:
-        context.warn("The study has no diagnostic markers, so the PCA is made of all markers only.")
+        results.warn("The study has no diagnostic markers, so the PCA is made of all markers only.")
         wanted = ["all"]
     members: dict[str, Weights] = {"all": every_marker}
     disjoint = dict(members)
     if wanted != ["all"]:
         # Three parts that add up to the whole cost one cross-product, not two.
-        only_tags = pd.concat([tags, diagnostic[_SITE], diagnostic[_SITE]]).drop_duplicates(keep=False)
+        sites = diagnostic[SITE]
+        only_tags = pd.concat([tags, sites, sites]).drop_duplicates(keep=False) if len(tags) else sites[:0]
         members["diagnostic"] = InSites(Sites(diagnostic))
-        members["background"] = InSites(Sites(pd.concat([diagnostic[_SITE], only_tags])), inside=False)
+        members["background"] = InSites(Sites(pd.concat([sites, only_tags])), inside=False)
         parts: dict[str, Weights] = {**members, "all": InSites(Sites(only_tags))}
         disjoint = {name: part for name, part in parts.items() if name in wanted or "all" in wanted}
     method: Method = "gcta" if settings.scaling == "gcta" else "scaled"
-    sums = kinship_sums(cohort.panel, disjoint, method, settings.maf, settings.hard_calls)
+    sums = kinship_sums(panel, disjoint, method, settings.maf, settings.hard_calls)
     scores, variances = [], []
-    projections: dict[str, Projection] = {}
+    bases: dict[str, LoadingBasis] = {}
     for name in wanted:
-        kinship = (reduce(add, sums.values()) if name == "all" else sums[name]).kinship(cohort.panel.samples)
-        found = principal_components(kinship.matrix, settings.components)
-        if not len(found.values):
-            context.warn(f"There is no PCA of {name} markers: none varies and passes population.pca.maf.")
+        kinship = (reduce(add, sums.values()) if name == "all" else sums[name]).kinship(panel.samples)
+        components = principal_components(kinship.matrix, settings.components)
+        if not len(components.values):
+            results.warn(f"There is no PCA of {name} markers: none varies and passes population.pca.maf.")
             continue
         values, points = (
-            found.as_prcomp(kinship.markers) if method == "scaled" else (found.values, found.vectors)
+            components.as_prcomp(kinship.markers)
+            if method == "scaled"
+            else (components.values, components.vectors)
         )
         numbers = np.arange(1, len(values) + 1)
         variance = {
             "markers": kinship.markers,
             "eigenvalue": values,
-            "variance_explained": found.variance_explained,
+            "variance_explained": components.variance_explained,
         }
         variances.append(pd.DataFrame({"marker_set": name, "component": numbers, **variance}))
-        wide = pd.DataFrame(points, columns=numbers).assign(marker_set=name, clone=cohort.clones)
+        wide = pd.DataFrame(points, columns=numbers).assign(marker_set=name, clone=panel.samples)
         scores.append(wide.melt(["marker_set", "clone"], var_name="component", value_name="score"))
-        matrix = found.projection(kinship.markers)[:, : settings.loadings]
-        projections[name] = Projection(members[name], kinship.markers, matrix)
+        matrix = components.projection(kinship.markers)[:, : settings.loadings]
+        bases[name] = LoadingBasis(members[name], kinship.markers, matrix)
     if not scores:
-        return
-    context.write("pca_scores", pd.concat(scores).astype({"component": int}))
-    context.write("pca_variance", pd.concat(variances))
+        return results
+    results.add("pca_scores", pd.concat(scores).astype({"component": int}))
+    results.add("pca_variance", pd.concat(variances))
     if settings.loadings:
-        rows = marker_loadings(
-            cohort.panel, projections, diagnostic, method, settings.maf, settings.hard_calls
-        )
-        context.write("pca_loadings", rows)
+        rows = marker_loadings(panel, bases, diagnostic, method, settings.maf, settings.hard_calls)
+        results.add("pca_loadings", rows)
+    return results
 
 
-def _write_traits(context: Context, cohort: Cohort, settings: PcaSettings) -> None:
-    if traits := [name for name in dict.fromkeys(settings.colour_by) if name not in _LABELS]:
-        values = {name: trait_values(context, name, "population.pca.colour_by") for name in traits}
-        rows = pd.concat(values, names=["trait", "clone"]).reset_index(name="value")
-        context.write("pca_traits", rows[rows["clone"].isin(cohort.clones)])
+def _columns(given: Results | pd.DataFrame | None, name: str, columns: list[str]) -> pd.DataFrame:
+    table = (
+        given[name]
+        if isinstance(given, Results)
+        else pd.DataFrame(columns=columns)
+        if given is None
+        else given
+    )
+    if absent := [column for column in columns if column not in table]:
+        raise InputError(f"{name} has no column {some_of(absent)}. It needs {', '.join(columns)}.")
+    return table[columns]

@@ -8,6 +8,8 @@ from pydantic import Field, field_validator, model_validator
 
 from ceara.conf.fields import InputPath, Names, Section
 
+MARKER_TABLES = {"snps": "diagnostic_markers", "windows": "window_dosages", "ancestry": "ancestry_dosages"}
+
 
 class SubsetSettings(Section):
     """The clones of a scan. A clone must meet every condition that is given."""
@@ -130,6 +132,16 @@ class ScanSettings(Section):
         return self.model.endswith("mlm")
 
     @property
+    def uses_kinships(self) -> bool:
+        """Whether it needs the markers' kinship, for its random term or for principal components."""
+        return self.pcs > 0 or (self.mixed and self.kinship_file is None)
+
+    @property
+    def makes_kinship(self) -> bool:
+        """Whether its kinship differs from the study's in method, allele frequencies or chromosomes."""
+        return self.kinship_method != "vanraden" or self.kinship_maf is not None or self.leave_out is not None
+
+    @property
     def drops_missing(self) -> bool:
         if self.missing is not None:
             return self.missing == "drop"
@@ -185,6 +197,22 @@ class AssociationSettings(Section):
         if value and not kept:
             raise ValueError("every scan is turned off: write association: false instead")
         return kept
+
+    @property
+    def uses_kinships(self) -> bool:
+        return not self.scans or any(scan.uses_kinships for scan in self.scans.values())
+
+    @property
+    def tables(self) -> list[str]:
+        """The tables that the scans read, apart from clone values, plots and kinships."""
+        names = [] if self.scans else ["diagnostic_markers", "window_dosages"]
+        for scan in self.scans.values():
+            names.append(MARKER_TABLES[scan.markers])
+            names += ["diagnostic_markers"] if scan.kinship == "background" else []
+            names += ["clones"] if scan.subset.populations else []
+            names += ["groups"] if scan.subset.groups or scan.structure == "groups" else []
+            names += ["admixture", "admixture_fits"] if scan.structure == "admixture" else []
+        return list(dict.fromkeys(names))
 
 
 class AnnotationSettings(Section):

@@ -68,6 +68,13 @@ class PcaSettings(Section):
         description="The report's colourings: `population`, `group` (admixture), `subset`, or a trait.",
     )
 
+    @property
+    def traits(self) -> list[str]:
+        """The colourings that are traits."""
+        return [
+            name for name in dict.fromkeys(self.colour_by) if name not in ("population", "group", "subset")
+        ]
+
 
 class AdmixtureSettings(Section):
     """ADMIXTURE's model."""
@@ -251,3 +258,18 @@ class PopulationSettings(Section):
     @classmethod
     def _switch(cls, value: Any) -> Any:
         return {} if value is None or value is True else None if value is False else value
+
+    @property
+    def traits(self) -> list[str]:
+        """The traits that choose or colour clones."""
+        choosing = [subset.trait for subset in self.subsets.values() if subset.trait]
+        return choosing + (self.pca.traits if self.pca else [])
+
+    @property
+    def uses_diagnostic_markers(self) -> bool:
+        """They make marker sets, and the loadings count their donor alleles."""
+        return self.pca is not None and (self.pca.loadings > 0 or set(self.pca.markers) != {"all"})
+
+    @property
+    def uses_tags(self) -> bool:
+        return self.pca is not None and "background" in self.pca.markers

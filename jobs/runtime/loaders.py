@@ -57,6 +57,16 @@ def load_clone_values(context: Context) -> pd.DataFrame:
     return context.read("blups").rename(columns={"blup": "value"})[COLUMNS]
 
 
+def load_plot_values(context: Context, traits: list[str]) -> pd.DataFrame | None:
+    """The plots' trait, clone and value for these traits; None without traits, or if the values are not from plots."""
+    if not traits or context.settings.clone_values is not None or not context.has("plot_values"):
+        return None
+    columns = ["trait", "clone", "value"]
+    rows = context.read("plot_values", columns, {"trait": traits})
+    # If a name is wrong, the message will list every trait.
+    return rows if set(traits) <= set(rows["trait"]) else context.read("plot_values", columns)
+
+
 def load_map(context: Context) -> tuple[GeneticMap, pd.DataFrame, list[str]]:
     """The study's genetic map, the rows of ``map_failures``, and notes on what was mended or left out."""
     settings, longest = context.settings.map, 0

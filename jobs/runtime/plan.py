@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
+from ceara.conf.sections.association import AssociationSettings
 from ceara.conf.settings import OPTIONAL_STAGES, Settings
 from ceara.genome.errors import InputError
 
@@ -29,6 +30,10 @@ def _has_index(settings: Settings) -> bool:
     return bool(settings.selection and settings.selection.weights)
 
 
+def _scans_read(*tables: str) -> Callable[[Settings], object]:
+    return lambda settings: set(tables) & set((settings.association or AssociationSettings()).tables)
+
+
 INGEST_STEPS = ("ingest", "quality", "imputation", "names")
 STAGES = (
     Stage("ingest"),
@@ -42,8 +47,33 @@ STAGES = (
     Stage("blups", ("trials",)),
     # It reads only the markers, but users ask for it and then read the donor dosages beside the segments.
     Stage("ancestry", ("introgression",)),
-    Stage("population", ("kinship", "blups")),
-    Stage("association", ("introgression", "kinship", "blups", "ancestry"), ("population",)),
+    Stage(
+        "population",
+        ("names",),
+        needs_if={
+            "markers": lambda settings: (
+                not settings.population or settings.population.uses_diagnostic_markers
+            ),
+            "kinship": lambda settings: settings.population and settings.population.uses_tags,
+            "trials": lambda settings: (
+                settings.population and settings.population.traits and not settings.clone_values
+            ),
+        },
+    ),
+    Stage(
+        "association",
+        ("names",),
+        needs_if={
+            "markers": _scans_read("diagnostic_markers"),
+            "introgression": _scans_read("window_dosages"),
+            "kinship": lambda settings: not settings.association or settings.association.uses_kinships,
+            "blups": lambda settings: settings.clone_values is None,
+            "ancestry": _scans_read("ancestry_dosages"),
+            "population": lambda settings: (
+                settings.population and _scans_read("groups", "admixture")(settings)
+            ),
+        },
+    ),
     Stage("prediction", ("kinship", "blups"), ("population",)),
     Stage("annotation", ("names",), ("association",)),
     Stage(

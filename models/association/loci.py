@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from ceara.models.association.null import NullModel, independent_columns
-from ceara.models.association.scan import Associations, Markers, Method, associate
+from ceara.models.association.scan import Associations, Method, RotatedMarkers, associate
 from ceara.models.kinship import centre
 
 # A significant marker that keeps this share of its -log10 p, given the leads, is not their shadow.
@@ -56,7 +56,7 @@ def each_given_the_others(null: NullModel, leads: Sequence[np.ndarray], method: 
     return [
         associate(
             given(null, [*leads[:index], *leads[index + 1 :]]),
-            Markers.of(null.contrasts, list(lead[:, None])),
+            RotatedMarkers.of(null.contrasts, list(lead[:, None])),
             conditional_method(method),
         )
         for index, lead in enumerate(leads)

@@ -65,7 +65,7 @@ class Contrasts:
 
 
 @dataclass(frozen=True)
-class Projection:
+class RemlProjection:
     """P = diag(weights) - corrections corrections' in the rotated space, at each of several ratios."""
 
     weights: np.ndarray  # ratios x contrasts
@@ -77,7 +77,7 @@ class Projection:
     @classmethod
     def at(
         cls, ratios: np.ndarray, eigenvalues: np.ndarray, response: np.ndarray, cofactors: np.ndarray
-    ) -> Projection:
+    ) -> RemlProjection:
         """``cofactors`` (C) are rotated rows that are fitted as further fixed effects."""
         weights = 1 / (np.outer(ratios, eigenvalues) + 1)
         corrections = weights[:, None, :] * cofactors
@@ -100,7 +100,7 @@ def best_ratio(
     """The REML estimate of the ratio and its log-likelihood: the best point of a grid, then Brent's method."""
 
     def loglik(log_ratios: np.ndarray) -> np.ndarray:
-        return Projection.at(np.exp(log_ratios), eigenvalues, response, cofactors).loglik(degrees)
+        return RemlProjection.at(np.exp(log_ratios), eigenvalues, response, cofactors).loglik(degrees)
 
     grid = LOG_RATIOS[GRID_MARGIN:-GRID_MARGIN:2]
     best = int(np.argmax(loglik(grid)))
@@ -141,14 +141,16 @@ class NullModel:
         return self.contrasts.degrees - len(self.cofactors)
 
     @cached_property
-    def fitted(self) -> Projection:
-        return Projection.at(
+    def fitted(self) -> RemlProjection:
+        return RemlProjection.at(
             np.array([self.ratio]), self.contrasts.eigenvalues, self.response, self.cofactors
         )
 
     @cached_property
-    def grid(self) -> Projection:
-        return Projection.at(np.exp(LOG_RATIOS), self.contrasts.eigenvalues, self.response, self.cofactors)
+    def grid(self) -> RemlProjection:
+        return RemlProjection.at(
+            np.exp(LOG_RATIOS), self.contrasts.eigenvalues, self.response, self.cofactors
+        )
 
     @property
     def residual_variance(self) -> float:

@@ -12,7 +12,7 @@ from typing import Literal
 
 import numpy as np
 
-from ceara.models.association.null import GRID_MARGIN, Contrasts, NullModel, Projection
+from ceara.models.association.null import GRID_MARGIN, Contrasts, NullModel, RemlProjection
 from ceara.models.association.pvalues import chi_square_tail, f_tail
 from ceara.models.kinship import centre
 
@@ -34,7 +34,7 @@ class Method:
 
 
 @dataclass(frozen=True)
-class Markers:
+class RotatedMarkers:
     """A block's terms for one set of clones, rotated once for all of their traits."""
 
     terms: list[np.ndarray]  # Each float32 markers x clones, centred, 0 where missing.
@@ -49,7 +49,7 @@ class Markers:
     @classmethod
     def of(
         cls, contrasts: Contrasts, terms: Sequence[np.ndarray], centres: np.ndarray | None = None
-    ) -> Markers:
+    ) -> RotatedMarkers:
         """Each term is markers x clones, with NaN in the same places for missing calls.
 
         ``centres`` are the first term's means in a wider set of clones, which GCTA uses instead of their own.
@@ -92,7 +92,7 @@ class _Moments:
     squares: np.ndarray  # y'Py
 
 
-def associate(null: NullModel, markers: Markers, method: Method) -> Associations:
+def associate(null: NullModel, markers: RotatedMarkers, method: Method) -> Associations:
     """Test each marker. Effects are for one unit of the first term, in the trait's units.
 
     With d usable terms and n - k error degrees of freedom in the null model, F = (Q / d) / s2 on
@@ -141,7 +141,7 @@ def associate(null: NullModel, markers: Markers, method: Method) -> Associations
     return Associations(effects[shown], se, statistic, df, tail, r2, effects[0])
 
 
-def _moments(markers: Markers, projection: Projection) -> _Moments:
+def _moments(markers: RotatedMarkers, projection: RemlProjection) -> _Moments:
     ratios, cofactors, size = projection.corrections.shape
     terms, count = markers.varies.shape
     weights, residuals = projection.weights.astype(np.float32).T, projection.residuals.astype(np.float32).T
@@ -174,7 +174,7 @@ def _sweep(moments: _Moments, usable: np.ndarray, decide: bool = False) -> tuple
     return pivots, scores
 
 
-def _at_best_ratios(null: NullModel, markers: Markers, usable: np.ndarray) -> _Moments:
+def _at_best_ratios(null: NullModel, markers: RotatedMarkers, usable: np.ndarray) -> _Moments:
     """The moments at each marker's own REML ratio.
 
     They are smooth in the logarithm of the ratio, so a polynomial through the seven grid points around
@@ -205,7 +205,7 @@ def _at_best_ratios(null: NullModel, markers: Markers, usable: np.ndarray) -> _M
 
 
 def _drop_missing(
-    null: NullModel, markers: Markers, missing: np.ndarray, moments: _Moments, unexplained: np.ndarray
+    null: NullModel, markers: RotatedMarkers, missing: np.ndarray, moments: _Moments, unexplained: np.ndarray
 ) -> None:
     """Correct the moments in place for leaving out each marker's uncalled clones, M.
 

@@ -22,19 +22,19 @@ _STRIP = 1 << 19
 
 
 @dataclass(frozen=True)
-class Markers:
+class MarkerPlanes:
     """Markers in order of position, with their calls as ``bit_planes``."""
 
     pos: np.ndarray
     planes: np.ndarray
 
     @classmethod
-    def of_calls(cls, pos: np.ndarray, calls: np.ndarray) -> Markers:
+    def of_calls(cls, pos: np.ndarray, calls: np.ndarray) -> MarkerPlanes:
         """From int8 calls (markers x clones, -1 missing)."""
         return cls(np.asarray(pos, np.int64), bit_planes(calls))
 
-    def take(self, rows: np.ndarray | slice) -> Markers:
-        return Markers(self.pos[rows], np.ascontiguousarray(self.planes[rows]))
+    def take(self, rows: np.ndarray | slice) -> MarkerPlanes:
+        return MarkerPlanes(self.pos[rows], np.ascontiguousarray(self.planes[rows]))
 
     def pairs(self, nearest: int = 0, farthest: int = 1 << 41) -> Iterator[tuple[np.ndarray, ...]]:
         """The rows i < j, and r2, of the pairs at these distances: a bounded strip of them at a time."""
@@ -95,7 +95,7 @@ def distance_bins(max_distance: int, width: int | None = None) -> np.ndarray:
     return np.unique(np.append(ends, max_distance).astype(np.int64))
 
 
-def decay_sums(markers: Markers, bins: np.ndarray) -> np.ndarray:
+def decay_sums(markers: MarkerPlanes, bins: np.ndarray) -> np.ndarray:
     """For each distance bin (3 x bins): its pairs, their summed distance and their summed r2."""
     sums = np.zeros((3, len(bins)))
     for left, right, r2 in markers.pairs(0, int(bins[-1])):
@@ -140,7 +140,7 @@ def decay_distance(
     return float(np.interp(threshold, curve[around], distance[around])), "reached"
 
 
-def heat_map(markers: Markers, cells: int) -> dict[str, np.ndarray]:
+def heat_map(markers: MarkerPlanes, cells: int) -> dict[str, np.ndarray]:
     """Mean r2 between equal runs of consecutive markers, for the cells on and above the diagonal."""
     cells = min(cells, len(markers.pos))
     cell = np.arange(len(markers.pos)) * cells // len(markers.pos)
@@ -162,7 +162,9 @@ def heat_map(markers: Markers, cells: int) -> dict[str, np.ndarray]:
     }
 
 
-def find_blocks(markers: Markers, length: int, min_r2: float, min_share: float) -> list[dict[str, float]]:
+def find_blocks(
+    markers: MarkerPlanes, length: int, min_r2: float, min_share: float
+) -> list[dict[str, float]]:
     """Stretches of at least ``length`` bases across which distant markers stay in strong LD.
 
     Take the pairs one to ``BLOCK_REACH`` lengths apart, and call those with r2 >= ``min_r2`` linked. A place

@@ -7,7 +7,7 @@ from scipy import stats
 
 from ceara import InputError, Study
 from ceara.models.association.null import Contrasts, NullModel
-from ceara.models.association.scan import Markers, Method, associate
+from ceara.models.association.scan import Method, RotatedMarkers, associate
 from tests.association_support import (
     linked_genotypes,
     polygenic,
@@ -176,7 +176,7 @@ def test_each_chromosome_is_left_out_of_its_own_kinship(scanned):
     contrasts = Contrasts.of(np.column_stack([np.ones(280), pcs.T]), kinship)
     common = own[200:400][abs(own[200:400].mean(axis=1, dtype=float) - 1) <= 0.2 + 1e-9]
     null = NullModel.fit(contrasts, values["disease"].dropna().to_numpy())
-    expected = associate(null, Markers.of(contrasts, [common]), Method())
+    expected = associate(null, RotatedMarkers.of(contrasts, [common]), Method())
     assert 0 < len(common) < 200
     np.testing.assert_allclose(
         rows(study, "associations", scan="loco", chrom="2")["minus_log10_p"],
@@ -192,7 +192,7 @@ def test_gctas_kinship_of_the_background_markers(scanned):
     scaled = (background - 2 * p) / np.sqrt(2 * p * (1 - p))
     contrasts = Contrasts.of(np.ones((300, 1)), scaled.T @ scaled / len(scaled))
     null = NullModel.fit(contrasts, values["dry"].to_numpy())
-    expected = associate(null, Markers.of(contrasts, [genotypes]), Method(statistic="gcta"))
+    expected = associate(null, RotatedMarkers.of(contrasts, [genotypes]), Method(statistic="gcta"))
     np.testing.assert_allclose(rows(study, "associations", scan="gcta")["se"], expected.se, rtol=2e-4)
     summary = rows(study, "association_scans", scan="gcta").iloc[0]
     assert summary["genetic_variance"] == pytest.approx(null.genetic_variance, 1e-3)

@@ -7,10 +7,10 @@ from scipy import integrate, optimize, stats
 from scipy.cluster import hierarchy
 
 from ceara.models.association import compression, loci
-from ceara.models.association.digest import Digest, thin
 from ceara.models.association.null import Contrasts, NullModel, independent_columns
 from ceara.models.association.pvalues import chi_square_tail, f_tail, p_of
-from ceara.models.association.scan import Markers, Method, associate, class_indicators, heterozygotes
+from ceara.models.association.scan import Method, RotatedMarkers, associate, class_indicators, heterozygotes
+from ceara.models.association.summary import ScanSummary, thin
 from tests.association_support import polygenic, structured_genotypes, vanraden
 
 
@@ -96,7 +96,7 @@ def test_every_model_matches_dense_least_squares(case, mixed, classes, method, c
     markers = markers[:-1][[len(np.unique(row[~np.isnan(row)])) == 3 for row in markers[:-1]]]
     terms = [markers, heterozygotes(markers)] if classes else [markers]
 
-    found = associate(null, Markers.of(contrasts, terms), method)
+    found = associate(null, RotatedMarkers.of(contrasts, terms), method)
 
     slow = np.array([slow_test(y, design, kinship, own, method) for own in zip(*terms, strict=True)]).T
     assert len(markers) >= 6
@@ -111,7 +111,7 @@ def test_gcta_leaves_covariates_in_the_marker(case):
     y, design, kinship, markers = case
     contrasts, centres = Contrasts.of(design, kinship), np.nanmean(markers, axis=1) + 0.1
     null = NullModel.fit(contrasts, y)
-    found = associate(null, Markers.of(contrasts, [markers], centres), Method(statistic="gcta"))
+    found = associate(null, RotatedMarkers.of(contrasts, [markers], centres), Method(statistic="gcta"))
 
     inverse = np.linalg.inv(null.genetic_variance * kinship + null.residual_variance * np.eye(len(y)))
     adjusted = y - design @ np.linalg.solve(design.T @ inverse @ design, design.T @ inverse @ y)
@@ -128,12 +128,12 @@ def test_markers_that_cannot_be_tested_get_no_p_value(case):
     contrasts = Contrasts.of(np.column_stack([design, markers[-1]]), kinship)
     null = NullModel.fit(contrasts, y)
     for method in (Method(), Method(exact=True), Method(drop_missing=True)):
-        found = associate(null, Markers.of(contrasts, [rows]), method)
+        found = associate(null, RotatedMarkers.of(contrasts, [rows]), method)
         assert found.df.tolist() == [0, 0, 0, 1]
         assert (
             np.isnan(found.minus_log10_p).tolist() == np.isnan(found.effect).tolist() == [True] * 3 + [False]
         )
-    classes = Markers.of(contrasts, [rows[3:], heterozygotes(rows[3:])])
+    classes = RotatedMarkers.of(contrasts, [rows[3:], heterozygotes(rows[3:])])
     assert associate(null, classes, Method()).df == 1
     assert associate(null, classes, Method(last_term_only=True)).df == 0
 
@@ -143,7 +143,7 @@ def test_three_alleles_are_tested_by_their_classes(case):
     alleles = np.random.default_rng(0).integers(0, 3, (2, 70))
     calls = np.array([(alleles == allele).sum(axis=0) for allele in (1, 2)], np.float32)
     contrasts = Contrasts.of(np.ones((70, 1)))
-    markers = Markers.of(contrasts, [calls[:1], *class_indicators(calls)])
+    markers = RotatedMarkers.of(contrasts, [calls[:1], *class_indicators(calls)])
     found = associate(NullModel.fit(contrasts, y), markers, Method())
     classes = calls[0] * 3 + calls[1]
     assert found.df == 5
@@ -157,7 +157,7 @@ def test_the_exact_model_matches_gemma(shared):
     kinship = pd.read_csv(shared / "data/iita/kinship_rest_of_genome.csv.gz", index_col=0)
     design = values[["PC1", "PC2", "PC3", "PC4", "PC5", "S1_24155522"]].assign(intercept=1).to_numpy()
     contrasts = Contrasts.of(design, kinship.loc[values.index, values.index].to_numpy())
-    markers = Markers.of(contrasts, [dosages.loc[reference.index, values.index].to_numpy(np.float32)])
+    markers = RotatedMarkers.of(contrasts, [dosages.loc[reference.index, values.index].to_numpy(np.float32)])
 
     found = associate(NullModel.fit(contrasts, values["DM"].to_numpy()), markers, Method(exact=True))
 
@@ -172,9 +172,9 @@ def test_the_mixed_model_removes_inflation():
     inflation = {}
     for model, kinship in {"simple": None, "mixed": vanraden(genotypes)}.items():
         contrasts = Contrasts.of(np.ones((300, 1)), kinship)
-        markers = Markers.of(contrasts, [genotypes])
+        markers = RotatedMarkers.of(contrasts, [genotypes])
         tails = [associate(NullModel.fit(contrasts, y), markers, Method()).minus_log10_p for y in traits]
-        inflation[model] = np.mean([digest_of(tail).inflation() for tail in tails])
+        inflation[model] = np.mean([summary_of(tail).inflation() for tail in tails])
     print(inflation)
     assert 0.95 < inflation["mixed"] < 1.05
     assert inflation["simple"] > 1.5
@@ -213,9 +213,9 @@ def test_rounded_shares_lose_their_last_column():
     assert independent_columns(np.column_stack([np.full(100, 0.1), shares, shares[:, 0] ** 2])) == [1, 2, 4]
 
 
-def digest_of(heights, first=0):
+def summary_of(heights, first=0):
     pos = (first + np.arange(len(heights))) * 100
-    return Digest.of(
+    return ScanSummary.of(
         pd.DataFrame({"chrom": "1", "pos": pos, "minus_log10_p": heights, "diagnostic": pos % 700 == 0})
     )
 
@@ -223,11 +223,11 @@ def digest_of(heights, first=0):
 @pytest.mark.parametrize(
     "count, strong, tolerance", [(999, 0.05, 1e-9), (300_000, 0.05, 1e-9), (300_000, 0.9, 1e-3)]
 )
-def test_digests_add_up_to_the_whole(count, strong, tolerance):
+def test_summaries_add_up_to_the_whole(count, strong, tolerance):
     rng = np.random.default_rng(count)
     p = rng.random(count) * np.where(rng.random(count) < strong, 1e-3, 1)
     heights, cut = -np.log10(p), count // 3
-    whole, summed = digest_of(heights), digest_of(heights[:cut]) + digest_of(heights[cut:], cut)
+    whole, summed = summary_of(heights), summary_of(heights[:cut]) + summary_of(heights[cut:], cut)
 
     discoveries = np.sum(stats.false_discovery_control(p) <= 0.05)
     assert summed.thresholds(0.05)["fdr"] == pytest.approx(0.05 * discoveries / count, tolerance)

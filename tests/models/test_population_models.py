@@ -70,7 +70,7 @@ def test_ld_bins_and_cells_are_means_of_pairwise_complete_r2(monkeypatch, missin
     i, j = np.triu_indices(60, 1)
     r2 = pd.DataFrame(np.where(calls < 0, np.nan, calls).T).corr().to_numpy()[i, j] ** 2
     pairs = pd.DataFrame({"distance": pos[j] - pos[i], "row": i // 10, "column": j // 10, "r2": r2}).dropna()
-    markers, bins = linkage.Markers.of_calls(pos, calls), linkage.distance_bins(250, 100)
+    markers, bins = linkage.MarkerPlanes.of_calls(pos, calls), linkage.distance_bins(250, 100)
     near = pairs[pairs["distance"] <= 250]
     expected = near.groupby(np.searchsorted(bins, near["distance"])).agg(
         {"row": "size", "distance": "sum", "r2": "sum"}
@@ -92,9 +92,9 @@ def test_one_noisy_bin_does_not_end_the_decay():
 def test_a_planted_block_is_found_and_nothing_else():
     random = np.random.default_rng(3)
     pos, calls = np.arange(1, 1001) * 30_000, random.binomial(2, 0.3, (1000, 100)).astype(np.int8)
-    assert linkage.find_blocks(linkage.Markers.of_calls(pos, calls), 1_000_000, 0.8, 0.03) == []
+    assert linkage.find_blocks(linkage.MarkerPlanes.of_calls(pos, calls), 1_000_000, 0.8, 0.03) == []
     calls[300:601:3] = calls[300]
-    (block,) = linkage.find_blocks(linkage.Markers.of_calls(pos, calls), 1_000_000, 0.8, 0.03)
+    (block,) = linkage.find_blocks(linkage.MarkerPlanes.of_calls(pos, calls), 1_000_000, 0.8, 0.03)
     assert (block["start"], block["end"], block["linked_markers"]) == (pos[300], pos[600], 101)
 
 

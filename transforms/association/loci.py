@@ -18,13 +18,13 @@ from ceara.execution.executor import Executor
 from ceara.execution.frames import Rows
 from ceara.genome.regions import Region
 from ceara.models.association import loci
-from ceara.models.association.digest import first_best, thin
 from ceara.models.association.null import NullModel
+from ceara.models.association.summary import first_best, thin
 from ceara.transforms.association.scan import (
     Analysis,
-    Cohort,
     NullCache,
     Prepared,
+    ScanCohort,
     columns_of,
     result_columns,
 )
@@ -60,7 +60,7 @@ class Lead:
 class Search:
     """One analysis on one chromosome whose strongest test, at ``peak``, is significant."""
 
-    cohort: Cohort
+    cohort: ScanCohort
     index: int  # Of the analysis in its cohort.
     chrom: str
     peak: int
@@ -162,10 +162,10 @@ def _thinned(parts: pd.DataFrame, limit: int, lead: int | None = None) -> pd.Dat
 class _Group(NamedTuple):
     """One cohort's searches on the chromosome in hand, by their numbers."""
 
-    cohort: Cohort
+    cohort: ScanCohort
     searches: dict[int, Search]
     nulls: list[NullModel]
-    conditioned: dict[int, NullModel]  # Fitted at first use.
+    conditioned: dict[int, NullModel]  # FittedAnalysis at first use.
 
 
 class _Pass(ABC):
@@ -179,7 +179,7 @@ class _Pass(ABC):
     def __call__(self, blocks: Iterator[Oriented]) -> Iterator[Rows]:
         searches, cache = self.searches.load(), NullCache()
         for chrom, run in groupby(blocks, lambda block: block.chrom):
-            cohorts: dict[Cohort, dict[int, Search]] = defaultdict(dict)
+            cohorts: dict[ScanCohort, dict[int, Search]] = defaultdict(dict)
             for number, search in enumerate(searches):
                 if search.chrom == chrom:
                     cohorts[search.cohort][number] = search
@@ -201,7 +201,7 @@ class _Pass(ABC):
     def combine(self, parts: pd.DataFrame, search: Search) -> dict[str, Any]:
         """The rows of all blocks about one search or lead, as one."""
 
-    def linkage(self, block: Oriented, cohort: Cohort, leads: Sequence[Lead]) -> np.ndarray:
+    def linkage(self, block: Oriented, cohort: ScanCohort, leads: Sequence[Lead]) -> np.ndarray:
         """r2, markers x leads, negated beyond a locus's reach."""
         dosages = np.array([lead.dosages[cohort.clones] for lead in leads])
         r2 = loci.correlations(columns_of(block.dosages, cohort.clones), dosages) ** 2

@@ -11,17 +11,17 @@ import pyarrow as pa
 
 from ceara.execution.frames import Rows
 from ceara.execution.operands import Shared
-from ceara.models.association.digest import Digest
 from ceara.models.association.null import NullModel
 from ceara.models.association.pvalues import p_of
 from ceara.models.association.scan import (
     Associations,
-    Markers,
     Method,
+    RotatedMarkers,
     associate,
     class_indicators,
     heterozygotes,
 )
+from ceara.models.association.summary import ScanSummary
 from ceara.transforms.association.sources import Kernel, Oriented
 
 
@@ -32,7 +32,7 @@ class Analysis(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Cohort:
+class ScanCohort:
     """The analyses of one scan that share their clones, covariates and kinship, and so one rotation."""
 
     analyses: list[Analysis]
@@ -53,7 +53,7 @@ class NullCache:
     def __init__(self) -> None:
         self._loaded: dict[int, tuple[Shared[list[NullModel]], list[NullModel]]] = {}
 
-    def get(self, cohort: Cohort, chrom: str) -> list[NullModel]:
+    def get(self, cohort: ScanCohort, chrom: str) -> list[NullModel]:
         handle, held = cohort.null_models(chrom), self._loaded.get(id(cohort))
         if held is None or held[0] is not handle:
             held = self._loaded[id(cohort)] = handle, handle.load()
@@ -64,7 +64,7 @@ class Prepared:
     """The markers of a block that pass a cohort's frequency filter, ready for any of its null models."""
 
     def __init__(
-        self, block: Oriented, cohort: Cohort, null: NullModel, wanted: np.ndarray | None = None
+        self, block: Oriented, cohort: ScanCohort, null: NullModel, wanted: np.ndarray | None = None
     ) -> None:
         self.block, self.cohort = block, cohort
         self.rows = np.arange(len(block.pos)) if wanted is None else np.flatnonzero(wanted)
@@ -79,13 +79,13 @@ class Prepared:
             self.rows, values = self.rows[common], values[common]
             centres = None if basis is None else means[common]
         self.terms = [values, heterozygotes(values)] if cohort.classes else [values]
-        self.markers = Markers.of(null.contrasts, self.terms, centres)
-        self.several: dict[int, tuple[list[np.ndarray], Markers]] = {}
+        self.markers = RotatedMarkers.of(null.contrasts, self.terms, centres)
+        self.several: dict[int, tuple[list[np.ndarray], RotatedMarkers]] = {}
         if cohort.classes and not cohort.method.last_term_only:
             for index in np.flatnonzero(np.isin(self.rows, list(block.allele_calls))).tolist():
                 classes = class_indicators(block.allele_calls[self.rows[index]][:, cohort.clones])
                 terms = [values[index : index + 1], *classes]
-                self.several[index] = terms, Markers.of(null.contrasts, terms)
+                self.several[index] = terms, RotatedMarkers.of(null.contrasts, terms)
 
     def test(self, null: NullModel, method: Method | None = None) -> Associations:
         method = method or self.cohort.method
@@ -129,7 +129,7 @@ def result_columns(found: Associations) -> dict[str, np.ndarray]:
     }
 
 
-def scan_kernel(shared: Shared[list[Cohort]]) -> Kernel:
+def scan_kernel(shared: Shared[list[ScanCohort]]) -> Kernel:
     """The kernel that yields the rows of ``associations``."""
 
     def kernel(blocks: Iterator[Oriented]) -> Iterator[Rows]:
@@ -146,25 +146,25 @@ def scan_kernel(shared: Shared[list[Cohort]]) -> Kernel:
     return kernel
 
 
-DIGESTED = (*Analysis._fields, "chrom", "pos", "minus_log10_p", "diagnostic")
-_DIGESTED_ROWS = 2_000_000
+SUMMARISED = (*Analysis._fields, "chrom", "pos", "minus_log10_p", "diagnostic")
+_ROWS_AT_ONCE = 2_000_000
 
 
-def digest(batches: Iterator[pa.RecordBatch]) -> dict[Analysis, Digest]:
-    """Each analysis's digest of some rows of ``associations``. Digests of different rows add up."""
-    digests: dict[Analysis, Digest] = {}
+def summarise_scans(batches: Iterator[pa.RecordBatch]) -> dict[Analysis, ScanSummary]:
+    """Summarise rows of ``associations`` for each analysis, a few million rows at a time."""
+    summaries: dict[Analysis, ScanSummary] = {}
     held: list[pa.RecordBatch] = []
 
     def flush() -> None:
         rows = pa.Table.from_batches(held).to_pandas(strings_to_categorical=True)
         for key, tests in rows.groupby(list(Analysis._fields), observed=True, sort=False):
-            digests[Analysis(*key)] = digests.get(Analysis(*key), Digest()) + Digest.of(tests)
+            summaries[Analysis(*key)] = summaries.get(Analysis(*key), ScanSummary()) + ScanSummary.of(tests)
         held.clear()
 
     for batch in batches:
-        held.append(batch.select(list(DIGESTED)))
-        if sum(map(len, held)) >= _DIGESTED_ROWS:
+        held.append(batch.select(list(SUMMARISED)))
+        if sum(map(len, held)) >= _ROWS_AT_ONCE:
             flush()
     if held:
         flush()
-    return digests
+    return summaries

@@ -24,7 +24,7 @@ class Thinning:
 
     def markers(
         self, blocks: Iterator[Block], sets: Sequence[np.ndarray], clones: int
-    ) -> Iterator[tuple[str, linkage.Markers]]:
+    ) -> Iterator[tuple[str, linkage.MarkerPlanes]]:
         """The chromosome and its markers, for each set of sample columns in turn."""
         samples = [MarkerSample(columns, clones, self.maf, self.limit) for columns in sets]
         for block in map(Block.one_row_per_site, blocks):
@@ -32,7 +32,7 @@ class Thinning:
             for sample in samples:
                 sample.offer(block, drawn)
         for sample in samples:
-            yield block.chrom, linkage.Markers.of_calls(*sample.chosen()[2:])
+            yield block.chrom, linkage.MarkerPlanes.of_calls(*sample.chosen()[2:])
 
 
 def decay_pieces(panel: Panel, sets: Sequence[np.ndarray], bins: np.ndarray, thinning: Thinning) -> Frame:

@@ -21,7 +21,7 @@ _SAMPLED = 50_000
 
 
 @dataclass(frozen=True)
-class Projection:
+class LoadingBasis:
     """A set of markers, their number, and the matrix (clones x components) that turns codes into loadings."""
 
     members: Weights
@@ -31,7 +31,7 @@ class Projection:
 
 def marker_loadings(
     panel: Panel,
-    projections: Mapping[str, Projection],
+    bases: Mapping[str, LoadingBasis],
     diagnostic: pd.DataFrame,
     method: Method,
     maf: float,
@@ -42,7 +42,7 @@ def marker_loadings(
     At the sites of ``diagnostic`` the sign counts its `donor_allele`, where the panel has allele letters.
     """
     donor_alleles = np.append(diagnostic["donor_allele"].fillna("").to_numpy(object), "")
-    shared = panel.executor.share((dict(projections), Sites(diagnostic), donor_alleles))
+    shared = panel.executor.share((dict(bases), Sites(diagnostic), donor_alleles))
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         wanted, sites, alleles = shared.load()
@@ -51,11 +51,11 @@ def marker_loadings(
             donor, drawn = alleles[sites.rows(block)], lots(block, 0)
             is_ref = (donor != "") & (donor == block.ref)
             counted = np.where(is_ref | ((donor != "") & (donor == block.alt)), "donor", "alt").astype(object)
-            for name, projection in wanted.items():
-                rows = np.flatnonzero((scales > 0) & (projection.members(block) > 0))
-                loadings = codes[rows] @ projection.matrix * np.where(is_ref[rows, None], -1, 1)
+            for name, basis in wanted.items():
+                rows = np.flatnonzero((scales > 0) & (basis.members(block) > 0))
+                loadings = codes[rows] @ basis.matrix * np.where(is_ref[rows, None], -1, 1)
                 about = {"marker_set": name, **block.take(rows).site_columns(), "counted": counted[rows]}
-                about["sampled"] = drawn[rows] * projection.markers < _SAMPLED
+                about["sampled"] = drawn[rows] * basis.markers < _SAMPLED
                 for component, loading in enumerate(loadings.T, 1):
                     yield {**about, "component": component, "loading": loading}
 

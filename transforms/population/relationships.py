@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
-from ceara.execution.frames import Frame, Rows
+from ceara.execution.frames import Rows
 from ceara.genome.block import Block
 from ceara.models.population.diversity import minor_frequency
 from ceara.models.population.relationships import Sharing
 from ceara.store.panel import Panel
 
 _PAIRS_A_PIECE = 1 << 19
+_TASK_BYTES_A_PAIR = 48
 _MARKERS_A_PASS = 8192  # Each pass touches every pair's sums, so small blocks are gathered first.
 
 
-def sharing_pieces(panel: Panel, maf: float = 0) -> Frame:
-    """Each task's ``Sharing`` over the sites with at least ``maf``, in runs of pairs."""
+def pair_sharing(panel: Panel, maf: float = 0) -> Sharing:
+    """Count the alleles that each pair of clones shares, over the sites with at least ``maf``."""
     clones = len(panel.samples)
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
@@ -39,25 +39,25 @@ def sharing_pieces(panel: Panel, maf: float = 0) -> Frame:
         count()
         for first in range(0, len(sharing.lost_weight), _PAIRS_A_PIECE):
             pairs = slice(first, first + _PAIRS_A_PIECE)
+            lost = sharing.lost_weight[None, pairs]
             yield {
                 "first": first,
+                "has_gaps": lost.any(),
                 "states": sharing.states[:, pairs].astype(np.uint32).tobytes(),
-                "lost_weight": np.trim_zeros(sharing.lost_weight[pairs], "b").tobytes(),
-                "totals": (sharing.totals * (first == 0)).tobytes(),
+                "lost_weight": lost if lost.any() else lost[:, :0],
+                "totals": sharing.totals[None] * (first == 0),
             }
 
-    # On a large cluster, one full set of pairs from every core would not fit on the driver.
-    tasks = max(1, min(panel.executor.parallelism, 80_000_000 // clones**2))
-    schema = "first long, states binary, lost_weight binary, totals binary"
-    return panel.scan(kernel, schema, read=["calls"], tasks=tasks)
-
-
-def add_sharing(pieces: pd.DataFrame, clones: int) -> Sharing:
-    """The sum of the collected ``sharing_pieces``."""
-    sharing = Sharing.empty(clones)
-    for first, states, lost_weight, totals in pieces.itertuples(index=False):
-        counts, lost = np.frombuffer(states, np.uint32).reshape(3, -1), np.frombuffer(lost_weight)
-        sharing.states[:, first : first + counts.shape[1]] += counts
-        sharing.lost_weight[first : first + len(lost)] += lost
-        sharing.totals += np.frombuffer(totals)
-    return sharing
+    executor, task_bytes = panel.executor, _TASK_BYTES_A_PAIR * clones**2 / 2
+    # On one machine, each process hands the driver a sum of its own.
+    tasks = executor.tasks_that_fit(task_bytes, task_bytes / 2 * executor.is_local)
+    schema = "first long, has_gaps boolean, states binary, lost_weight array<double>, totals array<double>"
+    pieces = panel.scan(kernel, schema, read=["calls"], tasks=tasks)
+    sums = executor.add_up(pieces, ["first", "has_gaps"], np.uint32).to_pandas()
+    total = Sharing.empty(clones)
+    for first, _, states, lost_weight, totals in sums.itertuples(index=False):
+        counts = np.frombuffer(states, np.uint32).reshape(3, -1)
+        total.states[:, first : first + counts.shape[1]] += counts
+        total.lost_weight[first : first + len(lost_weight)] += lost_weight
+        total.totals += totals
+    return total

@@ -10,26 +10,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ceara.analyses.association.inputs import Absent, ScanInputs
+from ceara.analyses.association.inputs import ScanInputs
 from ceara.analyses.association.kinships import ScanKinships
 from ceara.analyses.kinships import fit_memory
+from ceara.analyses.results import Skip
 from ceara.conf.sections.association import ScanSettings
 from ceara.execution.executor import Executor
 from ceara.genome.errors import some_of
 from ceara.models.association import compression
 from ceara.models.association.null import Contrasts, NullModel, independent_columns, structure_scores
 from ceara.models.association.scan import Method
-from ceara.transforms.association.scan import Analysis, Cohort
+from ceara.transforms.association.scan import Analysis, ScanCohort
 
 _FEWEST_DEGREES = 8
 _FAN_OUT_FROM = 600  # Clones from which trying every compression is worth Spark tasks.
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedAnalysis:
     """An analysis, its values for the cohort's clones, and its columns of ``association_scans``."""
 
-    cohort: Cohort
+    cohort: ScanCohort
     index: int
     values: np.ndarray
     summary: dict[str, Any]
@@ -37,8 +38,8 @@ class Fitted:
 
 def fit_scan(
     name: str, scan: ScanSettings, inputs: ScanInputs, kinships: ScanKinships
-) -> dict[Analysis, Fitted]:
-    """Traits that have values for the same clones share a cohort."""
+) -> dict[Analysis, FittedAnalysis]:
+    """Fit one scan's null model for each programme and trait. Traits with the same clones share a cohort."""
     inputs.require_traits("traits", scan.traits)
     traits = scan.traits or [
         trait for trait in inputs.settings.traits or inputs.traits if trait != scan.subset.trait
@@ -47,10 +48,10 @@ def fit_scan(
     covered = covariates.notna().all(axis=1).to_numpy() & kinships.covers(scan)
     responses = {Analysis(name, *key): values for key, values in inputs.responses.items() if key[1] in traits}
     valued = np.any([~np.isnan(values) for values in responses.values()], axis=0)
-    if (lacking := chosen & valued & ~covered).any():
-        inputs.context.note(
-            f"Scan {name} leaves out clones without a covariate or kinship: {some_of(inputs.clones[lacking])}.",
-            lacking.sum(),
+    if (uncovered := chosen & valued & ~covered).any():
+        inputs.results.note(
+            f"Scan {name} leaves out clones without a covariate or kinship: {some_of(inputs.clones[uncovered])}.",
+            uncovered.sum(),
         )
 
     alike: dict[bytes, dict[Analysis, np.ndarray]] = defaultdict(dict)
@@ -65,20 +66,20 @@ def fit_scan(
             skipped.append(f"{analysis.trait} in {analysis.program} is the same in every clone")
         else:
             alike[used.tobytes()][analysis] = values[used]
-    if not alike and (scan.subset.restricts or lacking.any()):
+    if not alike and (scan.subset.restricts or uncovered.any()):
         why = "; ".join(skipped) or "no trait is left"
-        raise Absent(f"there is nothing to scan: {why}. Check the subset, and the names in the scan's files.")
+        raise Skip(f"there is nothing to scan: {why}. Check the subset, and the names in the scan's files.")
     for reason in skipped:
-        inputs.context.warn(f"Scan {name} skips a trait: {reason}.")
+        inputs.results.warn(f"Scan {name} skips a trait: {reason}.")
 
-    fitted: dict[Analysis, Fitted] = {}
+    fitted: dict[Analysis, FittedAnalysis] = {}
     for mask, members in alike.items():
         clones = np.flatnonzero(np.frombuffer(mask, bool))
         design = _design(name, scan, covariates.iloc[clones], clones, inputs, kinships)
-        for found in _fit(
-            scan, members, clones, np.flatnonzero(chosen), design, inputs.context.executor, kinships
+        for fit in _fit(
+            scan, members, clones, np.flatnonzero(chosen), design, inputs.panel.executor, kinships
         ):
-            fitted[found.cohort.analyses[found.index]] = found
+            fitted[fit.cohort.analyses[fit.index]] = fit
     return {analysis: fitted[analysis] for analysis in responses if analysis in fitted}
 
 
@@ -96,7 +97,7 @@ def _design(
         columns, names = np.hstack([columns, scores]), names + [f"PC{k + 1}" for k in range(scores.shape[1])]
     kept = independent_columns(columns)
     if dropped := [column for index, column in enumerate(names) if index not in kept]:
-        inputs.context.note(
+        inputs.results.note(
             f"Scan {name} of {len(clones):,} clones leaves out covariates that the others determine: "
             f"{some_of(dropped)}.",
             len(dropped),
@@ -112,7 +113,7 @@ def _fit(
     design: np.ndarray,
     executor: Executor,
     kinships: ScanKinships,
-) -> Iterator[Fitted]:
+) -> Iterator[FittedAnalysis]:
     method = Method(scan.model == "exact_mlm", scan.statistic, scan.drops_missing, scan.coding == "dominance")
     by_groups: dict[int | None, list[Analysis]] = defaultdict(list)
     counts: list[int | None] = [None] * len(members)
@@ -142,7 +143,7 @@ def _fit(
             )
             handles[chrom] = executor.share(nulls)
         basis = chosen if scan.statistic == "gcta" else None
-        cohort = Cohort(analyses, clones, handles, method, scan.coding != "additive", scan.maf, basis)
+        cohort = ScanCohort(analyses, clones, handles, method, scan.coding != "additive", scan.maf, basis)
         for index, (genetic, residual, heritability) in enumerate(np.mean(variances, axis=0)):
             summary = {
                 "model": scan.model,
@@ -155,7 +156,7 @@ def _fit(
                 "residual_variance": residual,
                 "heritability": heritability if scan.mixed else None,
             }
-            yield Fitted(cohort, index, members[analyses[index]], summary)
+            yield FittedAnalysis(cohort, index, members[analyses[index]], summary)
 
 
 def _group_counts(
@@ -173,8 +174,8 @@ def _group_counts(
         return compression.compressed_logliks(matrix, compression.groups_of(tree, count), design, traits)
 
     if len(kinship) >= _FAN_OUT_FROM:
-        found = executor.map(logliks, counts, fit_memory([len(kinship)]))
+        by_count = executor.map(logliks, counts, fit_memory([len(kinship)]))
     else:
-        found = list(map(logliks, counts))
+        by_count = list(map(logliks, counts))
     # Where the kinship explains nothing every grouping ties, and the first, no compression, wins.
-    return [counts[best] for best in np.argmax(np.array(found) >= np.max(found, axis=0) - 1e-3, axis=0)]
+    return [counts[best] for best in np.argmax(np.array(by_count) >= np.max(by_count, axis=0) - 1e-3, axis=0)]

@@ -53,7 +53,7 @@ def _no_points() -> pd.DataFrame:
 
 
 @dataclass
-class Digest:
+class ScanSummary:
     """The strongest tests exactly, a fine histogram of all, and thinned points for a Manhattan plot."""
 
     strongest: np.ndarray = field(default_factory=lambda: np.empty(0))  # -log10 p, descending.
@@ -62,7 +62,7 @@ class Digest:
     untested: int = 0
 
     @classmethod
-    def of(cls, tests: pd.DataFrame) -> Digest:
+    def of(cls, tests: pd.DataFrame) -> ScanSummary:
         """``tests`` has chrom, pos, minus_log10_p (NaN where there is no test) and diagnostic."""
         tested = tests.loc[tests["minus_log10_p"].notna(), list(_no_points())]
         heights = tested["minus_log10_p"].to_numpy(float)
@@ -70,9 +70,9 @@ class Digest:
         counts = np.bincount(bins, minlength=_BINS)
         return cls(_strongest(heights), counts, _thinned(tested), len(tests) - len(tested))
 
-    def __add__(self, other: Digest) -> Digest:
+    def __add__(self, other: ScanSummary) -> ScanSummary:
         frames = [frame for frame in (self.points, other.points) if len(frame)] or [self.points]
-        return Digest(
+        return ScanSummary(
             _strongest(np.concatenate([self.strongest, other.strongest])),
             self.histogram + other.histogram,
             _thinned(pd.concat(frames, ignore_index=True)),

@@ -1,0 +1,215 @@
+"""Scans of clone values, their thresholds, and the loci that they find."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from math import log10
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from ceara.analyses.association.inputs import ScanInputs
+from ceara.analyses.association.kinships import ScanKinships
+from ceara.analyses.association.locus_tables import add_loci, numbered_leads
+from ceara.analyses.association.null_models import FittedAnalysis, fit_scan
+from ceara.analyses.clone_names import CloneNames
+from ceara.analyses.given_values import as_clone_values
+from ceara.analyses.kinship import kinship as marker_kinship
+from ceara.analyses.kinships import Kinships
+from ceara.analyses.results import Results, Skip, TableStore, settings_of
+from ceara.conf.sections.association import AssociationSettings, ScanSettings
+from ceara.conf.sections.markers import KinshipSettings
+from ceara.genome.errors import InputError, some_of
+from ceara.models.association.summary import ScanSummary
+from ceara.store.panel import Panel
+from ceara.store.tables import declared
+from ceara.transforms.association.loci import Search, describe_leads, find_leads
+from ceara.transforms.association.scan import SUMMARISED, Analysis, ScanCohort, scan_kernel, summarise_scans
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+def scan(
+    genotypes: Panel,
+    values: pd.Series | pd.DataFrame | Results,
+    *,
+    kinship: Kinships | Results | pd.DataFrame | None = None,
+    tables: Results | Mapping[str, pd.DataFrame] | None = None,
+    settings: AssociationSettings | Mapping[str, Any] | None = None,
+    kinship_settings: KinshipSettings | Mapping[str, Any] | None = None,
+    names: CloneNames | None = None,
+    store: TableStore | None = None,
+    spark: SparkSession | None = None,
+    **options: Any,
+) -> Results:
+    """Test every marker against each trait, and group the significant markers into loci.
+
+    ``values`` is a Series by clone, a frame of clones x traits, or the results of ``clone_values``. The default
+    model is y = mean + marker + u + e, where u has the covariance of ``kinship``. Its variances are estimated once
+    by REML without the marker (P3D), and the marker gets an F test. Without ``kinship``, VanRaden's is made from
+    the genotypes with ``kinship_settings``. A missing call takes the marker's mean. The effect is that of one
+    donor allele at diagnostic markers, and of one ALT allele elsewhere. Clones without genotypes or a kinship are
+    left out and counted in a note.
+
+    ``settings`` are the keys of ``association``. Keywords such as ``model="glm", pcs=3`` are the keys of one
+    scan, in place of its ``scans``. ``tables`` holds what some scans need, by table name or as the results of
+    another function: ``diagnostic_markers``; ``window_dosages`` or ``ancestry_dosages`` to test; ``groups``,
+    ``admixture`` and ``admixture_fits`` for structure; ``clones`` and ``plot_values`` for subsets. A study also
+    gives ``names``, to match the clones of covariate files, and a ``store`` that holds the tests in its lake.
+
+    The tables are ``associations`` (the main one), ``association_scans``, ``loci`` and those for their plots.
+
+    >>> random = np.random.default_rng(1)
+    >>> dosages = pd.DataFrame(random.integers(0, 3, (40, 30))).add_prefix("S1_10").rename(index="c{}".format)
+    >>> height = 2 * dosages["S1_107"] + random.normal(size=40)
+    >>> results = ceara.scan(ceara.Genotypes.from_frame(dosages), height.rename("height"))
+    >>> results["loci"][["trait", "marker"]].values.tolist()
+    [['height', 'S1_107']]
+    """
+    panel, results = genotypes.on(spark), Results("associations", store)
+    settings = settings_of(AssociationSettings, settings)
+    if options and settings.scans:
+        raise InputError(f"Give {some_of(options)} within the scans of settings, or leave those scans out.")
+    if options:
+        only = settings_of(ScanSettings, options)
+        settings = settings.model_copy(update={"scans": {only.model: only}})
+    given = {name: tables[name] for name in (*settings.tables, "plot_values") if tables and name in tables}
+    inputs = ScanInputs(
+        panel,
+        as_clone_values(values, results),
+        given,
+        names or CloneNames.of(panel.samples),
+        settings,
+        results,
+    )
+    inputs.require_traits("association.traits", settings.traits, InputError)
+    inputs.require_traits("association.lower_is_better", settings.lower_is_better, InputError)
+    kinship_settings = settings_of(KinshipSettings, kinship_settings)
+    if kinship is None and settings.uses_kinships:
+        is_split = any(how.kinship == "background" for how in settings.scans.values())
+        with suppress(Skip):  # No marker varies, which each scan reports.
+            markers = given.get("diagnostic_markers") if is_split else None
+            kinship = marker_kinship(panel, markers, settings=kinship_settings)
+    kinships = ScanKinships(inputs, None if kinship is None else Kinships.of(kinship), kinship_settings.maf)
+    scans = settings.scans or {"mlm": ScanSettings()}
+    if not settings.scans and len(given.get("window_dosages", ())):
+        scans["windows"] = ScanSettings(markers="windows")
+    _test_markers(inputs, scans, _fit(inputs, scans, kinships))
+    return results
+
+
+def _test_markers(
+    inputs: ScanInputs, scans: Mapping[str, ScanSettings], fitted: Mapping[Analysis, FittedAnalysis]
+) -> None:
+    results, settings, executor = inputs.results, inputs.settings, inputs.panel.executor
+    cohorts: dict[str, dict[ScanCohort, None]] = {}
+    for fit in fitted.values():
+        cohorts.setdefault(fit.summary["markers"], {})[fit.cohort] = None
+    table = declared("associations")
+    kernels = {markers: scan_kernel(executor.share(list(members))) for markers, members in cohorts.items()}
+    results.add_large(
+        table.name, [inputs.source(markers).scan(kernels[markers], table) for markers in kernels]
+    )
+
+    summaries = summarise_scans(results.store.batches(table.name, SUMMARISED))
+    thresholds = _add_summaries(inputs, scans, fitted, summaries)
+    searches = [
+        Search(fitted[analysis].cohort, fitted[analysis].index, peak.chrom, int(peak.pos), -log10(threshold))
+        for analysis, threshold in thresholds.items()
+        if scans[analysis.scan].loci
+        for peak in summaries[analysis].peaks().itertuples()
+        if peak.minus_log10_p >= -log10(threshold)
+    ]
+    by_source = {
+        markers: [search for search in searches if search.cohort in members]
+        for markers, members in cohorts.items()
+    }
+    for markers, source_searches in by_source.items():
+        find_leads(inputs.source(markers), executor, source_searches, settings.loci)
+    leads = numbered_leads(searches, settings.lower_is_better)
+    for markers, source_searches in by_source.items():
+        describe_leads(inputs.source(markers), executor, source_searches, settings.loci)
+    if cut := [f"{s.analysis.trait} on {s.chrom} in {s.analysis.scan}" for s in searches if s.unfinished]:
+        results.note(
+            f"Chromosomes have more signals than association.loci.per_chromosome: {some_of(cut)}.", len(cut)
+        )
+    add_loci(inputs, searches, leads, fitted, thresholds)
+
+
+def _fit(
+    inputs: ScanInputs, scans: Mapping[str, ScanSettings], kinships: ScanKinships
+) -> dict[Analysis, FittedAnalysis]:
+    fitted: dict[Analysis, FittedAnalysis] = {}
+    for name, how in scans.items():
+        try:
+            inputs.source(how.markers)
+            fitted.update(fit_scan(name, how, inputs, kinships))
+        except Skip as reason:
+            if inputs.settings.uses_kinships and kinships.given is None:
+                inputs.results.warn(f"The scan {name} is skipped, since no marker varies among the clones.")
+                continue
+            if not how.optional:
+                raise InputError(f"association.scans.{name}: {reason}") from None
+            inputs.results.warn(f"The optional scan {name} is skipped: {reason}")
+    if not fitted and not inputs.values["clone"].isin(inputs.clones).any():
+        raise Skip(
+            f"no clone has both values and genotypes. The values are of {some_of(inputs.values['clone'].unique())}, "
+            f"and the genotypes of {some_of(inputs.clones)}. Use the same names.",
+            inputs.results,
+        )
+    if not fitted:
+        raise Skip("no scan has what it needs; the warnings say why.", inputs.results)
+    return fitted
+
+
+def _add_summaries(
+    inputs: ScanInputs,
+    scans: Mapping[str, ScanSettings],
+    fitted: Mapping[Analysis, FittedAnalysis],
+    summaries: Mapping[Analysis, ScanSummary],
+) -> dict[Analysis, float]:
+    """Add the tables that sum up the scans, and return the p-value threshold of each analysis that tested a marker."""
+    results, settings, rows, thresholds = inputs.results, inputs.settings, [], {}
+    for analysis, fit in fitted.items():
+        summary = summaries.get(analysis) or ScanSummary()
+        row = {
+            **analysis._asdict(),
+            **fit.summary,
+            "tests": summary.tests,
+            "untested": summary.untested,
+            "significant": 0,
+        }
+        if summary.tests:
+            cutoffs = summary.thresholds(settings.alpha)
+            threshold = thresholds[analysis] = cutoffs[settings.threshold]
+            row.update(
+                cutoffs,
+                threshold=threshold,
+                inflation=summary.inflation(),
+                significant=summary.count_above(-log10(threshold)),
+            )
+        else:
+            results.warn(
+                f"Scan {analysis.scan} could test no marker for {analysis.trait}. Lower its maf, or add clones."
+            )
+        rows.append(row)
+    table = pd.DataFrame(rows, columns=declared("association_scans").names)
+    for name, scan_rows in table.groupby("scan", sort=False):
+        if most := scan_rows["untested"].max():
+            results.note(
+                f"Scan {name} gives no p-value to markers that do not vary once its covariates are fitted.",
+                most,
+            )
+        if scans[name].maf and scan_rows["tests"].min():
+            kept = scan_rows["tests"].min()
+            results.note(
+                f"Scan {name} leaves out markers with a MAF below {scans[name].maf:g}: {kept:,} or more remain."
+            )
+    results.add("association_scans", table)
+    results.add("association_points", [summaries[key].points.assign(**key._asdict()) for key in thresholds])
+    results.add(
+        "association_quantiles", [summaries[key].quantiles().assign(**key._asdict()) for key in thresholds]
+    )
+    return thresholds

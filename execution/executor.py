@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 _MAP_TASKS_PER_CORE = 4
-_RESULT_COPIES = 4  # In the JVM and in Python, as it arrives and as it is decoded.
 _TASKS_SHARE = 0.4  # Of the machine's memory.
 
 
@@ -109,14 +108,11 @@ class Executor(ABC):
         """Run ``function`` on each item, one task an item, and return the results in order."""
         return [result for (result,) in self._map_groups(function, [[item] for item in items])]
 
-    def tasks_that_fit(self, task_bytes: float, result_bytes: float = 0) -> int:
-        """Return ``parallelism``, or fewer if that many tasks would crowd the driver's machine.
-
-        ``result_bytes`` is what each task returns to the driver. What a task holds while it works counts only
-        if tasks run on that machine.
-        """
-        each = _RESULT_COPIES * result_bytes + task_bytes * self.is_local
-        return max(1, min(self.parallelism, int(_TASKS_SHARE * machine.usable_memory() / max(each, 1))))
+    def tasks_that_fit(self, task_bytes: float) -> int:
+        """Return ``parallelism``, or fewer if tasks of this size run on the driver's machine and would crowd it."""
+        if not self.is_local:
+            return self.parallelism
+        return max(1, min(self.parallelism, int(_TASKS_SHARE * machine.usable_memory() / max(task_bytes, 1))))
 
     def task_count(self, work: float, work_per_task: float) -> int:
         """Return whole rounds of tasks of at most ``work_per_task``, unless the partitions are fixed."""

@@ -92,7 +92,7 @@ def values_from_file(
             f"{path} has no column {some_of(absent)}, which traits needs. Its columns of numbers are "
             f"{some_of(table.columns)}. Name the right one with column: under the trait."
         )
-    source, found = TraitValues(table, traits), []
+    source, per_trait = TraitValues(table, traits), []
     for name in [name for name, how in traits.items() if how.analyse]:
         rows = source.analysed(name).reset_index()
         invalid = rows[rows["reason"] != ""]
@@ -100,5 +100,7 @@ def values_from_file(
             drops = describe_drops(name, invalid["reason"])
             notes.note(f"{path}: {drops}: {some_of(invalid['clone'])}.", count=len(invalid))
         rows = rows[rows["reason"] == ""]
-        found.append(rows.assign(program="all", trait=name, deregressed=rows["value"], weight=1.0)[COLUMNS])
-    return pd.concat(found, ignore_index=True) if found else pd.DataFrame(columns=COLUMNS)
+        per_trait.append(
+            rows.assign(program="all", trait=name, deregressed=rows["value"], weight=1.0)[COLUMNS]
+        )
+    return pd.concat(per_trait, ignore_index=True) if per_trait else pd.DataFrame(columns=COLUMNS)

@@ -1,59 +1,100 @@
-"""The study's plots, under the clones' reconciled names."""
+"""Plot files, read into one frame."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import Any
 
 import pandas as pd
 
-from ceara.analyses.clone_names import under_clone_names
+from ceara.analyses.results import settings_of
 from ceara.conf.sections.names import PlotSettings
 from ceara.conf.sections.trials import TraitSettings
 from ceara.formats import files
-from ceara.formats.plots import Plots, read_plots
-from ceara.genome.errors import InputError
+from ceara.formats import plots as plot_files
+from ceara.formats.plots import LABELS, Plots
+from ceara.formats.plots.columns import other_headers
+from ceara.genome.errors import InputError, some_of
 
-if TYPE_CHECKING:
-    from ceara.jobs.runtime.context import Context
+DESCRIPTORS = [*LABELS, "file", "line"]
 
 
-def load_plots(context: Context, variables: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
-    """One row a plot: program, trial, clone, location, year, replicate, block and entry_type as text (None
-    where unknown), file, line, and a float column for each variable. ``optional`` ones may be absent.
+def read_plots(
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    *,
+    traits: str | Sequence[str] | None = None,
+    settings: PlotSettings | Mapping[str, Any] | None = None,
+) -> pd.DataFrame:
+    """Read field plots from a path, a glob or a list of them, and return a frame with one row a plot.
+
+    The files are a breeding database's exports as they come, or any tables with a clone column, wide or long.
+    A plot that several files share counts once, and one with rows for its plants gets their mean.
+
+    The columns are ``program``, ``trial``, ``clone``, ``location``, ``year``, ``replicate``, ``block`` and
+    ``entry_type`` (text, or None where unknown), ``file`` and ``line``, and then each trait (NaN where missing).
+    ``traits`` names the columns to read, by header, short name or ontology identifier; by default, all that
+    hold only numbers. ``settings`` takes the other keys of a study's ``plots``, such as ``columns`` or
+    ``missing``. The frame's ``attrs["notes"]`` lists what was left out or assumed.
+
+    >>> _ = Path("plots.csv").write_text("germplasmName,studyName,Rep,DM\\nKola,Ibadan,1,31.5\\nMiru,Ibadan,1,\\n")
+    >>> ceara.read_plots("plots.csv")[["trial", "clone", "replicate", "DM"]]
+        trial clone replicate    DM
+    0  Ibadan  Kola         1  31.5
+    1  Ibadan  Miru         1   NaN
     """
-    if context.settings.plots is None:
-        raise InputError("The study has no plots. Add plots: with their files.")
-    plots = open_plots(context.settings.plots)
-    frame = plots.frame([*variables, *(variable for variable in optional if plots.has(variable))])
-    for note in plots.notes:
-        context.note(note)
-    return under_clone_names(frame, context.read("names"))
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    plots = open_plots(
+        settings_of(PlotSettings, {**dict(settings or {}), "files": [*map(os.fspath, listed)]})
+    )
+    if traits is None:
+        traits = _columns_of_numbers(plots)
+    frame = plots.frame([traits] if isinstance(traits, str) else traits)
+    frame.attrs["notes"] = plots.notes
+    return frame
+
+
+def _columns_of_numbers(plots: Plots) -> list[str]:
+    """Return the traits that hold numbers, and remark on the other columns."""
+    readable, unreadable = [], []
+    for variables in (file.variables for file in plots.files):
+        long_form = vars(variables.long_form).values() if variables.long_form else ()
+        names = [*variables.in_rows, *other_headers(variables.table, variables.sources)]
+        readable += variables.readable
+        unreadable += [name for name in names if name not in variables.readable and name not in long_form]
+    if unreadable:
+        plots.remarks.append(
+            f"Columns that are empty or hold text give no values: {some_of(dict.fromkeys(unreadable))}. "
+            "Name one in traits to see the cell at fault."
+        )
+    return [name for name in readable if name not in DESCRIPTORS]
 
 
 def study_traits(
     settings: PlotSettings | None, traits: Mapping[str, TraitSettings]
 ) -> dict[str, TraitSettings]:
-    """The study's traits. One that names the values of a table in long form stands for each trait in it."""
+    """Return the study's traits. One that names the values of a table in long form stands for each trait in it."""
     plots = open_plots(settings) if settings else None
-    found: dict[str, TraitSettings] = {}
+    expanded: dict[str, TraitSettings] = {}
     for name, trait in traits.items():
         if plots and trait.formula is None and (inside := plots.traits_in(trait.column or name)):
-            found |= {own: trait.model_copy(update={"column": own}) for own in inside if own not in traits}
+            expanded |= {
+                held: trait.model_copy(update={"column": held}) for held in inside if held not in traits
+            }
         else:
-            found[name] = trait
-    return found
+            expanded[name] = trait
+    return expanded
 
 
 def open_plots(settings: PlotSettings) -> Plots:
-    """The files as ``formats.plots`` reads them. Several stages of a run ask, so the last answer is kept."""
+    """Read the plot files. Several stages of a run ask, so the last answer is kept."""
     paths = []
     for pattern in settings.files:
-        found = [path for path in files.expand(pattern) if not path.rpartition("/")[2].startswith("~$")]
-        if not found:
+        matches = [path for path in files.expand(pattern) if not path.rpartition("/")[2].startswith("~$")]
+        if not matches:
             raise InputError(f"plots.files: nothing is at {pattern}. Paths are relative to the study file.")
-        paths += found
+        paths += matches
     return _read(
         settings.model_dump_json(), tuple((path, files.fingerprint(path)) for path in dict.fromkeys(paths))
     ).anew()
@@ -62,7 +103,7 @@ def open_plots(settings: PlotSettings) -> Plots:
 @lru_cache(maxsize=1)
 def _read(settings_json: str, versions: tuple[tuple[str, str], ...]) -> Plots:
     settings = PlotSettings.model_validate_json(settings_json)
-    return read_plots(
+    return plot_files.read_plots(
         [path for path, _ in versions],
         columns=settings.columns.model_dump(exclude_none=True) if settings.columns else None,
         trials=settings.trials,

@@ -88,6 +88,10 @@ class Results(Notes):
         """Add a declared table from a dict for each row. A column that a row lacks is null."""
         self.add(name, pd.DataFrame(rows, columns=declared(name).names))
 
+    def add_frames(self, name: str, frames: Sequence[pd.DataFrame]) -> None:
+        """Add a declared table from frames, one below another. Other columns are dropped, and absent ones null."""
+        self.add(name, as_arrow(name, [frame.reindex(columns=declared(name).names) for frame in frames]))
+
     def add_large(self, name: str, data: TableData) -> None:
         """Add a table by writing it to ``store`` now, from which it can be read back in parts."""
         self.store.write(name, data)

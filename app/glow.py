@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ceara.formats.genotypes.glow import GLOW_SCHEMA, glow_rows
 from ceara.genome.errors import InputError
+from ceara.genome.notes import Notes
 from ceara.genome.regions import Region
 
 if TYPE_CHECKING:
@@ -42,16 +43,10 @@ def phenotype_frame(
     study: Study, traits: Iterable[str] | None = None, program: str | None = None
 ) -> pd.DataFrame:
     """The genotyped clones' values, one column a trait: their BLUPs, or those of the ``clone_values`` file."""
-    from ceara.jobs.runtime.context import Context, Environment
-    from ceara.jobs.runtime.inputs import FileDigests
-    from ceara.jobs.runtime.loaders import load_clone_values
+    from ceara.jobs.runtime.loaders import clone_values_in
 
     snapshot = study.snapshot()
-    values = load_clone_values(
-        Context(
-            Environment(study.settings, study.lake, FileDigests({}), study.folder), snapshot.stages, 0, None
-        )
-    )
+    values = clone_values_in(snapshot, study.settings, Notes())
     programs = sorted(values["program"].unique())
     if program not in programs and (program is not None or len(programs) != 1):
         raise InputError(f"Name a program with clone values: {', '.join(programs) or 'the study has none'}.")

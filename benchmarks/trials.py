@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.data import real_file
 from benchmarks.harness import Bench, Measure, Result, against, agree
-from ceara.models.prediction.cross_validation import cross_validate
+from ceara.models.prediction.cross_validation import fit_folds
 from ceara.models.reml import Records, Term, fit_reml
 
 _LME4 = """
@@ -135,7 +135,7 @@ def _cross_validation(bench: Bench) -> Result:
     kinship, labels = markers @ markers.T, [generator.permutation(clones) % 5 for _ in range(repeats)]
     folds = [np.flatnonzero(label == fold) for label in labels for fold in range(5)]
     with threadpool_limits(1):
-        ours = bench.call(lambda: cross_validate(values, weights, [kinship], folds))
+        ours = bench.call(lambda: fit_folds(values, weights, [kinship], folds))
     columns = {"y": values, "weight": weights} | {
         f"repeat{number}": label for number, label in enumerate(labels)
     }

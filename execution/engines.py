@@ -30,6 +30,8 @@ def choose_executor(
     return SparkExecutor(spark, cores, conf) if engine == "spark" else LocalExecutor(cores)
 
 
-def executor_for(spark: SparkSession | None) -> Executor:
-    """Return an executor on the session if one is given, and otherwise a local one."""
+def executor_for(spark: SparkSession | Executor | None) -> Executor:
+    """Return an executor on the session if one is given, and otherwise a local one. A stage gives its own."""
+    if isinstance(spark, Executor):
+        return spark
     return LocalExecutor() if spark is None else SparkExecutor(spark)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from ceara.analyses.prediction.breeding_values import predict
-from ceara.analyses.prediction.fold_plans import plan_folds
-from ceara.analyses.prediction.training import training_sets
-from ceara.analyses.prediction.validation import validate
+import pandas as pd
+
+from ceara.analyses.clone_names import sheet_rows
+from ceara.analyses.prediction.fold_groups import clone_groups, read_folds
+from ceara.analyses.prediction.training import of_traits
+from ceara.analyses.prediction.validated import validated_predictions
 from ceara.analyses.results import Skip
-from ceara.analyses.trials.partitions import random_partitions, real_partition
+from ceara.conf.fields import InputPath
 from ceara.conf.sections.trials import PredictionSettings
-from ceara.genome.notes import announce
 from ceara.jobs.runtime.context import Context
-from ceara.jobs.runtime.loaders import load_clone_values
+from ceara.jobs.runtime.loaders import load_clone_values, load_kinship_source, load_names
 from ceara.jobs.study import submit
 
 
@@ -20,19 +21,44 @@ def run(context: Context) -> None:
     values = load_clone_values(context)
     if values.empty:
         raise Skip("The study has no clone values.")
-    real = real_partition(context)
-    if real is None:
+    source = load_kinship_source(context, genotypes=True)
+    if source is None:
         raise Skip(
             "The study has no genotypes." if context.target is None else "No marker varies among the clones."
         )
-    sets = training_sets(context, values, real.clones, settings.traits)
-    plans = plan_folds(context, settings, sets)
-    predict(context, settings, sets, real)
-    random = random_partitions(context, real, settings.random_partitions if any(plans) else 0)
-    if random:
-        fits = 2 * (1 + len(random)) * sum(map(len, plans))
-        announce(f"Cross-validating {fits:,} fits. Fewer prediction.random_partitions would be faster.")
-    validate(context, sets, plans, [real, *random])
+    if settings.traits is not None:
+        analysed = [name for name, trait in context.settings.traits.items() if trait.analyse]
+        values = of_traits(values, settings.traits, analysed)
+        settings = settings.model_copy(update={"traits": None})
+    groups, duplicates, heritabilities, seed = _groups(context, settings.folds), None, None, 0
+    if settings.folds:
+        seed = context.settings.seed
+        if settings.duplicates_together and context.has("duplicate_clones"):
+            duplicates = context.read("duplicate_clones", ["clone", "group"]).set_index("clone")["group"]
+        if "donor" in source.kinships.names and context.has("model_fits"):
+            heritabilities = _heritabilities(context)
+    context.save(validated_predictions(source, values, settings, groups, duplicates, heritabilities, seed))
+
+
+def _groups(context: Context, folds: int | str) -> pd.Series | pd.DataFrame | None:
+    if isinstance(folds, int):
+        return None
+    if isinstance(folds, InputPath):
+        return read_folds(folds, load_names(context), context)
+    clones, pedigree, years = context.read("clones", ["sample", "clone"]), None, None
+    sheet = sheet_rows(context.settings.samples, context.settings.names.sample_patterns, clones["sample"])
+    if folds == "year" and context.has("plot_values"):
+        years = context.read("plot_values", ["clone", "year"])
+    if folds in ("family", "cycle") and context.has("pedigree"):
+        pedigree = context.read("pedigree")
+    return clone_groups(folds, sheet.set_axis(clones["clone"]), pedigree, years)
+
+
+def _heritabilities(context: Context) -> pd.DataFrame:
+    columns, where = ["program", "trait", "donor_heritability"], {"model": "partitioned"}
+    real = context.read_arrow("model_fits", columns, where).to_pandas().assign(partition="real")
+    random = context.read("comparison_fits", [*columns, "partition"], where | {"weighting": "standard"})
+    return pd.concat([real, random]) if len(random) else real
 
 
 if __name__ == "__main__":

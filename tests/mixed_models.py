@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from ceara.models.trials.design import Plots
+from ceara.models.trials.design import TraitPlots
 
 
 def centred_markers(rng, clones, markers, family=10):
@@ -18,7 +18,7 @@ def centred_markers(rng, clones, markers, family=10):
 def plots_of(value, clone, **factors):
     absent = np.full(len(value), -1)
     columns = dict.fromkeys(("trial", "replicate", "block", "location", "year"), absent)
-    return Plots(
+    return TraitPlots(
         **{"value": value, "clone": clone, "covariates": np.empty((len(value), 0))} | columns | factors
     )
 

@@ -58,8 +58,8 @@ def marker_effects(panel: Panel, solutions: Sequence[Solution], donor: Sites | N
             sums = (codes @ coefficients)[source[rows]]
             inside = False if donor_sites is None else donor_sites.contains(sites)[source[rows]]
             columns = block.take(rows).site_columns()
-            for fit, own in zip(fits, sums.T, strict=True):
-                effect = own * np.where(inside, fit.donor_variance, fit.background_variance)
+            for fit, fit_sums in zip(fits, sums.T, strict=True):
+                effect = fit_sums * np.where(inside, fit.donor_variance, fit.background_variance)
                 yield {"program": fit.program, "trait": fit.trait, **columns, "effect": effect}
 
     return panel.scan(kernel, declared("marker_effects"), read=("dosages",))

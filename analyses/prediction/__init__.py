@@ -1,1 +1,1 @@
-"""The steps of the prediction stage."""
+"""Genomic prediction, and its accuracy by cross-validation."""

@@ -1,4 +1,4 @@
-"""The clones that each programme and trait's genomic models learn from."""
+"""The kinships and the clones that each programme and trait's genomic models learn from."""
 
 from __future__ import annotations
 
@@ -9,52 +9,86 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from ceara.analyses.given_values import as_clone_values
+from ceara.analyses.kinship import kinship
+from ceara.analyses.kinships import Kinships
+from ceara.analyses.results import Results
+from ceara.analyses.trials.datasets import ProgramTrait
+from ceara.analyses.trials.kinship_sets import KinshipSource
+from ceara.execution.engines import executor_for
 from ceara.genome.errors import InputError, some_of
+from ceara.store.panel import Panel
 
 if TYPE_CHECKING:
-    from ceara.jobs.runtime.context import Context
+    from pyspark.sql import SparkSession
 
 
 @dataclass(frozen=True)
-class TrainingSet:
+class TrainingSet(ProgramTrait):
     """Genotyped clones with a de-regressed value. `rows` are their places in the kinships, in order."""
 
-    program: str
-    trait: str
     clones: np.ndarray
     rows: np.ndarray
     value: np.ndarray
     deregressed: np.ndarray
     weight: np.ndarray
 
-    @property
-    def key(self) -> dict[str, str]:
-        return {"program": self.program, "trait": self.trait}
 
-
-def training_sets(
-    context: Context, values: pd.DataFrame, genotyped: Sequence[str], traits: Sequence[str] | None
-) -> list[TrainingSet]:
-    """From the frame of `clone_values`, for these traits or for all."""
-    if traits is not None:
-        known = [name for name, how in context.settings.traits.items() if how.analyse] or list(
-            values["trait"].unique()
+def training_inputs(
+    results: Results,
+    genotypes: Panel | Results | pd.DataFrame | KinshipSource,
+    values: pd.Series | pd.DataFrame | Results,
+    traits: Sequence[str] | None,
+    markers: Results | pd.DataFrame | None,
+    maf: float,
+    spark: SparkSession | None,
+) -> tuple[KinshipSource, list[TrainingSet]]:
+    """Return the kinships and the training sets, from the arguments of `predict` and `cross_validate`."""
+    rows = of_traits(as_clone_values(values, results), traits)
+    if isinstance(genotypes, KinshipSource):
+        return genotypes, _training_sets(results, rows, genotypes.given.clones)
+    if isinstance(genotypes, Panel):
+        panel = genotypes.on(spark)
+        made = kinship(panel, markers, settings={"maf": maf})
+        results.notes += made.notes
+        source = KinshipSource(Kinships.of(made), panel.executor, panel, maf)
+    elif markers is not None or maf:
+        raise InputError(
+            "markers and maf choose among genotypes. With a kinship, give them to ceara.kinship."
         )
-        if unknown := [trait for trait in traits if trait not in known]:
-            raise InputError(
-                f"prediction.traits names {some_of(unknown)}, but the traits are {some_of(known)}."
-            )
-        values = values[values["trait"].isin(traits)]
+    else:
+        source = KinshipSource(Kinships.of(genotypes), executor_for(spark))
+    if not rows["clone"].isin(source.given.clones).any():
+        raise InputError(
+            f"No clone with a value ({some_of(rows['clone'].unique())}) is among the genotyped ones "
+            f"({some_of(source.given.clones)}). Spell their names alike."
+        )
+    return source, _training_sets(results, rows, source.given.clones)
+
+
+def of_traits(
+    values: pd.DataFrame, traits: Sequence[str] | None, analysed: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Return the rows of these traits, or all rows. A trait that was `analysed` may have none."""
+    if traits is None:
+        return values
+    known = dict.fromkeys([*analysed, *values["trait"].unique()])
+    if unknown := [trait for trait in traits if trait not in known]:
+        raise InputError(f"prediction.traits names {some_of(unknown)}, but the traits are {some_of(known)}.")
+    return values[values["trait"].isin(traits)]
+
+
+def _training_sets(results: Results, values: pd.DataFrame, genotyped: Sequence[str]) -> list[TrainingSet]:
     values = values.assign(row=pd.Index(genotyped).get_indexer(values["clone"]))
     sets = []
-    for (program, trait), own in values.groupby(["program", "trait"], sort=False):
-        if lost := int((own["row"] < 0).sum()):
-            context.note(
-                f"{trait} ({program}): {lost:,} of {len(own):,} clones with a value have no genotypes, and do "
+    for (program, trait), rows in values.groupby(["program", "trait"], sort=False):
+        if lost := int((rows["row"] < 0).sum()):
+            results.note(
+                f"{trait} ({program}): {lost:,} of {len(rows):,} clones with a value have no genotypes, and do "
                 "not train the prediction.",
                 count=lost,
             )
-        own = own[(own["row"] >= 0) & own["deregressed"].notna()].sort_values("row")
-        columns = (own[column].to_numpy() for column in ("clone", "row", "value", "deregressed", "weight"))
+        rows = rows[(rows["row"] >= 0) & rows["deregressed"].notna()].sort_values("row")
+        columns = (rows[column].to_numpy() for column in ("clone", "row", "value", "deregressed", "weight"))
         sets.append(TrainingSet(program, trait, *columns))
     return sets

@@ -9,24 +9,32 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ceara.analyses.clone_names import CloneNames
 from ceara.analyses.kinships import fit_memory
-from ceara.analyses.prediction.fold_plans import Fold
-from ceara.analyses.prediction.training import TrainingSet
-from ceara.analyses.trials.fit_rows import stacked, table_of
-from ceara.analyses.trials.partitions import Partition
+from ceara.analyses.prediction.fold_groups import read_folds
+from ceara.analyses.prediction.fold_plans import Fold, plan_folds
+from ceara.analyses.prediction.training import TrainingSet, training_inputs
+from ceara.analyses.results import Results, TableData, settings_of
+from ceara.analyses.trials.kinship_sets import KinshipSet, KinshipSource
+from ceara.conf.fields import InputPath
+from ceara.conf.sections.trials import PredictionSettings
+from ceara.execution.executor import Executor
 from ceara.execution.operands import Shared
+from ceara.genome.errors import InputError
+from ceara.genome.notes import announce
 from ceara.models.prediction.cross_validation import (
     ROUGH_TOLERANCE,
     TOLERANCE,
     FoldFit,
-    cross_validate,
+    fit_folds,
     split_starts,
 )
 from ceara.models.trials.clone_values import correlate
+from ceara.store.panel import Panel
 from ceara.store.tables import declared
 
 if TYPE_CHECKING:
-    from ceara.jobs.runtime.context import Context
+    from pyspark.sql import SparkSession
 
 
 @dataclass(frozen=True)
@@ -43,60 +51,122 @@ class _Task:
 _Result = tuple[_Task, dict[str, list[FoldFit]]]
 
 
-def validate(
-    context: Context,
-    sets: Sequence[TrainingSet],
-    plans: Sequence[Sequence[Fold]],
-    partitions: Sequence[Partition],
+def cross_validate(
+    genotypes: Panel | Results | pd.DataFrame | KinshipSource,
+    values: pd.Series | pd.DataFrame | Results,
+    *,
+    markers: Results | pd.DataFrame | None = None,
+    groups: pd.Series | pd.DataFrame | None = None,
+    duplicates: pd.Series | None = None,
+    settings: PredictionSettings | Mapping[str, Any] | None = None,
+    maf: float = 0.0,
+    seed: int = 2019,
+    spark: SparkSession | None = None,
+) -> Results:
+    """Measure the accuracy of genomic prediction, by predicting each fold of clones from the others.
+
+    ``genotypes`` (or a kinship), ``values``, ``markers`` and ``maf`` are as in ``predict``. The additive GBLUP's
+    variances are estimated anew without each fold. A fold's accuracy is Pearson's correlation between its
+    GEBVs and its values (BLUPs, not de-regressed), and is not divided by the root of a heritability. With
+    diagnostic ``markers``, the models ``background`` and ``partitioned`` are compared on the same folds.
+
+    By default five random folds are drawn ten times from ``seed``; ``settings`` takes ``folds``, ``repeats``
+    and the other keys of ``prediction``. With ``groups``, a Series of labels by clone or a frame with a column
+    for each repeat, one group is left out at a time, and a clone without a label always trains. With
+    ``settings={"folds": "family"}`` too, whole groups are dealt into random folds. Clones that share a label
+    in ``duplicates`` stay in one fold. A trait with fewer than ten clones gets a warning and no folds.
+
+    ``to_frame()`` returns ``accuracy``, a row for each model and fold. ``folds`` and ``cross_validation`` have
+    each clone's fold and GEBV, and ``accuracy_differences`` and ``accuracy_gains`` compare the models.
+
+    >>> dosages = pd.DataFrame(np.random.default_rng(1).integers(0, 3, (40, 10))).rename(index="c{}".format)
+    >>> genotypes = ceara.Genotypes.from_frame(dosages.add_prefix("snp"))
+    >>> results = ceara.cross_validate(genotypes, dosages.sum(axis=1), settings={"folds": 2, "repeats": 1})
+    >>> results.to_frame()[["model", "fold", "clones", "accuracy"]].round(2)
+      model  fold  clones  accuracy
+    0   all     1      20       1.0
+    1   all     2      20       1.0
+    """
+    options, results = settings_of(PredictionSettings, settings), Results(main="accuracy")
+    source, sets = training_inputs(results, genotypes, values, options.traits, markers, maf, spark)
+    if groups is None and isinstance(options.folds, InputPath):
+        groups = read_folds(options.folds, CloneNames.of(source.given.clones), results)
+    if groups is None and not isinstance(options.folds, int):
+        raise InputError(f"folds: {options.folds} needs each clone's {options.folds}. Give them as groups.")
+    labels = None if groups is None else _labels(groups, "groups", source.given.clones)
+    twins = pd.Series(dtype=object)
+    if duplicates is not None and len(duplicates) and options.duplicates_together:
+        twins = _labels(duplicates, "duplicates", source.given.clones).iloc[:, 0]
+    plans = plan_folds(results, sets, options, labels, twins, seed)
+    random = source.random_partitions(options.random_partitions if any(plans) else 0, seed)
+    if random:
+        fits = 2 * (1 + len(random)) * sum(map(len, plans))
+        announce(f"Cross-validating {fits:,} fits. Fewer prediction.random_partitions would be faster.")
+    planned = [(training, folds) for training, folds in zip(sets, plans, strict=True) if folds]
+    _add_tables(results, planned, [source.given, *random], source.executor)
+    return results
+
+
+def _labels(given: pd.Series | pd.DataFrame, argument: str, genotyped: Sequence[str]) -> pd.DataFrame:
+    labels = pd.DataFrame(given).rename(index=str)
+    if not labels.index.is_unique or not labels.index.isin(genotyped).any():
+        raise InputError(f"{argument} needs the genotyped clones' names as its index, each once.")
+    return labels.astype(str).where(labels.notna())
+
+
+def _add_tables(
+    results: Results,
+    planned: Sequence[tuple[TrainingSet, Sequence[Fold]]],
+    partitions: Sequence[KinshipSet],
+    executor: Executor,
 ) -> None:
-    """Write the tables of cross-validation. The first partition is the real one."""
-    planned = [(one, folds) for one, folds in zip(sets, plans, strict=True) if folds]
-    tasks = [_Task(one, folds, "real", partitions[0].kinships, None) for one, folds in planned]
+    """Fit every fold, and add the tables of cross-validation. The first partition is the real one."""
+    tasks = [_Task(training, folds, "real", partitions[0].matrices, None) for training, folds in planned]
     tasks += [
-        _Task(one, folds, partition.name, partition.kinships, partition.donor_fraction)
-        for one, folds in planned
-        for partition in partitions
-        if partition.donor_fraction is not None
+        _Task(training, folds, kinships.partition, kinships.matrices, kinships.donor_fraction)
+        for training, folds in planned
+        for kinships in partitions
+        if kinships.donor_fraction is not None
     ]
-    fitted = context.executor.map(_run, tasks, fit_memory(len(one.rows) for one in sets))
-    results = list(zip(tasks, fitted, strict=True))
-    real = [result for result in results if result[0].partition == "real"]
-    random = [result for result in results if result[0].partition != "real"]
-    context.write("folds", stacked("folds", [_fold_rows(one, folds) for one, folds in planned]))
-    context.write(
-        "cross_validation", stacked("cross_validation", [rows for r in real for rows in _gebv_rows(r)])
-    )
-    context.write("random_cross_validation", _random_rows(context, random))
-    scores = table_of("random_accuracy", [row for result in results for row in _accuracy_rows(result)])
-    context.write("accuracy", scores[scores["partition"] == "real"].drop(columns="partition"))
-    context.write("random_accuracy", scores[scores["partition"] != "real"])
-    if unscored := int(scores["accuracy"][scores["partition"] == "real"].isna().sum()):
-        context.note(f"{unscored:,} fold(s) have no accuracy; the accuracy table says why.", count=unscored)
-    _write_differences(context, scores)
+    memory = fit_memory(len(training.rows) for training, _ in planned)
+    fitted = list(zip(tasks, executor.map(_run, tasks, memory), strict=True))
+    real = [result for result in fitted if result[0].partition == "real"]
+    random = [result for result in fitted if result[0].partition != "real"]
+    results.add_frames("folds", [_fold_rows(training, folds) for training, folds in planned])
+    results.add_frames("cross_validation", [rows for result in real for rows in _gebv_rows(result)])
+    results.add("random_cross_validation", _random_gebvs(executor, random))
+    rows = [row for result in fitted for row in _accuracy_rows(result)]
+    scores = pd.DataFrame(rows, columns=declared("random_accuracy").names)
+    is_real = scores["partition"] == "real"
+    results.add_frames("accuracy", [scores[is_real]])
+    results.add("random_accuracy", scores[~is_real])
+    if unscored := int(scores["accuracy"][is_real].isna().sum()):
+        results.note(f"{unscored:,} fold(s) have no accuracy; the accuracy table says why.", count=unscored)
+    _add_differences(results, scores)
 
 
 def _run(task: _Task) -> dict[str, list[FoldFit]]:
-    one, kinships = task.training, task.kinships.load()
-    held_out, own = [fold.held_out for fold in task.folds], np.ix_(one.rows, one.rows)
+    training, kinships = task.training, task.kinships.load()
+    held_out, trained = [fold.held_out for fold in task.folds], np.ix_(training.rows, training.rows)
     if task.donor_fraction is None:
-        return {"all": cross_validate(one.deregressed, one.weight, [kinships["all"][own]], held_out)}
-    kernels = [kinships["donor"][own], kinships["background"][own]]
+        return {"all": fit_folds(training.deregressed, training.weight, [kinships["all"][trained]], held_out)}
+    kernels = [kinships["donor"][trained], kinships["background"][trained]]
     tolerance = TOLERANCE if task.partition == "real" else ROUGH_TOLERANCE
-    background = cross_validate(one.deregressed, one.weight, kernels[1:], held_out, tolerance=tolerance)
+    background = fit_folds(training.deregressed, training.weight, kernels[1:], held_out, tolerance=tolerance)
     starts = split_starts(background, task.donor_fraction)
-    partitioned = cross_validate(one.deregressed, one.weight, kernels, held_out, starts, tolerance)
+    partitioned = fit_folds(training.deregressed, training.weight, kernels, held_out, starts, tolerance)
     return {"background": background, "partitioned": partitioned}
 
 
-def _fold_rows(one: TrainingSet, folds: Sequence[Fold]) -> pd.DataFrame:
+def _fold_rows(training: TrainingSet, folds: Sequence[Fold]) -> pd.DataFrame:
     sizes = [len(fold.held_out) for fold in folds]
     return pd.DataFrame(
         {
-            **one.key,
+            **training.key,
             "repeat": np.repeat([fold.repeat for fold in folds], sizes),
             "fold": np.repeat([fold.number for fold in folds], sizes),
             "label": np.repeat([fold.label for fold in folds], sizes),
-            "clone": one.clones[np.concatenate([fold.held_out for fold in folds])],
+            "clone": training.clones[np.concatenate([fold.held_out for fold in folds])],
         }
     )
 
@@ -108,13 +178,13 @@ def _gebv_rows(result: _Result) -> Iterator[pd.DataFrame]:
         yield rows.assign(model=model, gebv=np.concatenate([fit.gebv for fit in fits]))
 
 
-def _random_rows(context: Context, results: Sequence[_Result]) -> Any:
-    """Millions of rows at a programme's size, so the tasks spell them out."""
+def _random_gebvs(executor: Executor, results: Sequence[_Result]) -> TableData:
+    """Return `random_cross_validation`. It can have millions of rows, so tasks make them from the fits."""
     if not results:
         return pd.DataFrame()
-    count = min(len(results), context.executor.parallelism)
-    shares = [context.executor.share(results[start::count]) for start in range(count)]
-    return context.executor.frame(shares, _shared_rows, declared("random_cross_validation"))
+    count = min(len(results), executor.parallelism)
+    shares = [executor.share(results[start::count]) for start in range(count)]
+    return executor.frame(shares, _shared_rows, declared("random_cross_validation"))
 
 
 def _shared_rows(shared: Shared[Sequence[_Result]]) -> Iterator[pd.DataFrame]:
@@ -144,7 +214,7 @@ def _accuracy_rows(result: _Result) -> Iterator[dict[str, Any]]:
             }
 
 
-def _write_differences(context: Context, scores: pd.DataFrame) -> None:
+def _add_differences(results: Results, scores: pd.DataFrame) -> None:
     fold, partition = ["program", "trait", "repeat", "fold"], ["program", "trait", "partition"]
     paired = scores[scores["model"] == "background"]
     for model, key in (("partitioned", [*fold, "partition"]), ("all", fold)):
@@ -152,12 +222,6 @@ def _write_differences(context: Context, scores: pd.DataFrame) -> None:
             scores[scores["model"] == model][[*key, "accuracy"]], on=key, suffixes=("", "_with")
         )
         paired[f"{model}_gain"] = paired.pop("accuracy_with") - paired["accuracy"]
-    context.write("accuracy_differences", stacked("accuracy_differences", [paired]))
+    results.add_frames("accuracy_differences", [paired])
     gains = paired.groupby(partition, sort=False, as_index=False)[["partitioned_gain", "all_gain"]].mean()
-    if context.has("model_fits") and len(gains):
-        real = context.read("model_fits").assign(partition="real", weighting="standard")
-        fits = stacked("comparison_fits", [real, context.read("comparison_fits")])
-        fits = fits[(fits["model"] == "partitioned") & (fits["weighting"] == "standard")]
-        if len(fits):
-            gains = gains.merge(fits[[*partition, "donor_heritability"]], on=partition, how="left")
-    context.write("accuracy_gains", stacked("accuracy_gains", [gains]))
+    results.add_frames("accuracy_gains", [gains])

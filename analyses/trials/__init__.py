@@ -1,1 +1,1 @@
-"""The steps of the trials and blups stages."""
+"""Field trials: from plots to models of each trial and across trials, and to one value for each clone."""

@@ -2,35 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from ceara.analyses.trials.datasets import datasets, fit_each
-from ceara.analyses.trials.fit_rows import stacked
+from ceara.analyses.plot_input import DESCRIPTORS
+from ceara.analyses.results import Results
+from ceara.analyses.trials.datasets import Dataset, datasets, fit_each
 from ceara.analyses.trials.traits import TraitValues, describe_drops
-from ceara.conf.sections.trials import TraitSettings
-from ceara.models.reml import FitError
+from ceara.conf.sections.trials import TrialSettings
+from ceara.execution.executor import Executor
 from ceara.models.trials.clone_values import find_outliers
-from ceara.models.trials.design import Plots
 
-if TYPE_CHECKING:
-    from ceara.jobs.runtime.context import Context
-
-_PLACE = ["program", "trial", "location", "year", "replicate", "block"]
-_DESCRIPTORS = [*_PLACE, "clone", "entry_type", "plot", "file", "line"]
+_DESCRIPTORS = [*DESCRIPTORS, "plot"]
 # Fewer outliers than this may all be on one side by chance.
 _ONE_SIDED_FROM = 10
 
 
 def clean_values(
-    context: Context, plots: pd.DataFrame, columns: pd.DataFrame, traits: Mapping[str, TraitSettings]
+    results: Results,
+    plots: pd.DataFrame,
+    source: TraitValues,
+    settings: TrialSettings,
+    executor: Executor,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Write `plot_covariates`, `dropped_plots` and `trial_summaries`. Return the values and covariates."""
-    source = TraitValues(columns, traits)
+    """Add `plot_covariates`, `dropped_plots` and `trial_summaries`. Return the valid values and the covariates."""
+    traits = source.traits
     analysed = [name for name, trait in traits.items() if trait.analyse]
     records = [
         plots[_DESCRIPTORS].join(source.analysed(name), how="inner").assign(trait=name) for name in analysed
@@ -38,68 +36,50 @@ def clean_values(
     if empty := [
         name for name, rows in zip(analysed, records, strict=True) if not (rows["reason"] == "").any()
     ]:
-        context.warn(
+        results.warn(
             f"No plot has a valid value of {', '.join(empty)}. Check the columns and ranges in traits."
         )
     values = pd.concat(records, ignore_index=True).assign(residual=np.nan)
     wanted = dict.fromkeys(covariate for name in analysed for covariate in traits[name].covariates)
-    covariates = stacked(
+    results.add_frames(
         "plot_covariates",
-        [plots[["plot"]].assign(covariate=c, value=source.valid(c)).dropna() for c in wanted],
+        [plots[["plot"]].assign(covariate=name, value=source.valid(name)).dropna() for name in wanted],
     )
-    if (limit := context.settings.trials.outlier_limit) is not None:
-        _mark_outliers(context, values, covariates, traits, limit)
-    helpers = [
+    covariates = results["plot_covariates"]
+    if settings.outlier_limit is not None:
+        sets = datasets(values[values["reason"] == ""], covariates, traits)
+        sets = [dataset for dataset in sets if traits[dataset.trait].remove_outliers]
+        search = partial(find_outliers, limit=settings.outlier_limit, rounds=settings.outlier_rounds)
+        for dataset, scores in zip(sets, fit_each(executor, search, [s.plots for s in sets]), strict=True):
+            _mark_outliers(results, values, dataset, scores)
+    unanalysed = [
         plots[_DESCRIPTORS].join(source.analysed(name, covariates=False), how="inner").assign(trait=name)
         for name in traits
         if name not in analysed
     ]
-    dropped = stacked(
-        "dropped_plots",
-        [
-            rows[rows["reason"] != ""].assign(value=lambda left: left["recorded"])
-            for rows in [values, *helpers]
-        ],
-    )
-    for trait, reasons in dropped.groupby("trait", sort=False)["reason"]:
-        context.note(f"{describe_drops(trait, reasons)}; see dropped_plots.", count=len(reasons))
-    context.write("plot_covariates", covariates)
-    context.write("dropped_plots", dropped)
-    context.write("trial_summaries", _summaries(values))
+    invalid = [rows[rows["reason"] != ""] for rows in [values, *unanalysed]]
+    results.add_frames("dropped_plots", [rows.assign(value=rows["recorded"]) for rows in invalid])
+    for trait, reasons in results["dropped_plots"].groupby("trait", sort=False)["reason"]:
+        results.note(f"{describe_drops(trait, reasons)}; see dropped_plots.", count=len(reasons))
+    results.add("trial_summaries", _summaries(values))
     return values[values["reason"] == ""], covariates
 
 
 def _mark_outliers(
-    context: Context,
-    values: pd.DataFrame,
-    covariates: pd.DataFrame,
-    traits: Mapping[str, TraitSettings],
-    limit: float,
+    results: Results, values: pd.DataFrame, dataset: Dataset, scores: np.ndarray | str
 ) -> None:
-    settings = context.settings.trials
-    sets = datasets(values[values["reason"] == ""], covariates, traits)
-    sets = [one for one in sets if traits[one.trait].remove_outliers]
-    search = partial(_outliers, limit=limit, rounds=settings.outlier_rounds)
-    for one, scores in zip(sets, fit_each(context, search, [one.plots for one in sets]), strict=True):
-        if isinstance(scores, str):
-            context.warn(f"{one.trait} ({one.program}): outliers could not be looked for: {scores}.")
-            continue
-        found = scores[scores != 0]
-        values.loc[one.rows[scores != 0], "reason"] = "outlier"
-        values.loc[one.rows[scores != 0], "residual"] = found
-        if len(found) >= _ONE_SIDED_FROM and abs(np.sign(found).mean()) > 0.9:
-            context.warn(
-                f"{one.trait} ({one.program}): nearly all of its {len(found):,} outliers are "
-                f"{'high' if np.median(found) > 0 else 'low'} values, so it is skewed and they may be real. "
-                "Consider a transform, or remove_outliers: false."
-            )
-
-
-def _outliers(plots: Plots, limit: float, rounds: int) -> np.ndarray | str:
-    try:
-        return find_outliers(plots, limit=limit, rounds=rounds)
-    except FitError as error:
-        return str(error)
+    if isinstance(scores, str):
+        results.warn(f"{dataset.label}: outliers could not be looked for: {scores}.")
+        return
+    residuals = scores[scores != 0]
+    values.loc[dataset.rows[scores != 0], "reason"] = "outlier"
+    values.loc[dataset.rows[scores != 0], "residual"] = residuals
+    if len(residuals) >= _ONE_SIDED_FROM and abs(np.sign(residuals).mean()) > 0.9:
+        results.warn(
+            f"{dataset.label}: nearly all of its {len(residuals):,} outliers are "
+            f"{'high' if np.median(residuals) > 0 else 'low'} values, so it is skewed and they may be real. "
+            "Consider a transform, or remove_outliers: false."
+        )
 
 
 def _summaries(values: pd.DataFrame) -> pd.DataFrame:

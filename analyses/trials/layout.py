@@ -9,8 +9,7 @@ from ceara.models.trials.design import infer_design
 
 
 def lay_out(plots: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The plots, numbered and with the levels of their design terms; and the rows of `trial_designs`."""
-    plots = plots.reset_index(drop=True)
+    """Return the plots, numbered and with the levels of their design terms, and the rows of `trial_designs`."""
     plots = plots.assign(plot=np.arange(1, len(plots) + 1))
     codes = [pd.factorize(plots[column])[0] for column in ("clone", "replicate", "block")]
     replicate, block = np.zeros(len(plots)), np.zeros(len(plots))

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from ceara.analyses.kinships import fit_memory
+from ceara.analyses.results import Results
 from ceara.analyses.trials.datasets import Dataset, fit_each, note_aliased
-from ceara.analyses.trials.fit_rows import FitRows, table_of
-from ceara.analyses.trials.partitions import Partition
+from ceara.analyses.trials.fit_rows import FitRows
+from ceara.analyses.trials.kinship_sets import KinshipSet
+from ceara.conf.sections.trials import TrialSettings
+from ceara.execution.executor import Executor
 from ceara.execution.operands import Shared
 from ceara.genome.errors import some_of
 from ceara.models.trials.curation import judge_trial
-from ceara.models.trials.design import Plots
+from ceara.models.trials.design import TraitPlots
 from ceara.models.trials.genetic_models import (
     GENETIC_TERMS,
     Fits,
@@ -24,40 +27,42 @@ from ceara.models.trials.genetic_models import (
     models_for,
 )
 
-if TYPE_CHECKING:
-    from ceara.jobs.runtime.context import Context
-
 # A trial with fewer genotyped clones gets the models without kinships, on all of its plots.
 LEAST_GENOTYPED = 10
 
 
-def fit_trials(context: Context, sets: Sequence[Dataset], real: Partition | None) -> pd.Index:
-    """Write `trial_fits`, `trial_variances` and `trial_curation`. Return the rows that curation drops."""
-    settings = context.settings.trials
+def fit_trials(
+    results: Results,
+    sets: Sequence[Dataset],
+    kinships: KinshipSet | None,
+    settings: TrialSettings,
+    executor: Executor,
+) -> pd.Index:
+    """Add `trial_fits`, `trial_variances` and `trial_curation`. Return the rows that curation drops."""
     plain, genomic = [], []
-    for one in sets if settings.per_trial or settings.curate else ():
-        indexed = one.indexed_by([] if real is None else real.clones)
+    for dataset in sets if settings.per_trial or settings.curate else ():
+        indexed = dataset.indexed_by([] if kinships is None else kinships.clones)
         fitted = {}
-        for code, trial in enumerate(one.trials):
-            inside = one.plots.trial == code
+        for code, trial in enumerate(dataset.trials):
+            inside = dataset.plots.trial == code
             genotyped = indexed.take(inside & (indexed.clone >= 0))
-            key, rows = one.key | {"trial": trial}, one.rows[inside]
+            key, rows = dataset.key | {"trial": trial}, dataset.rows[inside]
             if len(np.unique(genotyped.clone)) >= LEAST_GENOTYPED:
                 fitted[trial] = genotyped
                 genomic.append((key, rows, genotyped))
             else:
-                fitted[trial] = one.plots.take(inside)
+                fitted[trial] = dataset.plots.take(inside)
                 plain.append((key, rows, fitted[trial]))
-        _note_aliased(context, one, fitted)
-    fits = fit_each(context, _fit_trial, [plots for *_, plots in plain])
-    if real is not None:
+        _note_aliased(results, dataset, fitted)
+    fits = cast(list[Fits], fit_each(executor, _fit_trial, [plots for *_, plots in plain]))
+    if kinships is not None:
         items = [plots for *_, plots in genomic]
         memory = fit_memory(len(np.unique(plots.clone)) for plots in items)
-        fits += context.executor.map(partial(_fit_trial, shared=real.kinships), items, memory)
+        fits += executor.map(partial(_fit_trial, shared=kinships.matrices), items, memory)
 
-    results, verdicts, dropped = FitRows("trial_fits", "trial_variances"), [], []
+    fit_rows, verdicts, dropped = FitRows("trial_fits", "trial_variances"), [], []
     for (key, rows, plots), fit in sorted(zip(plain + genomic, fits, strict=True), key=lambda p: p[0][1][0]):
-        results.add(key, plots, fit)
+        fit_rows.add(key, plots, fit)
         constant = len(plots) > 1 and np.ptp(plots.value) == 0
         verdict = judge_trial(
             fit, constant=constant, alpha=settings.curation_alpha, aic_margin=settings.curation_aic
@@ -66,10 +71,10 @@ def fit_trials(context: Context, sets: Sequence[Dataset], real: Partition | None
         verdicts.append(key | {"used": used, "failed_rule": verdict.rule, "reason": verdict.reason})
         if not used:
             dropped.append(rows)
-    results.write(context)
-    context.write("trial_curation", table_of("trial_curation", verdicts))
+    fit_rows.add_to(results)
+    results.add_rows("trial_curation", verdicts)
     if dropped:
-        context.note(
+        results.note(
             f"Curation dropped {len(dropped):,} of {len(verdicts):,} trait-trials, with "
             f"{sum(map(len, dropped)):,} values; see trial_curation.",
             count=len(dropped),
@@ -77,15 +82,17 @@ def fit_trials(context: Context, sets: Sequence[Dataset], real: Partition | None
     return pd.Index(np.concatenate(dropped) if dropped else [])
 
 
-def _note_aliased(context: Context, one: Dataset, trials: Mapping[str, Plots]) -> None:
+def _note_aliased(results: Results, dataset: Dataset, trials: Mapping[str, TraitPlots]) -> None:
     """Name the covariates that only some trials' own models leave out."""
     aliased = {trial: plots.aliased_covariates() for trial, plots in trials.items()}
-    for index in sorted({i for own in aliased.values() for i in own} - set(one.plots.aliased_covariates())):
-        names = [trial for trial, own in aliased.items() if index in own]
-        note_aliased(context, one, [index], f"the models of the trial(s) {some_of(names)}")
+    for index in sorted(
+        {i for indices in aliased.values() for i in indices} - set(dataset.plots.aliased_covariates())
+    ):
+        names = [trial for trial, indices in aliased.items() if index in indices]
+        note_aliased(results, dataset, [index], f"the models of the trial(s) {some_of(names)}")
 
 
-def _fit_trial(plots: Plots, shared: Shared[Mapping[str, np.ndarray]] | None = None) -> Fits:
+def _fit_trial(plots: TraitPlots, shared: Shared[Mapping[str, np.ndarray]] | None = None) -> Fits:
     kinships = {} if shared is None else shared.load()
     models = models_for(kinships, list(GENETIC_TERMS))
     return fit_genetic_models(plots, kinships, models)

@@ -8,11 +8,13 @@ import pandas as pd
 
 from ceara.analyses.clone_names import CloneNames
 from ceara.analyses.genetic_map import read_map
-from ceara.analyses.given_values import COLUMNS, values_from_file
+from ceara.analyses.given_values import COLUMNS, as_clone_values, values_from_file
 from ceara.analyses.kinships import Kinships
 from ceara.analyses.name_sources import StudyNames, read_study_names
 from ceara.analyses.plot_input import open_plots
+from ceara.analyses.trials.kinship_sets import KinshipSource
 from ceara.conf.settings import Settings
+from ceara.genome.notes import Notes
 from ceara.jobs.runtime.context import Context
 from ceara.models.genetic_map import GeneticMap
 from ceara.store.snapshot import Snapshot
@@ -20,8 +22,12 @@ from ceara.store.snapshot import Snapshot
 
 def load_names(context: Context) -> CloneNames:
     """The clones behind the names of the study's files."""
-    clones = context.read("clones", ["sample", "clone"]) if context.has("clones") else None
-    return CloneNames(context.read("names"), clones, context.settings.names.sample_patterns)
+    return _names_in(context, context.settings)
+
+
+def _names_in(results: Snapshot, settings: Settings) -> CloneNames:
+    clones = results.read("clones", ["sample", "clone"]) if results.has("clones") else None
+    return CloneNames(results.read("names"), clones, settings.names.sample_patterns)
 
 
 def load_study_names(
@@ -45,16 +51,30 @@ def load_kinships(results: Snapshot) -> Kinships | None:
     return Kinships(results.read_arrow) if results.has("kinship_markers") else None
 
 
+def load_kinship_source(context: Context, genotypes: bool) -> KinshipSource | None:
+    """The kinships for mixed models, with the ``genotypes`` behind them if asked; None if there are none."""
+    if (kinships := load_kinships(context)) is None:
+        return None
+    if not genotypes:
+        return KinshipSource(kinships, context.executor)
+    return KinshipSource(kinships, context.executor, context.clone_panel(), context.settings.kinship.maf)
+
+
 def load_clone_values(context: Context) -> pd.DataFrame:
     """The values that later stages work from: those of the ``clone_values`` file, or else the BLUPs, or none.
 
     A BLUP too unreliable to de-regress has a null ``deregressed`` and ``weight``.
     """
-    if (path := context.settings.clone_values) is not None:
-        return values_from_file(path, context.settings.traits, load_names(context), context)
-    if not context.has("blups"):
+    return clone_values_in(context, context.settings, context)
+
+
+def clone_values_in(results: Snapshot, settings: Settings, notes: Notes) -> pd.DataFrame:
+    """Return what ``load_clone_values`` does, for a caller that is not a stage."""
+    if settings.clone_values is not None:
+        return values_from_file(settings.clone_values, settings.traits, _names_in(results, settings), notes)
+    if not results.has("blups"):
         return pd.DataFrame(columns=COLUMNS)
-    return context.read("blups").rename(columns={"blup": "value"})[COLUMNS]
+    return as_clone_values(results.read("blups"), notes)
 
 
 def load_plot_values(context: Context, traits: list[str]) -> pd.DataFrame | None:

@@ -74,7 +74,7 @@ STAGES = (
             ),
         },
     ),
-    Stage("prediction", ("kinship", "blups"), ("population",)),
+    Stage("prediction", ("names", "kinship"), needs_if={"blups": lambda settings: settings.plots}),
     Stage("annotation", ("names",), ("association",)),
     Stage(
         "selection",

@@ -66,7 +66,7 @@ class _HeldOutLikelihood:
         )
 
 
-def cross_validate(
+def fit_folds(
     values: np.ndarray,
     weights: np.ndarray,
     kernels: Sequence[np.ndarray],

@@ -10,7 +10,7 @@ from scipy.special import betainc
 
 from ceara.models.reml import RemlFit, Term, fit_reml
 from ceara.models.reml.sparse import Effects, SparseLikelihood
-from ceara.models.trials.design import Plots, crossed, estimable
+from ceara.models.trials.design import TraitPlots, crossed, estimable
 
 # Below this, BLUP / reliability is rounding error magnified.
 LEAST_RELIABILITY = 1e-3
@@ -38,7 +38,7 @@ class CloneValues:
         return sum(chosen) / variances["clone"] if chosen and variances["clone"] > 0 else np.nan
 
 
-def environment_terms(plots: Plots, *, separate: bool) -> list[Term]:
+def environment_terms(plots: TraitPlots, *, separate: bool) -> list[Term]:
     """Rabbi's terms for location-years or, if `separate`, Zhang's for locations and years.
 
     Where neither location nor year is known, each trial is an environment.
@@ -64,7 +64,7 @@ def deregress(
     return blups / usable, (1 - heritability) / ((0.1 + (1 - usable) / usable) * heritability)
 
 
-def fit_clone_values(plots: Plots, others: Sequence[Term]) -> CloneValues:
+def fit_clone_values(plots: TraitPlots, others: Sequence[Term]) -> CloneValues:
     """Fit independent clone effects beside those of the `others` that can be estimated. Raises FitError.
 
     REL = 1 - condVar / Vg, and the weights use H2 = Vg / (Vg + Ve). Cullis heritability is
@@ -115,7 +115,7 @@ def correlate(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
     return correlation, float(betainc((len(first) - 2) / 2, 0.5, 1 - correlation**2))
 
 
-def find_outliers(plots: Plots, *, limit: float, rounds: int) -> np.ndarray:
+def find_outliers(plots: TraitPlots, *, limit: float, rounds: int) -> np.ndarray:
     """Each outlier's residual in standard deviations of the residuals, and 0 for the other plots.
 
     The model has clone and design terms, and is refitted after each round's removals. Raises FitError.

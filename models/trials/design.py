@@ -62,7 +62,7 @@ def infer_design(clone: np.ndarray, replicate: np.ndarray, block: np.ndarray) ->
 
 
 @dataclass(frozen=True)
-class Plots:
+class TraitPlots:
     """One trait's plots. Factors are integer codes; replicates and blocks are unique across trials."""
 
     value: np.ndarray
@@ -77,8 +77,8 @@ class Plots:
     def __len__(self) -> int:
         return len(self.value)
 
-    def take(self, rows: np.ndarray) -> Plots:
-        return Plots(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def take(self, rows: np.ndarray) -> TraitPlots:
+        return TraitPlots(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def records(self) -> Records:
         """The values, with the covariates that can be estimated from these plots."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from ceara.models.reml import FitError, RemlFit, Term, fit_reml
-from ceara.models.trials.design import Plots, estimable
+from ceara.models.trials.design import TraitPlots, estimable
 
 # Each model's genetic terms. A model comes after those that are nested in it.
 GENETIC_TERMS = {
@@ -72,7 +72,7 @@ def models_for(kinships: Mapping[str, object], wanted: Sequence[str]) -> list[st
     return [model for model in wanted if set(GENETIC_TERMS[model]) <= {"clone", *kinships}]
 
 
-def fit_genetic_models(plots: Plots, kinships: Mapping[str, np.ndarray], models: Sequence[str]) -> Fits:
+def fit_genetic_models(plots: TraitPlots, kinships: Mapping[str, np.ndarray], models: Sequence[str]) -> Fits:
     """Fit each model to the same records and design terms. `plots.clone` indexes the kinships."""
     try:
         records = plots.records()

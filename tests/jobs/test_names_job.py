@@ -5,7 +5,8 @@ import yaml
 
 from ceara import InputError, Study
 from ceara.analyses import fingerprints
-from ceara.analyses.plot_input import load_plots
+from ceara.analyses.clone_names import under_clone_names
+from ceara.analyses.plot_input import read_plots
 from ceara.jobs.runtime.loaders import load_names
 from tests.support import open_study, write_vcf
 
@@ -113,7 +114,8 @@ def test_later_files_get_the_same_clones(tmp_path, local):
     study.run("ingest")
     context = study.snapshot()
     context.settings, context.note = study.settings, lambda text: None
-    assert list(load_plots(context, ["y"])["clone"]) == ["T-1", "T-2", "T3"]
+    plots = under_clone_names(read_plots(tmp_path / "plots.csv"), study.table("names"))
+    assert list(plots["clone"]) == ["T-1", "T-2", "T3"]
     assert list(load_names(context).read_table(str(tmp_path / "q.txt"), context).index) == [
         "T-1",
         "T-2",

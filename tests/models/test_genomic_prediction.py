@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ceara.models.prediction.cross_validation import cross_validate, split_starts
+from ceara.models.prediction.cross_validation import fit_folds, split_starts
 from ceara.models.prediction.folds import join_groups, keep_together, random_folds
 from ceara.models.prediction.gblup import fit_gblup
 from ceara.models.reml import Term
@@ -40,9 +40,9 @@ def test_gblup_and_reliability_match_the_obvious_algebra(study):
 
 
 def both_models(values, weights, kernels):
-    background = cross_validate(values, weights, [kernels["background"]], FOLDS)
+    background = fit_folds(values, weights, [kernels["background"]], FOLDS)
     starts = split_starts(background, 0.2)
-    return background, cross_validate(values, weights, list(kernels.values()), FOLDS, starts)
+    return background, fit_folds(values, weights, list(kernels.values()), FOLDS, starts)
 
 
 def test_cross_validation_equals_refitting_each_fold_from_scratch(study):
@@ -71,7 +71,7 @@ def test_a_fold_that_cannot_be_fitted_has_a_reason_and_the_others_go_on(study):
     _, weights, kernels = study
     values = np.ones(CLONES)
     values[FOLDS[0]] = np.arange(30)
-    fits = cross_validate(values, weights, [kernels["background"]], FOLDS)
+    fits = fit_folds(values, weights, [kernels["background"]], FOLDS)
     assert [fit.reason for fit in fits] == ["the trait is constant", None, None, None]
     assert np.isnan(fits[0].gebv).all() and np.isfinite(fits[1].gebv).all()
 

@@ -99,9 +99,7 @@ def _next_fingerprints(
     )
     prints = _fingerprints(panel, sites)
     if _needs_markers(prints[: len(first.samples)], len(sites), settings):
-        ranked = collect(best_markers(first, settings.markers)).sort_values("rank", kind="stable")[
-            : settings.markers
-        ]
+        ranked = best_markers(first, settings.markers)
         chosen = ranked[best_class(ranked["rank"].to_numpy(), settings.min_markers)][["chrom", "site"]]
         sites = (pd.concat([sites, chosen]) if len(sites) else chosen).drop_duplicates(ignore_index=True)
         prints = _fingerprints(panel, sites)

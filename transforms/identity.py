@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ceara.execution.executor import Executor
-from ceara.execution.frames import Frame, Rows
+from ceara.execution.frames import Frame, Rows, collect
 from ceara.genome.block import Block
 from ceara.genome.regions import Region
 from ceara.genome.sites import Sites
@@ -35,8 +35,8 @@ def _some_stretches(panel: Panel) -> Panel:
     return panel.within(*regions)
 
 
-def best_markers(panel: Panel, count: int) -> Frame:
-    """chrom, site and rank (``marker_ranks``) of each task's ``count`` best variants that have any call."""
+def best_markers(panel: Panel, count: int) -> pd.DataFrame:
+    """Return chrom, site and rank (``marker_ranks``) of the ``count`` best variants that have any call."""
     samples = len(panel.samples)
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
@@ -51,7 +51,8 @@ def best_markers(panel: Panel, count: int) -> Frame:
             chrom, site, rank = chrom[best], site[best], rank[best]
         yield {"chrom": chrom, "site": site, "rank": rank}
 
-    return _some_stretches(panel).scan(kernel, "chrom string, site long, rank long", read=["calls"])
+    frame = _some_stretches(panel).scan(kernel, "chrom string, site long, rank long", read=["calls"])
+    return collect(frame).sort_values("rank", kind="stable").head(count)
 
 
 def calls_at(panel: Panel, markers: pd.DataFrame) -> Frame:

@@ -19,11 +19,9 @@ from ceara.store.panel import Panel
 TRACKING_ORDER = ["number", "shortfall", "off_centre", "pos", "alt"]
 _LD_CLONES = 1_000
 _TRACKERS = (
-    "number long, shortfall double, off_centre long, marker string, chrom string, pos long, ref "
-    "string, alt string, "
-    "tracks_alt boolean, clones long, call_rate double, r2 double, error_rate double, "
-    "false_positive_rate double, "
-    "false_negative_rate double, calls array<int>"
+    "number long, shortfall double, off_centre long, marker string, chrom string, pos long, ref string, "
+    "alt string, tracks_alt boolean, clones long, call_rate double, r2 double, error_rate double, "
+    "false_positive_rate double, false_negative_rate double, calls array<int>"
 )
 
 

@@ -104,8 +104,7 @@ def _culled_by(
         elif limit.relative_to == "checks":
             if values[is_check].isna().all():
                 raise InputError(
-                    f"selection.limits.{trait} is relative to the checks, but no check has a value "
-                    "for it in the "
+                    f"selection.limits.{trait} is relative to the checks, but no check has a value for it in the "
                     f"programme {program.program}. Name ranked clones in selection.checks."
                 )
             values = values - values[is_check].mean()

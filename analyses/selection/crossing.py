@@ -57,9 +57,9 @@ def plan_crosses(
 
     A cross's ``mean`` is that of its parents' indices. Its ``variance`` is the sum of theirs among gametes,
     sum_jk d_j d_k (1 - 2 c_jk) / 4, where d_j is the effect of ALT at a heterozygous marker, signed by its phase,
-    and c_jk is Haldane's recombination fraction on the ``genetic_map`` file, or at 1 cM/Mb. Unknown
-    phases are averaged over, by the population's LD. ``usefulness`` is mean + i sqrt(variance), the mean of the
-    best ``selected_share`` of the progeny. ``inbreeding`` is half of the parents' ``kinship``, by default that
+    and c_jk is Haldane's recombination fraction on the ``genetic_map`` file, or at 1 cM/Mb. Unknown phases are
+    averaged over, by the population's LD. ``usefulness`` is mean + i sqrt(variance), the mean of the best
+    ``selected_share`` of the progeny. ``inbreeding`` is half of the parents' entry in ``kinship``, by default that
     of all markers. ``targets`` and ``names`` are a study's donor regions and other names for its clones.
 
     Returns ``crosses`` (the main table, best first; ``chosen`` marks the plan), ``cross_traits`` and
@@ -112,8 +112,7 @@ def plan_crosses(
         if (chosen := int(made["crosses"][0]["chosen"].sum())) < settings.crosses:
             caveats.append(
                 f"{prefix}The parents and caps allow only {chosen} of the {settings.crosses} "
-                "crosses asked for. "
-                "Add parents, or raise max_parent_uses or max_inbreeding."
+                "crosses asked for. Add parents, or raise max_parent_uses or max_inbreeding."
             )
     if not tables["crosses"]:
         raise Skip(" ".join(caveats), results)
@@ -123,11 +122,10 @@ def plan_crosses(
     if unphased.any():
         results.warn("Cross variances are rough, since parents are not phased.", int(unphased.sum()))
         caveats.append(
-            f"The parents of {unphased.mean():.0%} of the crosses are not fully phased. Those "
-            "variances are averages "
-            "over the phases that this population's LD makes likely: about right in size, but weak at "
-            "telling one cross "
-            "from another. Means and inbreeding are unaffected. Phase the genotypes, with Beagle for one."
+            f"The parents of {unphased.mean():.0%} of the crosses are not fully phased. Those variances are "
+            "averages over the phases that this population's LD makes likely: about right in size, but weak at "
+            "telling one cross from another. Means and inbreeding are unaffected. Phase the genotypes, with "
+            "Beagle for one."
         )
     if not genetic_map.chromosomes:
         caveats.append(f"Without a map, cross variances assume {genetic_map.rate:.3g} cM/Mb.")

@@ -74,7 +74,7 @@ def check_pedigree(inputs: SelectionInputs, settings: PedigreeCheckSettings) -> 
 
 def _sampled_calls(panel: Panel, count: int) -> HardCalls:
     """The calls at a sample of common, well-called markers, in genome order."""
-    markers = collect(best_markers(panel, count)).sort_values("rank", kind="stable").head(count)
+    markers = best_markers(panel, count)
     needed = 4 * len(markers) * len(panel.samples)
     require_memory(needed, "The pedigree check's calls", "lower selection.pedigree_check.markers")
     rows = collect(hard_calls(panel.only(Sites(markers))))["calls"]

@@ -79,7 +79,6 @@ def as_merits(
     merits = []
     for program, in_program in rows.groupby("program", sort=False):
         values = in_program.pivot(index="clone", columns="trait", values="value")
-        merits.append(
-            Merit(str(program), values.fillna(values.mean()), coefficients[values.columns], read_effects)
-        )
+        weighted = coefficients[coefficients.index.isin(values.columns)]
+        merits.append(Merit(str(program), values.fillna(values.mean()), weighted, read_effects))
     return merits

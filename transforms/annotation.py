@@ -36,8 +36,8 @@ def variant_effects(panel: Panel, models: GeneModels, fasta: Fasta | None) -> Fr
             bases = partial(genome.fetch, chrom) if genome is not None and chrom in genome else None
             effects = ChromosomeEffects(genes[chrom].load() if chrom in genes else [], bases)
             for block in run:
-                found = effects.classify(block.pos, block.sites["ref"], block.sites["alt"])
-                yield {"marker": block.marker, **block.site_columns(), **found}
+                classes = effects.classify(block.pos, block.sites["ref"], block.sites["alt"])
+                yield {"marker": block.marker, **block.site_columns(), **classes}
 
     return panel.scan(kernel, declared("variant_effects"), read=("marker",))
 

@@ -89,12 +89,12 @@ class Prepared:
 
     def test(self, null: NullModel, method: Method | None = None) -> Associations:
         method = method or self.cohort.method
-        found = associate(null, self.markers, method)
+        tests = associate(null, self.markers, method)
         for index, (_, markers) in self.several.items():
-            own = associate(null, markers, method)
-            for field in fields(found):
-                getattr(found, field.name)[index] = getattr(own, field.name)[0]
-        return found
+            of_site = associate(null, markers, method)
+            for field in fields(tests):
+                getattr(tests, field.name)[index] = getattr(of_site, field.name)[0]
+        return tests
 
     def terms_of(self, index: int) -> np.ndarray:
         """One marker's terms x clones."""
@@ -113,7 +113,7 @@ class Prepared:
 
 
 def columns_of(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """``columns`` are in increasing order, so as many as there are means all of them."""
+    """Return some columns, given in increasing order, without a copy if they are all of them."""
     return values if len(columns) == values.shape[1] else values.take(columns, axis=1)
 
 
@@ -122,10 +122,10 @@ def _means(values: np.ndarray) -> np.ndarray:
     return values.sum(axis=1, dtype=float, where=called) / np.maximum(called.sum(axis=1), 1)
 
 
-def result_columns(found: Associations) -> dict[str, np.ndarray]:
+def result_columns(tests: Associations) -> dict[str, np.ndarray]:
     return {
-        **{field.name: getattr(found, field.name) for field in fields(found)},
-        "p": p_of(found.minus_log10_p),
+        **{field.name: getattr(tests, field.name) for field in fields(tests)},
+        "p": p_of(tests.minus_log10_p),
     }
 
 
@@ -157,8 +157,8 @@ def summarise_scans(batches: Iterator[pa.RecordBatch]) -> dict[Analysis, ScanSum
 
     def flush() -> None:
         rows = pa.Table.from_batches(held).to_pandas(strings_to_categorical=True)
-        for key, tests in rows.groupby(list(Analysis._fields), observed=True, sort=False):
-            summaries[Analysis(*key)] = summaries.get(Analysis(*key), ScanSummary()) + ScanSummary.of(tests)
+        for key, group in rows.groupby(list(Analysis._fields), observed=True, sort=False):
+            summaries[Analysis(*key)] = summaries.get(Analysis(*key), ScanSummary()) + ScanSummary.of(group)
         held.clear()
 
     for batch in batches:

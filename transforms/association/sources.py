@@ -55,15 +55,15 @@ class Oriented:
                 np.sum(self.pos == block.pos[group[0]])
             )
             row = next(row for row in rows.tolist() if self.block.ref[row] == block.ref[group[0]])
-            own = block.alt[group] == alt[row]
+            is_kept_alt = block.alt[group] == alt[row]
             self.allele_calls[row] = np.where(stored[group] < 0, np.nan, stored[group])
-            if not (stored[group[~own]] > 0).any():
+            if not (stored[group[~is_kept_alt]] > 0).any():
                 continue
-            pooled = bool((single[row] > stored[group[own][0]]).any())
+            pooled = bool((single[row] > stored[group[is_kept_alt][0]]).any())
             if pooled:
                 alt[row] = ",".join(block.alt[group])
             else:
-                ref[row] = ",".join([ref[row], *block.alt[group[~own]]])
+                ref[row] = ",".join([ref[row], *block.alt[group[~is_kept_alt]]])
             # The donor's allele can be counted only where it stands alone on its side.
             self.diagnostic[row] &= pooled == self.flipped[row]
             self.flipped[row] &= self.diagnostic[row]
@@ -181,6 +181,6 @@ class WindowSource:
 Source = PanelSource | WindowSource
 
 
-def _as_frame(found: Iterable[Rows], schema: Schema) -> pd.DataFrame:
+def _as_frame(pieces: Iterable[Rows], schema: Schema) -> pd.DataFrame:
     columns = arrow_schema(schema)
-    return pa.Table.from_batches([record_batch(rows, columns) for rows in found], columns).to_pandas()
+    return pa.Table.from_batches([record_batch(rows, columns) for rows in pieces], columns).to_pandas()

@@ -63,14 +63,16 @@ def diversity_pieces(
             bounds = np.searchsorted(pos, [starts, starts + window, starts - 1, starts + window - 1])
             edges = np.union1d(bounds, [0, len(pos)])
             low, high, tajima_low, tajima_high = np.searchsorted(edges, bounds)
-            own = _running(model.sum_diversity(counts, offsets, edges))
+            within = _running(model.sum_diversity(counts, offsets, edges))
             joint = _running(model.sum_fst(counts, offsets, edges if window_pairs else edges[[0, -1]], pairs))
-            windows = own[high] - own[low]
-            windows[..., model.TAJIMA_FROM :] = (own[tajima_high] - own[tajima_low])[..., model.TAJIMA_FROM :]
+            windows = within[high] - within[low]
+            windows[..., model.TAJIMA_FROM :] = (within[tajima_high] - within[tajima_low])[
+                ..., model.TAJIMA_FROM :
+            ]
             between = joint[high] - joint[low] if window_pairs else np.zeros((len(starts), 0, 0))
             for start, by_set, by_pair in (
                 (starts, windows, between),
-                (np.array([WHOLE]), own[-1:], joint[-1:]),
+                (np.array([WHOLE]), within[-1:], joint[-1:]),
             ):
                 yield {
                     "chrom": block.chrom,
@@ -134,8 +136,8 @@ def site_diversity(panel: Panel, sets: Mapping[tuple[str, str], np.ndarray]) -> 
         for block in blocks:
             sites, counts, offsets = _site_counts(block, masks)
             for number, (grouping, name) in enumerate(labels):
-                own = np.ascontiguousarray(counts[:, number : number + 1])
-                sums = model.sum_diversity(own, offsets, np.arange(len(sites) + 1))[:, 0]
+                set_counts = np.ascontiguousarray(counts[:, number : number + 1])
+                sums = model.sum_diversity(set_counts, offsets, np.arange(len(sites) + 1))[:, 0]
                 called = sums[:, 0] > 0
                 values = dict(zip(model.SET_SUMS, sums[called].T, strict=True))
                 yield {

@@ -69,8 +69,8 @@ def blocks_of_ld(panel: Panel, length: int, min_r2: float, min_share: float, thi
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         for chrom, markers in thinning.markers(blocks, [np.arange(clones)], clones):
-            for found in linkage.find_blocks(markers, length, min_r2, min_share):
-                yield {"chrom": chrom, **found}
+            for ld_block in linkage.find_blocks(markers, length, min_r2, min_share):
+                yield {"chrom": chrom, **ld_block}
 
     schema = "chrom string, start long, end long, markers long, linked_markers long, r2 double"
     return panel.scan(kernel, schema, by_chromosome=True, read=["calls"])

@@ -45,9 +45,8 @@ def read_plots(
     1  Ibadan  Miru         1   NaN
     """
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-    plots = open_plots(
-        settings_of(PlotSettings, {**dict(settings or {}), "files": [*map(os.fspath, listed)]})
-    )
+    keys = {**dict(settings or {}), "files": [os.fspath(path) for path in listed]}
+    plots = open_plots(settings_of(PlotSettings, keys))
     if traits is None:
         traits = _columns_of_numbers(plots)
     frame = plots.frame([traits] if isinstance(traits, str) else traits)
@@ -57,7 +56,8 @@ def read_plots(
 
 def _columns_of_numbers(plots: Plots) -> list[str]:
     """Return the traits that hold numbers, and remark on the other columns."""
-    readable, unreadable = [], []
+    readable: list[str] = []
+    unreadable = []
     for variables in (file.variables for file in plots.files):
         long_form = vars(variables.long_form).values() if variables.long_form else ()
         names = [*variables.in_rows, *other_headers(variables.table, variables.sources)]

@@ -60,7 +60,7 @@ def predict(
     (30, 1.0)
     """
     options = settings_of(PredictionSettings, settings)
-    results = Results(main="predictions", genotypes=genotypes)
+    results = Results(main="predictions", genotypes=genotypes if isinstance(genotypes, Panel) else None)
     source, sets = training_inputs(results, genotypes, values, options.traits, markers, maf, spark)
     additive, panel, dominance = source.given, source.genotypes, None
     model = options.model if additive.donor_markers else "all"

@@ -106,7 +106,9 @@ def test_a_study_whose_every_trial_is_dropped_still_ends(tmp_path, local):
 def drawn(study):
     names = [table.name for table in TABLES if table.name in study.tables()]
     with house_style():
-        found = sections(Results.of({name: study.table(name) for name in names}, study.settings))
+        found = sections(
+            Results.of({name: study.table(name) for name in [*names, "plot_counts"]}, study.settings)
+        )
         assert picture(next(part for part in found[0].parts if isinstance(part, Chart)).figure)
     return found
 

@@ -34,11 +34,11 @@ def add_rows(
     totals = {
         key: totals[key] for key in sorted(totals, key=lambda key: [(part is None, part) for part in key])
     }
-    columns = {name: [key[place] for key in totals] for place, name in enumerate(by)}
+    columns: dict[str, Any] = {name: [key[place] for key in totals] for place, name in enumerate(by)}
     for place, field in enumerate(summed):
         cells = (sums[place] for sums in totals.values())
         if pa.types.is_binary(field.type):
-            columns[field.name] = [cell.astype(packed, copy=False).view(np.uint8).data for cell in cells]
+            columns[field.name] = pa.chunked_array([_as_binary(cell, packed) for cell in cells], field.type)
         elif pa.types.is_list(field.type):
             columns[field.name] = [cell.astype(field.type.value_type.to_pandas_dtype()) for cell in cells]
         else:
@@ -52,6 +52,14 @@ def sorted_by(rows: pa.Table, by: Sequence[str]) -> pa.Table:
         return rows
     order = pc.sort_indices(rows.select(by), [(name, "ascending") for name in by])
     return pa.concat_tables(rows.slice(row, 1) for row in order.to_pylist())
+
+
+def _as_binary(numbers: np.ndarray, packed: Any) -> pa.Array:
+    """One binary value that shares the array's memory: copying a kinship's pieces takes as long as adding them."""
+    content = pa.py_buffer(numbers.astype(packed, copy=False))
+    return pa.Array.from_buffers(
+        pa.binary(), 1, [None, pa.py_buffer(np.array([0, content.size], np.int32)), content]
+    )
 
 
 def _numbers(column: pa.Array, row: int, packed: Any) -> np.ndarray:

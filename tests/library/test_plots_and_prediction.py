@@ -6,6 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import ceara
+from ceara.glow import phenotype_frame
 from tests.support import InProcess, open_study
 
 CLONES = [f"C{number:02}" for number in range(40)]
@@ -132,3 +133,8 @@ def test_bad_input_says_what_to_mend(field, kinship):
     ]:
         with pytest.raises(ceara.InputError, match=message):
             call()
+
+
+def test_the_phenotypes_for_glow_are_the_blups(study):
+    blups = study.table("blups").pivot(index="clone", columns="trait", values="blup")
+    assert_frame_equal(phenotype_frame(study), blups, check_names=False)

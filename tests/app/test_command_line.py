@@ -53,10 +53,21 @@ def test_a_run_is_quiet_and_what_follows_needs_no_spark(tmp_path):
     }
 
 
+def test_the_local_engine_needs_neither_spark_nor_java(tmp_path):
+    write_vcf(tmp_path / "a.vcf", [[0, 1, 2], [2, 1, -1]])
+    open_study(tmp_path, None, genotypes="a.vcf")
+    no_spark = "sys.modules['pyspark'] = None; import os; os.environ['JAVA_HOME'] = '/nowhere'"
+    done = ceara("run", tmp_path / "study.yaml", "kinship", "--engine", "local", "--json", before=no_spark)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["ran"][-1] == "kinship"
+
+
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
         (["run", "absent.yaml"], "absent.yaml"),
+        (["run", "study.yaml", "--engine", "dask"], "The engines are spark and local"),
+        (["run", "study.yaml", "--engine", "local", "--lake", "main.cassava"], "needs the engine spark"),
         (["run", "study.yaml", "kinshp"], "Did you mean kinship"),
         (["run", "study.yaml"], "no file matches"),
         (["export", "study.yaml", "window_dosage"], "Did you mean window_dosages"),

@@ -1,7 +1,8 @@
-"""The tiny demo, from its files to its report in Chromium, with one clone named like markup."""
+"""The tiny demo, from its files through every stage on Spark to its report in Chromium, with one clone named like markup."""
 
 import base64
 import re
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -9,13 +10,15 @@ import pytest
 
 from ceara import Study
 from ceara.demo import write_demo
+from ceara.jobs.runtime.plan import STAGES, planned
 from ceara.report.build import AREAS
+from tests.support import assert_same_tables
 
 ODD_NAME = "<script>"
 
 
 @pytest.fixture(scope="module")
-def study(tmp_path_factory, local):
+def study(tmp_path_factory, spark):
     file = write_demo(tmp_path_factory.mktemp("demo"), "tiny")
     segments = pd.read_csv(file.parent / "truth/segments.csv").query("clone.str.startswith('ELITE')")
     carrier = (segments.end - segments.start).groupby(segments.clone).sum().idxmax()
@@ -24,7 +27,7 @@ def study(tmp_path_factory, local):
         path.write_text(path.read_text().replace(carrier, ODD_NAME))
     samples = pd.read_csv(path := file.parent / "data/samples.csv")
     samples.replace({"clone": {carrier: ODD_NAME}}).to_csv(path, index=False)
-    return Study.open(file, engine=local)
+    return Study.open(file, spark=spark)
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +39,24 @@ def report(study):
 def page(browser, report):
     browser.open(report)
     return browser
+
+
+def test_every_stage_ran_and_read_only_what_the_plan_says_it_needs(study, report):
+    records = study.snapshot().stages
+    assert [record.name for record in records if not record.skipped] == [stage.name for stage in STAGES]
+    writers = {}
+    for record in records:
+        read = (name.partition(":")[2] for name in record.inputs if name.startswith(("table:", "has:")))
+        sources = {writers[table] for table in read if table in writers}
+        assert sources <= planned(study.settings, [record.name]), record.name
+        writers.update(dict.fromkeys(record.tables, record.name))
+
+
+def test_the_local_engine_continues_the_lake_and_gives_the_same_tables(study, report, tmp_path, local):
+    other = Study.open(study.file, shutil.copytree(study.lake.location, tmp_path / "lake"), engine=local)
+    assert other.run().run is None
+    other.run(*(stage.name for stage in STAGES[:-1]), force=True)
+    assert_same_tables(study, other, set(study.tables()) - {"fingerprints"}, tolerance=1e-4)
 
 
 def test_every_area_has_whole_sections(study, report):

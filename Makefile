@@ -25,7 +25,7 @@ demo: install
 	@$(BIN)/ceara demo demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 test-slow: install
 	$(BIN)/pytest -m slow

@@ -14,7 +14,7 @@ NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 
 
 def execute(name, spark, tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "mkdtemp", lambda make=tempfile.mkdtemp, **_: make(dir=tmp_path))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     cells = jupytext.read(NOTEBOOKS / f"{name}.py").cells
     assert cells[0].cell_type == "markdown"
     shown = []
@@ -32,6 +32,12 @@ def test_notebook_shows_tables_and_figures(name, local, tmp_path, monkeypatch):
     assert any(len(item) for item in shown if isinstance(item, pd.DataFrame))
     picture = next(item for item in shown if not isinstance(item, pd.DataFrame))
     assert picture._repr_png_().startswith(b"\x89PNG")
+
+
+def test_the_library_notebook_reaches_a_crossing_plan(tmp_path, monkeypatch):
+    monkeypatch.setattr("ceara.execution.local.usable_cores", lambda: 1)
+    shown, _ = execute("without_a_study", None, tmp_path, monkeypatch)
+    assert all(len(frame) for frame in shown) and len(shown[-1]) == 5
 
 
 @pytest.mark.both_sparks

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ceara.analyses.results import Results
-from ceara.genome.errors import InputError
+from ceara.genome.errors import InputError, some_of
 from ceara.genome.sites import Sites
 from ceara.models.kinship import Kinship, from_triangle
 from ceara.store.row_filters import Where
@@ -49,13 +49,20 @@ class Kinships:
         """From the results of ``ceara.kinship``, or from a square matrix labelled by clone, which becomes ``all``."""
         if isinstance(given, Kinships | Results):
             return given if isinstance(given, Kinships) else cls(given.arrow)
-        if not given.index.is_unique or set(given.index) != set(given.columns):
+        if not isinstance(given, pd.DataFrame):
+            raise InputError(
+                "Give the kinship as the results of ceara.kinship, or as a frame of clones x clones."
+            )
+        given = given.rename(index=str, columns=str)
+        if not given.index.is_unique or sorted(given.index) != sorted(given.columns):
             raise InputError("A kinship needs the same clones, each once, as its index and as its columns.")
-        matrix = given[given.index].to_numpy(float)
+        matrix = given[given.index].apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
+        if len(unknown := given.index[~np.isfinite(matrix).all(axis=1)]):
+            raise InputError(f"Some kinships of {some_of(unknown)} are not numbers. Fill in every cell.")
+        if not np.allclose(matrix, matrix.T, rtol=0, atol=1e-4 * np.abs(matrix).max(initial=0)):
+            raise InputError("The kinship is not symmetric. Fill in both of its triangles alike.")
         results = Results()
-        results.add(
-            "kinships", kinship_rows("all", list(map(str, given.index)), matrix[np.tril_indices(len(matrix))])
-        )
+        results.add("kinships", kinship_rows("all", list(given.index), matrix[np.tril_indices(len(matrix))]))
         results.add("kinship_markers", pd.DataFrame({"kinship": ["all"], "markers": 0, "scale": 1.0}))
         return cls(results.arrow)
 

@@ -44,6 +44,8 @@ def read_plots(
     0  Ibadan  Kola         1  31.5
     1  Ibadan  Miru         1   NaN
     """
+    if isinstance(paths, pd.DataFrame):
+        raise InputError("read_plots takes files. Give a frame of plots straight to clone_values.")
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
     keys = {**dict(settings or {}), "files": [os.fspath(path) for path in listed]}
     plots = open_plots(settings_of(PlotSettings, keys))

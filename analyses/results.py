@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import pandas as pd
 import pyarrow as pa
@@ -18,6 +18,9 @@ from ceara.store.panel import Panel
 from ceara.store.row_filters import Where, matching
 from ceara.store.site_table import SiteTable, shared_parts
 from ceara.store.tables import declared
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 TablePiece: TypeAlias = "pd.DataFrame | pa.Table | Frame"
 TableData: TypeAlias = "TablePiece | Sequence[TablePiece]"
@@ -147,3 +150,13 @@ def settings_of(section: type[S], given: S | Mapping[str, Any] | None) -> S:
         return section.model_validate(given or {})
     except ValidationError as error:
         raise InputError(describe(error, dict(given or {}), {}, "The settings", section)) from None
+
+
+def panel_of(genotypes: Panel, spark: SparkSession | None) -> Panel:
+    """Return a public function's genotypes, with their tasks on ``spark`` if it is given."""
+    if not isinstance(genotypes, Panel):
+        raise InputError(
+            f"The genotypes are a {type(genotypes).__name__}. Make them with ceara.read_genotypes or "
+            "ceara.Genotypes.from_frame."
+        )
+    return genotypes.on(spark)

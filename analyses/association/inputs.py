@@ -11,6 +11,7 @@ import pandas as pd
 
 from ceara.analyses.clone_choice import trait_means, within_limits
 from ceara.analyses.clone_names import CloneNames
+from ceara.analyses.labels import table_by_clone
 from ceara.analyses.results import Results, Skip
 from ceara.conf.sections.association import MARKER_TABLES, AssociationSettings, ScanSettings, SubsetSettings
 from ceara.genome.errors import InputError, some_of
@@ -31,6 +32,7 @@ class ScanInputs:
     names: CloneNames
     settings: AssociationSettings
     results: Results
+    given_covariates: pd.Series | pd.DataFrame | None = None  # For every scan.
     _sources: dict[str, Source] = field(default_factory=dict)
     _files: dict[str, pd.DataFrame] = field(default_factory=dict)
 
@@ -126,4 +128,13 @@ class ScanInputs:
                     f"For covariate_columns, choose from {some_of(table.columns, 20)}."
                 )
             parts.append(table[scan.covariate_columns or table.columns].reindex(self.clones))
+        if self.given_covariates is not None:
+            table = table_by_clone(self.given_covariates, self.panel.samples, "covariates").infer_objects()
+            if scan.model == "simple":
+                raise InputError('The simple model has no covariates. Use model="glm".')
+            if text := list(table.select_dtypes(exclude=["number", "bool"])):
+                raise InputError(
+                    f"The covariates {some_of(text)} are not numbers. Code them with pd.get_dummies."
+                )
+            parts.append(table.astype(float).replace([np.inf, -np.inf], np.nan).reindex(self.clones))
         return pd.concat(parts, axis=1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from math import log10
@@ -17,7 +18,7 @@ from ceara.analyses.clone_names import CloneNames
 from ceara.analyses.given_values import as_clone_values
 from ceara.analyses.kinship import kinship as marker_kinship
 from ceara.analyses.kinships import Kinships
-from ceara.analyses.results import Results, Skip, TableStore, settings_of
+from ceara.analyses.results import Results, Skip, TableStore, panel_of, settings_of
 from ceara.conf.sections.association import AssociationSettings, ScanSettings
 from ceara.conf.sections.markers import KinshipSettings
 from ceara.genome.errors import InputError, some_of
@@ -35,7 +36,8 @@ def scan(
     genotypes: Panel,
     values: pd.Series | pd.DataFrame | Results,
     *,
-    kinship: Kinships | Results | pd.DataFrame | None = None,
+    kinship: Kinships | Results | pd.DataFrame | str | None = None,
+    covariates: pd.Series | pd.DataFrame | str | os.PathLike[str] | None = None,
     tables: Results | Mapping[str, pd.DataFrame] | None = None,
     settings: AssociationSettings | Mapping[str, Any] | None = None,
     kinship_settings: KinshipSettings | Mapping[str, Any] | None = None,
@@ -51,7 +53,8 @@ def scan(
     by REML without the marker (P3D), and the marker gets an F test. Without ``kinship``, VanRaden's is made from
     the genotypes with ``kinship_settings``. A missing call takes the marker's mean. The effect is that of one
     donor allele at diagnostic markers, and of one ALT allele elsewhere. Clones without genotypes or a kinship are
-    left out and counted in a note.
+    left out and counted in a note. ``covariates`` are numbers by clone, in a Series, a frame or a file; a clone
+    that lacks one is left out too.
 
     ``settings`` are the keys of ``association``. Keywords such as ``model="glm", pcs=3`` are the keys of one
     scan, in place of its ``scans``. ``tables`` holds what some scans need, by table name or as the results of
@@ -68,22 +71,24 @@ def scan(
     >>> results["loci"][["trait", "marker"]].values.tolist()
     [['height', 'S1_107']]
     """
-    panel, results = genotypes.on(spark), Results("associations", store)
+    panel, results = panel_of(genotypes, spark), Results("associations", store)
+    if isinstance(kinship, str):
+        options["kinship"], kinship = kinship, None
+    if isinstance(covariates, str | os.PathLike):
+        options["covariates"], covariates = os.fspath(covariates), None
     settings = settings_of(AssociationSettings, settings)
     if options and settings.scans:
         raise InputError(f"Give {some_of(options)} within the scans of settings, or leave those scans out.")
     if options:
         only = settings_of(ScanSettings, options)
         settings = settings.model_copy(update={"scans": {only.model: only}})
-    given = {name: tables[name] for name in (*settings.tables, "plot_values") if tables and name in tables}
-    inputs = ScanInputs(
-        panel,
-        as_clone_values(values, results),
-        given,
-        names or CloneNames.of(panel.samples),
-        settings,
-        results,
-    )
+    if isinstance(kinship, pd.DataFrame) and any(how.makes_kinship for how in settings.scans.values()):
+        raise InputError(
+            "leave_out, kinship_method and kinship_maf make their own kinship. Give them or a frame."
+        )
+    given = _tables_to_read(tables, settings, results)
+    rows, names = as_clone_values(values, results), names or CloneNames.of(panel.samples)
+    inputs = ScanInputs(panel, rows, given, names, settings, results, covariates)
     inputs.require_traits("association.traits", settings.traits, InputError)
     inputs.require_traits("association.lower_is_better", settings.lower_is_better, InputError)
     kinship_settings = settings_of(KinshipSettings, kinship_settings)
@@ -98,6 +103,18 @@ def scan(
         scans["windows"] = ScanSettings(markers="windows")
     _test_markers(inputs, scans, _fit(inputs, scans, kinships))
     return results
+
+
+def _tables_to_read(
+    tables: Results | Mapping[str, pd.DataFrame] | None, settings: AssociationSettings, results: Results
+) -> dict[str, pd.DataFrame]:
+    if tables is None:
+        return {}
+    read = {name: tables[name] for name in (*settings.tables, "plot_values") if name in tables}
+    offered = ([] if read else tables.tables) if isinstance(tables, Results) else tables
+    if unused := [name for name in offered if name not in read]:
+        results.warn(f"No scan reads the tables {some_of(unused)}. Ask with structure, markers or subset.")
+    return read
 
 
 def _test_markers(

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.stats.contingency import expected_freq
 
 from ceara.analyses.population.clone_sets import CloneSets, Populations
-from ceara.analyses.results import Results, settings_of
+from ceara.analyses.results import Results, panel_of, settings_of
 from ceara.conf.sections.population import AdmixtureSettings
 from ceara.conf.settings import Settings
 from ceara.execution.frames import collect
@@ -71,7 +71,7 @@ def admixture(
     ['AB', 'CD']
     """
     settings, results = settings_of(AdmixtureSettings, dict(settings or {}, **options)), Results("admixture")
-    panel = genotypes.on(spark)
+    panel = panel_of(genotypes, spark)
     clone_sets = CloneSets.of(panel, populations, results)
     calls = _choose_markers(results, panel, settings, seed)
     called = (calls >= 0).any(axis=0)

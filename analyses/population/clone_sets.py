@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -11,6 +11,7 @@ import pandas as pd
 
 from ceara.analyses.clone_choice import require_known, trait_means, within_limits
 from ceara.analyses.clone_names import CloneNames
+from ceara.analyses.labels import ByClone, table_by_clone
 from ceara.analyses.results import Results, Skip
 from ceara.conf.sections.population import SubsetSettings
 from ceara.genome.chromosomes import natural_order
@@ -21,7 +22,7 @@ from ceara.store.panel import Panel
 
 Label = tuple[str, str]  # A grouping, and the name of one of its sets.
 EVERYONE: Label = ("all", "all")
-Populations: TypeAlias = "pd.Series | Mapping[str, str] | pd.DataFrame | Results | CloneSets | None"
+Populations: TypeAlias = "ByClone | CloneSets | None"
 
 
 @dataclass
@@ -38,13 +39,11 @@ class CloneSets:
         """Make the set of all clones, and one for each population, or for each group of an admixture fit."""
         if isinstance(populations, CloneSets):
             return populations
-        if len(panel.samples) < 2 or not panel.chromosomes:
-            raise Skip(f"the panel {panel.name} has no variants, or fewer than two clones", notes)
+        require_two_clones(panel, notes)
         clone_sets = cls(panel, {EVERYONE: np.arange(len(panel.samples))})
-        if isinstance(populations, Results):
-            clone_sets.add("group", _as_labels(populations["groups"], panel.samples, notes))
-        elif populations is not None:
-            clone_sets.add("population", _as_labels(populations, panel.samples, notes))
+        if populations is not None:
+            grouping = "group" if isinstance(populations, Results) else "population"
+            clone_sets.add(grouping, _as_labels(populations, panel.samples, notes))
         return clone_sets
 
     @property
@@ -111,25 +110,18 @@ class CloneSets:
         return pd.DataFrame(rows, columns=["grouping", "population", "clone"])
 
 
-def _as_labels(
-    given: pd.Series | Mapping[str, str] | pd.DataFrame, clones: list[str], notes: Notes
-) -> pd.Series:
+def require_two_clones(panel: Panel, notes: Notes) -> None:
+    if len(panel.samples) < 2 or not panel.chromosomes:
+        raise Skip(f"the panel {panel.name} has no variants, or fewer than two clones", notes)
+
+
+def _as_labels(given: ByClone, clones: list[str], notes: Notes) -> pd.Series:
     """Return the populations that are given, as text and indexed by clone, and count the clones that differ."""
-    if isinstance(given, pd.DataFrame):
-        table = given.set_index("clone") if "clone" in given else given
-        if "population" not in table and table.shape[1] != 1:
-            raise InputError("A table of populations needs the columns clone and population.")
-        given = table["population"] if "population" in table else table.iloc[:, 0]
-    labels = pd.Series(given, dtype=object).dropna().astype(str).rename(index=str)
-    if len(repeated := labels.index[labels.index.duplicated()]):
-        raise InputError(f"The populations list {some_of(repeated)} more than once. Give each clone one.")
-    ungenotyped = labels.index.difference(clones)
-    if 0 < len(ungenotyped) == len(labels):
-        raise InputError(
-            f"The populations are given for {some_of(ungenotyped)}, but the genotypes have {some_of(clones)}. "
-            "Index them by those names."
-        )
-    if len(ungenotyped):
+    table = table_by_clone(given, clones, "populations")
+    if "population" not in table and table.shape[1] != 1:
+        raise InputError("A table of populations needs the columns clone and population.")
+    labels = table.get("population", table.iloc[:, 0]).dropna().astype(str)
+    if len(ungenotyped := labels.index.difference(clones)):
         notes.note(f"Clones with a population have no genotypes: {some_of(ungenotyped)}.", len(ungenotyped))
     if 0 < (unlabelled := len(clones) - len(labels) + len(ungenotyped)) < len(clones):
         notes.note(f"{unlabelled:,} clones have no population, and count only among all clones.", unlabelled)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ceara.analyses.population.clone_sets import CloneSets, Label, Populations
-from ceara.analyses.results import Results, settings_of
+from ceara.analyses.results import Results, panel_of, settings_of
 from ceara.conf.sections.population import DiversitySettings
 from ceara.execution.frames import collect
 from ceara.execution.machine import require_memory
@@ -67,8 +67,12 @@ def diversity(
     >>> fst[["population_a", "population_b", "weighted"]].values.tolist()
     [['east', 'west', 1.0]]
     """
-    settings, results = settings_of(DiversitySettings, dict(settings or {}, **options)), Results("diversity")
-    panel = (replace(genotypes, filters=()) if settings.unfiltered else genotypes).on(spark)
+    settings, panel = (
+        settings_of(DiversitySettings, dict(settings or {}, **options)),
+        panel_of(genotypes, spark),
+    )
+    panel = replace(panel, filters=()) if settings.unfiltered else panel
+    results = Results("diversity", genotypes=panel)
     sets = CloneSets.of(panel, populations, results).compared()
     labels = list(sets)
     pairs = [(a, b) for a, b in combinations(range(len(labels)), 2) if labels[a][0] == labels[b][0]]

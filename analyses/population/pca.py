@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ceara.analyses.population.clone_sets import CloneSets
-from ceara.analyses.results import Results, settings_of
+from ceara.analyses.population.clone_sets import require_two_clones
+from ceara.analyses.results import Results, panel_of, settings_of
 from ceara.conf.sections.population import PcaSettings
 from ceara.genome.errors import InputError, some_of
 from ceara.genome.sites import Sites
@@ -52,8 +52,9 @@ def pca(
     >>> scores.set_index("clone")["score"].abs().round(2).to_dict()
     {'Kola': 0.71, 'Miru': 0.0, 'Tana': 0.71}
     """
-    settings, results = settings_of(PcaSettings, dict(settings or {}, **options)), Results("pca_scores")
-    panel = CloneSets.of(genotypes.on(spark), None, results).panel
+    settings, panel = settings_of(PcaSettings, dict(settings or {}, **options)), panel_of(genotypes, spark)
+    results = Results("pca_scores", genotypes=panel)
+    require_two_clones(panel, results)
     diagnostic = _columns(diagnostic_markers, "diagnostic_markers", [*SITE, "donor_allele"])
     tags = _columns(tags, "tags", SITE)
     wanted = list(dict.fromkeys(settings.markers))
@@ -107,13 +108,11 @@ def pca(
 
 
 def _columns(given: Results | pd.DataFrame | None, name: str, columns: list[str]) -> pd.DataFrame:
-    table = (
-        given[name]
-        if isinstance(given, Results)
-        else pd.DataFrame(columns=columns)
-        if given is None
-        else given
-    )
+    table = given[name] if isinstance(given, Results) else given
+    if table is None:
+        return pd.DataFrame(columns=columns)
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"Give {name} as a DataFrame, with the columns {', '.join(columns)}.")
     if absent := [column for column in columns if column not in table]:
         raise InputError(f"{name} has no column {some_of(absent)}. It needs {', '.join(columns)}.")
     return table[columns]

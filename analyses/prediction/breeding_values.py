@@ -35,6 +35,7 @@ def predict(
     settings: PredictionSettings | Mapping[str, Any] | None = None,
     maf: float = 0.0,
     spark: SparkSession | None = None,
+    **options: Any,
 ) -> Results:
     """Predict every genotyped clone's breeding value by GBLUP, for each trait and breeding programme.
 
@@ -45,10 +46,10 @@ def predict(
     ``maf``. A GEBV is g, without the mean, and its reliability is 1 - PEV / Var(g).
 
     With diagnostic ``markers``, each GEBV is split into its donor and background parts, and
-    ``settings={"model": "partitioned"}`` gives each part its own variance. A second model adds a dominance
+    ``model="partitioned"`` gives each part its own variance. A second model adds a dominance
     kinship, for ``total_value``. A marker's effect is that of one ALT allele, with a missing call at the mean.
     A kinship can take the place of ``genotypes``, as a square frame or the results of ``ceara.kinship``; there
-    are then no dominance and no marker effects.
+    are then no dominance and no marker effects. ``settings``, or keywords, are the keys of ``prediction``.
 
     ``to_frame()`` returns ``predictions``. The other tables are ``prediction_fits`` and ``marker_effects``.
 
@@ -59,22 +60,22 @@ def predict(
     >>> int(predicted["phenotyped"].sum()), round(float(predicted["gebv"][30:].corr(values)), 2)
     (30, 1.0)
     """
-    options = settings_of(PredictionSettings, settings)
+    settings = settings_of(PredictionSettings, dict(settings or {}, **options))
     results = Results(main="predictions", genotypes=genotypes if isinstance(genotypes, Panel) else None)
-    source, sets = training_inputs(results, genotypes, values, options.traits, markers, maf, spark)
+    source, sets = training_inputs(results, genotypes, values, settings.traits, markers, maf, spark)
     additive, panel, dominance = source.given, source.genotypes, None
-    model = options.model if additive.donor_markers else "all"
-    if model != options.model:
+    model = settings.model if additive.donor_markers else "all"
+    if model != settings.model:
         results.note("The markers are not partitioned, so prediction uses the model of all markers.")
-    if panel is None and (options.dominance or options.marker_effects):
+    if panel is None and (settings.dominance or settings.marker_effects):
         results.note("Dominance and marker effects need genotypes, and only a kinship was given.")
-    if panel is not None and options.dominance:
+    if panel is not None and settings.dominance:
         matrix = kinships(panel, method="dominance", maf=source.maf)["all"].matrix
         dominance = source.executor.share(matrix.astype(np.float32))
     fit = partial(_fit, model=model, additive=additive.matrices, dominance=dominance)
     fitted = source.executor.map(fit, sets, fit_memory(len(training.rows) for training in sets))
     solutions = _add_predictions(results, sets, fitted, model, additive)
-    if panel is not None and options.marker_effects and solutions:
+    if panel is not None and settings.marker_effects and solutions:
         donor = source.kinships.donor_sites() if model == "partitioned" else None
         results.add("marker_effects", marker_effects(panel, solutions, donor, source.maf))
     return results

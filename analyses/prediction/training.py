@@ -52,12 +52,18 @@ def training_inputs(
         made = kinship(panel, markers, settings={"maf": maf})
         results.notes += made.notes
         source = KinshipSource(Kinships.of(made), panel.executor, panel, maf)
+    elif not isinstance(genotypes, Results | pd.DataFrame):
+        raise InputError(
+            "Give genotypes from ceara.read_genotypes, or a kinship as a frame of clones x clones."
+        )
     elif markers is not None or maf:
         raise InputError(
             "markers and maf choose among genotypes. With a kinship, give them to ceara.kinship."
         )
     else:
         source = KinshipSource(Kinships.of(genotypes), executor_for(spark))
+    if rows.empty:
+        raise InputError("Every value is missing, so there is nothing to learn from.")
     if not rows["clone"].isin(source.given.clones).any():
         raise InputError(
             f"No clone with a value ({some_of(rows['clone'].unique())}) is among the genotyped ones "

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ceara.analyses.clone_names import CloneNames
 from ceara.analyses.kinships import fit_memory
+from ceara.analyses.labels import ByClone, table_by_clone
 from ceara.analyses.prediction.fold_groups import read_folds
 from ceara.analyses.prediction.fold_plans import Fold, plan_folds
 from ceara.analyses.prediction.training import TrainingSet, training_inputs
@@ -56,12 +57,13 @@ def cross_validate(
     values: pd.Series | pd.DataFrame | Results,
     *,
     markers: Results | pd.DataFrame | None = None,
-    groups: pd.Series | pd.DataFrame | None = None,
+    groups: ByClone | None = None,
     duplicates: pd.Series | None = None,
     settings: PredictionSettings | Mapping[str, Any] | None = None,
     maf: float = 0.0,
     seed: int = 2019,
     spark: SparkSession | None = None,
+    **options: Any,
 ) -> Results:
     """Measure the accuracy of genomic prediction, by predicting each fold of clones from the others.
 
@@ -70,10 +72,10 @@ def cross_validate(
     GEBVs and its values (BLUPs, not de-regressed), and is not divided by the root of a heritability. With
     diagnostic ``markers``, the models ``background`` and ``partitioned`` are compared on the same folds.
 
-    By default five random folds are drawn ten times from ``seed``; ``settings`` takes ``folds``, ``repeats``
-    and the other keys of ``prediction``. With ``groups``, a Series of labels by clone or a frame with a column
-    for each repeat, one group is left out at a time, and a clone without a label always trains. With
-    ``settings={"folds": "family"}`` too, whole groups are dealt into random folds. Clones that share a label
+    By default five random folds are drawn ten times from ``seed``. ``settings``, or keywords such as ``folds=3``,
+    are the keys of ``prediction``. With ``groups``, one group is left out at a time, and a clone without a label
+    always trains. They are labels by clone, a frame with a column of them for each repeat, or the results of
+    ``admixture``. With ``folds="family"`` too, whole groups are dealt into random folds. Clones that share a label
     in ``duplicates`` stay in one fold. A trait with fewer than ten clones gets a warning and no folds.
 
     ``to_frame()`` returns ``accuracy``, a row for each model and fold. ``folds`` and ``cross_validation`` have
@@ -81,24 +83,24 @@ def cross_validate(
 
     >>> dosages = pd.DataFrame(np.random.default_rng(1).integers(0, 3, (40, 10))).rename(index="c{}".format)
     >>> genotypes = ceara.Genotypes.from_frame(dosages.add_prefix("snp"))
-    >>> results = ceara.cross_validate(genotypes, dosages.sum(axis=1), settings={"folds": 2, "repeats": 1})
+    >>> results = ceara.cross_validate(genotypes, dosages.sum(axis=1), folds=2, repeats=1)
     >>> results.to_frame()[["model", "fold", "clones", "accuracy"]].round(2)
       model  fold  clones  accuracy
     0   all     1      20       1.0
     1   all     2      20       1.0
     """
-    options, results = settings_of(PredictionSettings, settings), Results(main="accuracy")
-    source, sets = training_inputs(results, genotypes, values, options.traits, markers, maf, spark)
-    if groups is None and isinstance(options.folds, InputPath):
-        groups = read_folds(options.folds, CloneNames.of(source.given.clones), results)
-    if groups is None and not isinstance(options.folds, int):
-        raise InputError(f"folds: {options.folds} needs each clone's {options.folds}. Give them as groups.")
+    settings, results = settings_of(PredictionSettings, dict(settings or {}, **options)), Results("accuracy")
+    source, sets = training_inputs(results, genotypes, values, settings.traits, markers, maf, spark)
+    if groups is None and isinstance(settings.folds, InputPath):
+        groups = read_folds(settings.folds, CloneNames.of(source.given.clones), results)
+    if groups is None and not isinstance(settings.folds, int):
+        raise InputError(f"folds: {settings.folds} needs each clone's {settings.folds}. Give them as groups.")
     labels = None if groups is None else _labels(groups, "groups", source.given.clones)
     twins = pd.Series(dtype=object)
-    if duplicates is not None and len(duplicates) and options.duplicates_together:
+    if duplicates is not None and len(duplicates) and settings.duplicates_together:
         twins = _labels(duplicates, "duplicates", source.given.clones).iloc[:, 0]
-    plans = plan_folds(results, sets, options, labels, twins, seed)
-    random = source.random_partitions(options.random_partitions if any(plans) else 0, seed)
+    plans = plan_folds(results, sets, settings, labels, twins, seed)
+    random = source.random_partitions(settings.random_partitions if any(plans) else 0, seed)
     if random:
         fits = 2 * (1 + len(random)) * sum(map(len, plans))
         announce(f"Cross-validating {fits:,} fits. Fewer prediction.random_partitions would be faster.")
@@ -107,10 +109,8 @@ def cross_validate(
     return results
 
 
-def _labels(given: pd.Series | pd.DataFrame, argument: str, genotyped: Sequence[str]) -> pd.DataFrame:
-    labels = pd.DataFrame(given).rename(index=str)
-    if not labels.index.is_unique or not labels.index.isin(genotyped).any():
-        raise InputError(f"{argument} needs the genotyped clones' names as its index, each once.")
+def _labels(given: ByClone, argument: str, genotyped: Sequence[str]) -> pd.DataFrame:
+    labels = table_by_clone(given, genotyped, argument)
     return labels.astype(str).where(labels.notna())
 
 

@@ -36,7 +36,7 @@ FIT_TABLES = ("model_fits", "variance_components")
 def clone_values(
     plots: pd.DataFrame | Results,
     *,
-    traits: str | list[str] | Mapping[str, TraitSettings | Mapping[str, Any] | None] | None = None,
+    traits: str | Sequence[str] | Mapping[str, TraitSettings | Mapping[str, Any] | None] | None = None,
     kinship: Results | pd.DataFrame | None = None,
     trials: TrialSettings | Mapping[str, Any] | None = None,
     settings: BlupSettings | Mapping[str, Any] | None = None,
@@ -68,7 +68,8 @@ def clone_values(
     1  Miru  4.9          0.98
     """
     executor, model = executor_for(spark), settings_of(BlupSettings, settings)
-    chosen = settings_of(Settings, {"traits": traits or {}}).traits
+    listed = list(traits) if isinstance(traits, tuple | pd.Index) else traits
+    chosen = settings_of(Settings, {"traits": listed or {}}).traits
     results, fits = Results(main="blups"), FitRows(*FIT_TABLES)
     if isinstance(plots, Results):
         curated = plots
@@ -78,6 +79,11 @@ def clone_values(
         if not any(trait.analyse for trait in chosen.values()):
             raise InputError("There is no trait to analyse. Name a column of numbers in traits.")
         source = None if kinship is None else KinshipSource(Kinships.of(kinship), executor)
+        if source and not frame["clone"].isin(source.given.clones).any():
+            raise InputError(
+                f"The plots have {some_of(frame['clone'].unique())}, but the kinship has "
+                f"{some_of(source.given.clones)}. Spell their names alike."
+            )
         curated = analyse_trials(frame, chosen, settings_of(TrialSettings, trials), executor, source)
         results.include(curated)
         fits = FitRows(*FIT_TABLES, *(curated.arrow(name).to_pylist() for name in FIT_TABLES))

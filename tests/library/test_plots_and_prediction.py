@@ -129,7 +129,7 @@ def test_bad_input_says_what_to_mend(field, kinship):
         (lambda: ceara.predict(kinship, values, settings={"traits": ["height"]}), "the traits are DM"),
         (lambda: ceara.predict(kinship, values, maf=0.1), "ceara.kinship"),
         (lambda: ceara.cross_validate(kinship, values, settings={"folds": "family"}), "as groups"),
-        (lambda: ceara.cross_validate(kinship, values, groups=pd.Series([1, 2])), "as its index"),
+        (lambda: ceara.cross_validate(kinship, values, groups=pd.Series([1, 2])), "Index them by"),
     ]:
         with pytest.raises(ceara.InputError, match=message):
             call()

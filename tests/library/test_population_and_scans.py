@@ -1,5 +1,7 @@
 """``pca``, ``admixture``, ``diversity`` and ``scan`` without a study, and the stages that their requests run."""
 
+import gc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -85,9 +87,48 @@ def test_admixture_results_serve_as_populations_and_covariates(genotypes):
     assert scans["covariates"].tolist() == [1]
 
 
+@pytest.mark.parametrize(("name", "table"), [("pca", "pca_loadings"), ("diversity", "site_diversity")])
+def test_results_outlive_their_genotypes(folder, name, table):
+    results = getattr(ceara, name)(ceara.read_genotypes(folder / "in.vcf"))
+    gc.collect()
+    assert len(results[table])
+
+
+def test_covariates_in_a_frame_are_those_of_a_file(genotypes, tmp_path):
+    age = pd.DataFrame({"age": HEIGHT + np.arange(40) % 7}).rename_axis("clone")[3:]
+    age.to_csv(tmp_path / "age.csv")
+    framed, filed = (
+        ceara.scan(genotypes, HEIGHT, covariates=given, model="glm")
+        for given in (age[::-1], tmp_path / "age.csv")
+    )
+    np.testing.assert_allclose(framed.to_frame()["p"], filed.to_frame()["p"], 1e-5)
+    assert framed["association_scans"][["covariates", "clones"]].values.tolist() == [[1, 37]]
+
+
+def test_a_scan_warns_of_tables_that_it_does_not_read(genotypes):
+    results = ceara.scan(genotypes, HEIGHT, tables={"covariates": HEIGHT.to_frame()}, model="glm")
+    assert [note.level for note in results.notes if "tables covariates" in note.text] == ["warning"]
+
+
+def test_cross_validation_takes_groups_as_diversity_takes_populations(genotypes):
+    for groups in (POPULATIONS.to_dict(), POPULATIONS.rename_axis("clone").reset_index()):
+        folds = ceara.cross_validate(genotypes, HEIGHT, groups=groups)["folds"]
+        assert folds.set_index("clone")["label"].to_dict() == POPULATIONS.to_dict()
+
+
+IDENTITY = pd.DataFrame(np.eye(40), CLONES, CLONES)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (lambda genotypes: ceara.scan(HEIGHT, genotypes), "The genotypes are a Series"),
+        (lambda genotypes: ceara.scan(genotypes, HEIGHT, kinship=IDENTITY, leave_out="each"), "their own"),
+        (lambda genotypes: ceara.scan(genotypes, HEIGHT, covariates=POPULATIONS), "get_dummies"),
+        (lambda genotypes: ceara.predict(IDENTITY + np.triu(np.ones(40)), HEIGHT), "not symmetric"),
+        (lambda genotypes: ceara.predict(IDENTITY.replace(0, np.nan), HEIGHT), "not numbers"),
+        (lambda genotypes: ceara.predict(IDENTITY.to_numpy(), HEIGHT), "clones x clones"),
+        (lambda genotypes: ceara.predict(IDENTITY, HEIGHT * np.nan), "Every value is missing"),
         (lambda genotypes: ceara.diversity(genotypes, {"Kola": "east"}), "Index them by those names"),
         (lambda genotypes: ceara.scan(genotypes, HEIGHT.add_prefix("x")), "Use the same names"),
         (lambda genotypes: ceara.pca(genotypes, component=2), "components"),

@@ -55,7 +55,9 @@ def as_genetic_map(
     """Return the map itself, the one in a file, or for None a constant rate."""
     if isinstance(given, GeneticMap):
         return given
-    settings = settings_of(MapSettings, None if given is None else {"file": os.fspath(given)})
+    settings = settings_of(
+        MapSettings, {"file": os.fspath(given) if isinstance(given, os.PathLike) else given}
+    )
     genetic_map, _, remarks = read_map(settings, max(genotypes.chromosome_lengths.values()))
     for remark in remarks:
         notes.note(remark)

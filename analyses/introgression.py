@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from ceara.analyses.labels import named_regions, populations_of
 from ceara.analyses.markers.diagnostic import MarkerList, markers_on
-from ceara.analyses.results import Results, Skip, settings_of
+from ceara.analyses.results import Results, Skip, panel_of, settings_of
 from ceara.conf.sections.markers import IntrogressionSettings
-from ceara.genome.errors import some_of
+from ceara.genome.errors import InputError, some_of
 from ceara.genome.notes import announce
 from ceara.genome.regions import Region
 from ceara.store.panel import Panel
@@ -55,15 +55,12 @@ def donor_dosages(
     0  Kola        all  genome        2        0.25           0.0
     1  Miru        all  genome        2        0.00           0.0
     """
-    panel, rules, spans = (
-        genotypes.on(spark),
-        settings_of(IntrogressionSettings, settings),
-        named_regions(regions),
-    )
+    panel, rules = panel_of(genotypes, spark), settings_of(IntrogressionSettings, settings)
+    spans = named_regions(regions)
     results = Results("introgression", genotypes=panel)
     oriented = _oriented(markers_on(panel, markers, results), results)
     membership = populations_of(panel.samples, populations, results)
-    proportions = [] if earlier is None else [earlier["introgression"]]
+    proportions = [] if earlier is None else [_checked_earlier(earlier["introgression"], membership, spans)]
     new = membership if earlier is None else membership[~membership.index.isin(proportions[0]["clone"])]
     groups = pd.Index(sorted(membership.unique()))
     by_marker = np.zeros((3, len(groups), len(oriented)))
@@ -111,6 +108,15 @@ def _oriented(markers: pd.DataFrame, results: Results) -> pd.DataFrame:
             f"{unknown:,} diagnostic markers are left out: their donor allele cannot be told.", unknown
         )
     return markers[is_oriented].reset_index(drop=True)
+
+
+def _checked_earlier(
+    rows: pd.DataFrame, membership: pd.Series, regions: Mapping[str, Region]
+) -> pd.DataFrame:
+    is_alike = rows["clone"].map(membership) == rows["population"]
+    if not is_alike.all() or set(rows["region"]) != {"genome", *regions}:
+        raise InputError("earlier is for other clones, populations or regions than these. Leave it out.")
+    return rows
 
 
 def _proportions(by_region: np.ndarray, regions: Sequence[str], populations: pd.Series) -> list[pd.DataFrame]:

@@ -11,7 +11,7 @@ import pandas as pd
 from ceara.analyses.kinships import Kinships, kinship_rows
 from ceara.analyses.markers.diagnostic import MarkerList, markers_on
 from ceara.analyses.markers.tagging import add_tags
-from ceara.analyses.results import Results, Skip, as_arrow, settings_of
+from ceara.analyses.results import Results, Skip, as_arrow, panel_of, settings_of
 from ceara.conf.sections.markers import KinshipSettings, MarkerSettings
 from ceara.genome.sites import Sites, keyed
 from ceara.store.panel import Panel
@@ -61,7 +61,7 @@ def kinship(
     Miru   0.0   0.0   0.0
     Tela  -2.0   0.0   2.0
     """
-    panel, maf = genotypes.on(spark), settings_of(KinshipSettings, settings).maf
+    panel, maf = panel_of(genotypes, spark), settings_of(KinshipSettings, settings).maf
     if len(panel.samples) < 2:
         raise Skip("A kinship needs two clones or more.")
     results = KinshipResults(genotypes=panel)

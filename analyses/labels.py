@@ -18,18 +18,17 @@ ByClone: TypeAlias = "pd.Series | pd.DataFrame | Mapping[str, Any] | Results"
 
 def named_regions(given: Mapping[str, Region | str] | None) -> dict[str, Region]:
     """Return regions by name. They may be written as in a study file, such as ``"4:5-25Mb"``."""
-    return settings_of(Settings, {"regions": dict(given or {})}).regions
+    return settings_of(Settings, {"regions": given or {}}).regions
 
 
 def populations_of(
     clones: Sequence[str], given: pd.Series | Mapping[str, str] | None, notes: Notes
 ) -> pd.Series:
     """Return each clone's population, by its name: ``all`` for a clone that is given none."""
-    labels = pd.Series(given, dtype=object).rename(index=str)
-    if labels.index.has_duplicates:
-        raise InputError(
-            f"populations lists {some_of(labels.index[labels.index.duplicated()])} twice. Keep one."
-        )
+    table = table_by_clone({} if given is None else given, clones, "populations")
+    if "population" not in table and table.shape[1] != 1:
+        raise InputError("A frame of populations needs a column named population.")
+    labels = table.get("population", table.iloc[:, 0]).astype(object)
     if len(labels) and (unlisted := [clone for clone in clones if clone not in labels.index]):
         notes.note(f"{len(unlisted):,} clone(s) have no population: {some_of(unlisted)}.", len(unlisted))
     return labels.map(str, na_action="ignore").reindex(clones).astype(object).fillna("all")

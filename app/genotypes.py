@@ -66,6 +66,8 @@ class Genotypes(Panel):
         1     1  250           1.0   NaN
         """
         if not isinstance(frame, pd.DataFrame):
+            if not hasattr(frame, "sparkSession"):
+                raise InputError("Give the dosages as a pandas DataFrame, labelled by sample and by marker.")
             view = FRAME_VIEW_PREFIX + uuid.uuid4().hex
             frame.createOrReplaceTempView(view)
             return _ingested({"tables": [view]}, spark or frame.sparkSession, folder)
@@ -122,6 +124,8 @@ def read_genotypes(
     >>> genotypes.samples, genotypes.chromosomes
     (['Kola', 'Miru'], ['1', '2'])
     """
+    if isinstance(paths, pd.DataFrame):
+        raise InputError("read_genotypes takes files. For a DataFrame, call Genotypes.from_frame.")
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
     return _ingested({"files": [os.fspath(path) for path in listed], **settings}, spark, folder)
 

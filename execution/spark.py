@@ -22,7 +22,7 @@ from ceara.execution.schemas import Schema, arrow_schema, spark_schema
 from ceara.execution.session import get_session, session_at_hand
 from ceara.execution.sums import add_rows, sorted_by
 from ceara.formats.object_storage import lent_access, s3_access
-from ceara.genome.errors import CearaError
+from ceara.genome.errors import CearaError, InputError
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -42,6 +42,8 @@ class SparkExecutor(Executor):
         cores: int | None = None,
         conf: Mapping[str, str | bool] | None = None,
     ) -> None:
+        if spark is not None and not hasattr(spark, "conf"):
+            raise InputError(f"spark must be a SparkSession, not {spark!r}. Leave it out to run without one.")
         self._given = spark
         self._session = cache(lambda: spark or get_session(cores, conf))
         self._recipes: WeakKeyDictionary[DataFrame, TaskRows] = WeakKeyDictionary()

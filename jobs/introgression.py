@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ceara.analyses.introgression import donor_dosages
+from ceara.analyses.markers.diagnostic import already_placed
 from ceara.analyses.results import Skip
 from ceara.jobs.runtime.context import Context
 from ceara.jobs.study import submit
@@ -26,7 +27,7 @@ def run(context: Context) -> None:
         }
     results = donor_dosages(
         panel,
-        context.read("diagnostic_markers"),
+        already_placed(context.read("diagnostic_markers")),
         populations=clones["population"],
         regions=context.settings.regions,
         settings=context.settings.introgression,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ceara.analyses.kinship import kinship
+from ceara.analyses.markers.diagnostic import already_placed
 from ceara.analyses.markers.tagging import SWEEP_CLONES
 from ceara.analyses.results import Skip
 from ceara.jobs.runtime.context import Context
@@ -17,7 +18,10 @@ def run(context: Context) -> None:
     panel, settings = context.clone_panel(), context.settings
     partition: dict[str, Any] = {}
     if context.has("diagnostic_markers"):
-        partition = {"markers": context.read("diagnostic_markers"), "tagging": settings.markers}
+        partition = {
+            "markers": already_placed(context.read("diagnostic_markers")),
+            "tagging": settings.markers,
+        }
         if settings.markers.tag_threshold == "auto" and len(panel.samples) > SWEEP_CLONES:
             partition["seed"] = settings.seed
     variant_count = context.written("markers").rows

@@ -124,7 +124,7 @@ class Panel:
 
     def with_samples(self, names: Iterable[str], called: Iterable[str] | None = None) -> Panel:
         """These samples in this order, under the new names in ``called`` if it is given."""
-        names = list(names)
+        names = [names] if isinstance(names, str) else list(map(str, names))
         index = {name: column for column, name in enumerate(self.samples)}
         if unknown := [name for name in names if name not in index]:
             raise InputError(f"The panel {self.name} has no sample {some_of(unknown)}. Check the names.")
@@ -136,9 +136,10 @@ class Panel:
             sample_positions=self.sample_positions[chosen],
         )
 
-    def within(self, *regions: Region) -> Panel:
-        """The variants inside any of these regions. The rest is never read."""
-        kept = merged_regions(regions) if self.regions is None else shared_regions(self.regions, regions)
+    def within(self, *regions: Region | str) -> Panel:
+        """The variants inside any of these regions, such as ``"4:5-25Mb"``. The rest is never read."""
+        spans = [region if isinstance(region, Region) else Region.parse(region) for region in regions]
+        kept = merged_regions(spans) if self.regions is None else shared_regions(self.regions, spans)
         return replace(self, regions=tuple(kept))
 
     def only(self, sites: Sites) -> Panel:

@@ -13,6 +13,7 @@ from ceara.analyses.ancestry.members import LabelledPanel
 from ceara.analyses.ancestry.segments import read_plot_counts, region_rows, segments
 from ceara.analyses.clone_names import CloneNames
 from ceara.analyses.genetic_map import read_map
+from ceara.analyses.markers.diagnostic import already_placed
 from ceara.analyses.results import Results, Skip
 from ceara.conf.sections.ancestry import AncestrySettings, MapSettings
 from ceara.genome.errors import some_of
@@ -62,7 +63,7 @@ def donor_genome(
             plot_counts = read_plot_counts(settings.plot_counts, inputs.names, target.panel.samples, results)
         called = segments(
             target.panel,
-            markers,
+            already_placed(markers),
             genetic_map=genetic_map,
             regions=regions,
             populations=members["population"],

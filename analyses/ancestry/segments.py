@@ -14,8 +14,9 @@ from ceara.analyses.clone_names import CloneNames
 from ceara.analyses.genetic_map import as_genetic_map
 from ceara.analyses.labels import named_regions, populations_of
 from ceara.analyses.markers.diagnostic import MarkerList, markers_on
-from ceara.analyses.results import Results, Skip, settings_of
+from ceara.analyses.results import Results, Skip, panel_of, settings_of
 from ceara.conf.sections.ancestry import AncestrySettings
+from ceara.conf.sections.markers import IntrogressionSettings
 from ceara.execution.frames import collect
 from ceara.formats.tables import read_table
 from ceara.genome.errors import some_of
@@ -66,16 +67,15 @@ def segments(
       clone chrom       end  copies
     0  Kola     1  20000000       1
     """
-    panel, rules = genotypes.on(spark), settings_of(AncestrySettings, settings)
+    panel, rules = panel_of(genotypes, spark), settings_of(AncestrySettings, settings)
+    window = settings_of(IntrogressionSettings, {"window": window}).window
     results = Results("segments", genotypes=panel)
     oriented = markers_on(panel, markers, results).dropna(subset="donor_is_alt", ignore_index=True)
     if oriented.empty:
         raise Skip("The genotypes have no allele letters, so the donor allele cannot be told.")
     genetic_map = as_genetic_map(genetic_map, panel, results)
-    clones, is_donor = (
-        np.array(panel.samples, object),
-        np.isin(panel.samples, panel.with_samples(donors).samples),
-    )
+    clones = np.array(panel.samples, object)
+    is_donor = np.isin(panel.samples, panel.with_samples(donors).samples)
     membership = populations_of(panel.samples, populations, results).to_numpy()
     options = HmmOptions(rules.locus_span, rules.false_frequency, rules.training_clones, seed)
     rows = collect(paint_chromosomes(panel, oriented, genetic_map, options))
@@ -117,7 +117,8 @@ def segments(
             rules.plot_counts, CloneNames.of(panel.samples), panel.samples, results
         )
     if plot_counts is not None:
-        _add_advancement(results, counted.assign(plots=counted["clone"].map(plot_counts).fillna(0)))
+        plots = counted["clone"].map(pd.Series(plot_counts).rename(index=str)).fillna(0)
+        _add_advancement(results, counted.assign(plots=plots))
     return results
 
 

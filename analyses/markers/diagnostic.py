@@ -11,7 +11,7 @@ import pandas as pd
 
 from ceara.analyses.lifting import failure_summary, lift_markers
 from ceara.analyses.markers.discovery import checked_roles, discover
-from ceara.analyses.results import Results, TableStore, settings_of
+from ceara.analyses.results import Results, TableStore, panel_of, settings_of
 from ceara.conf.sections.markers import MarkerSettings
 from ceara.execution.frames import collect_arrow
 from ceara.formats.marker_list import read_marker_list, source_name
@@ -65,13 +65,15 @@ def diagnostic_markers(
     0  100  strict            G          True
     1  250  strict            C         False
     """
-    panel, rules = genotypes.on(spark), settings_of(MarkerSettings, settings)
+    panel, rules = panel_of(genotypes, spark), settings_of(MarkerSettings, settings)
     results = Results(_TABLE.name, store, panel)
     source = rules.file if markers is None else markers
+    if not isinstance(source, str | os.PathLike | pd.DataFrame | SiteTable | None):
+        raise InputError("Give the markers as a file, or as a frame with chrom, pos and donor_allele.")
     if (source is None) == (len(donors) == 0):
         raise InputError("Give either a list of markers, or the donors to discover them with.")
     if source is None:
-        reference = (discover_in or genotypes).on(spark)
+        reference = panel if discover_in is None else panel_of(discover_in, spark)
         roles = checked_roles(reference, donors, recipients, rules, "Name them in recipients=.", results)
         results.include(discover(reference, *roles, rules, results.store))
         source = results.store.site_table(panel.executor, "discovered_markers")
@@ -98,17 +100,26 @@ def without_markers(panel: Panel) -> Results:
     return results
 
 
+def already_placed(markers: pd.DataFrame) -> Results:
+    """Wrap a study's table ``diagnostic_markers``, so that it is not checked against its own genotypes again."""
+    results = Results(_TABLE.name)
+    results.add(_TABLE.name, markers)
+    return results
+
+
 def markers_on(panel: Panel, markers: Results | MarkerList, results: Results) -> pd.DataFrame:
     """Return the table ``diagnostic_markers`` from whatever a public function was given.
 
-    A list is placed on the panel first, and so are results for other genotypes, whose REF and ALT may differ.
+    A list is placed on the panel first. So is a table made for other variants, whose REF and ALT may differ.
     """
     if isinstance(markers, Results):
         placed_on, markers = markers.genotypes, markers[_TABLE.name]
-        if placed_on is not None and placed_on.layout.digest != panel.layout.digest:
-            markers = markers.drop(columns="donor_is_alt")
-    if isinstance(markers, pd.DataFrame) and set(_TABLE.names) <= set(markers):
-        return markers[_TABLE.names].astype({"chrom": str}).reset_index(drop=True)
+        if placed_on is None or placed_on.sites_digest == panel.sites_digest:
+            return markers
+    if isinstance(markers, pd.DataFrame) and set(_TABLE.names) <= set(markers) and len(markers):
+        table = markers[_TABLE.names].astype({"chrom": str}).drop_duplicates(_SITE, ignore_index=True)
+        if len(table[_SITE].astype(object).merge(_sites_at(panel, table))) == len(table):
+            return table
     placed = diagnostic_markers(panel, markers)
     if _TABLE.name not in placed:
         raise InputError("None of the markers is in the genotypes. Check that both are on the same assembly.")

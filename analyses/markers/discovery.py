@@ -30,7 +30,9 @@ def checked_roles(
         raise InputError(
             f"markers.discover_in: the panel {panel.name} has no allele letters. Use a VCF of it."
         )
-    donors, recipients = (panel.with_samples(dict.fromkeys(names)).samples for names in (donors, recipients))
+    donors, recipients = (
+        [*dict.fromkeys(panel.with_samples(names).samples)] for names in (donors, recipients)
+    )
     if both := [sample for sample in donors if sample in recipients]:
         raise InputError(f"{some_of(both)} cannot be both donor and recipient. Give each sample one role.")
     if not recipients and donors and settings.panel_size != "all":

@@ -13,7 +13,7 @@ from ceara.analyses import kinship as kinship_analysis
 from ceara.analyses.clone_names import CloneNames
 from ceara.analyses.genetic_map import as_genetic_map
 from ceara.analyses.kinships import Kinships
-from ceara.analyses.results import Results, Skip, settings_of
+from ceara.analyses.results import Results, Skip, panel_of, settings_of
 from ceara.analyses.selection.merit import Merit, as_merits
 from ceara.analyses.selection.part_results import PartResults
 from ceara.analyses.selection.targets import Targets, overlapping
@@ -73,7 +73,7 @@ def plan_crosses(
       female male  mean  chosen
     0      A    B   8.0    True
     """
-    genotypes, settings = genotypes.on(spark), settings_of(CrossingSettings, settings)
+    genotypes, settings = panel_of(genotypes, spark), settings_of(CrossingSettings, settings)
     results = PartResults("crosses")
     genetic_map = as_genetic_map(genetic_map, genotypes, results)
     kinships = Kinships.of(kinship_analysis.kinship(genotypes) if kinship is None else kinship)

@@ -41,7 +41,7 @@ def as_merits(
     notes: Notes,
 ) -> list[Merit]:
     """Return each programme's merit for the genotyped clones. See ``plan_crosses`` for the forms of ``given``."""
-    if isinstance(given, list) and all(isinstance(merit, Merit) for merit in given):
+    if isinstance(given, list) and given and all(isinstance(merit, Merit) for merit in given):
         return given
     if isinstance(given, Results):
         predicted, rows = given, given["predictions"].rename(columns={"gebv": "value"})
@@ -52,8 +52,14 @@ def as_merits(
         raise InputError(
             "Crosses need the markers' effects. Call predict with genotypes, and with marker_effects on."
         )
+    if predicted.genotypes is not None and predicted.genotypes.sites_digest != genotypes.sites_digest:
+        notes.warn(
+            "The predictions come from other variants than these. Only markers with the same position, REF "
+            "and ALT count in a cross's variance, which may then be too low."
+        )
     traits = list(rows["trait"].unique())
-    if weights is None and len(traits) > 1:
+    weights = {} if weights is None else dict(weights)
+    if not weights and len(traits) > 1:
         raise InputError(
             f"The merit has the traits {some_of(traits)}. Give weights, as in {{{traits[0]!r}: 1}}."
         )

@@ -119,3 +119,45 @@ def test_results_outlive_the_name_of_their_genotypes(study):
     )
     gc.collect()
     assert len(markers["markers"]) == 80
+
+
+def test_a_table_of_markers_is_oriented_anew_on_other_variants(genotypes):
+    markers = ceara.diagnostic_markers(
+        genotypes, donors=CLONES[0], recipients=CLONES[2:6], settings=DISCOVERY
+    )
+    calls = genotypes.to_frame()
+    swapped = calls.assign(ref=calls["alt"], alt=calls["ref"], **(2 - calls[CLONES]))
+    expected = ceara.donor_dosages(genotypes, markers).to_frame()
+    on_frame = ceara.diagnostic_markers(ceara.Genotypes.from_frame(calls), markers.to_frame())
+    for given in (markers, markers.to_frame(), on_frame):
+        dosages = ceara.donor_dosages(ceara.Genotypes.from_frame(swapped), given)
+        pd.testing.assert_frame_equal(dosages.to_frame(), expected)
+    arm = ceara.donor_dosages(genotypes.within("1:1-4000000"), markers)
+    assert len(arm["marker_frequencies"]) == (markers.to_frame()["pos"] <= 4_000_000).sum()
+    assert {note.level for note in arm.notes} == {"note"}
+
+
+def test_arguments_of_the_wrong_kind_are_refused(study, genotypes):
+    markers = study.table("diagnostic_markers")
+    earlier = ceara.donor_dosages(genotypes.with_samples(CLONES[:5]), markers)
+    for message, call in {
+        "earlier is for": lambda: ceara.donor_dosages(
+            genotypes, markers, populations=POPULATIONS, earlier=earlier
+        ),
+        "other clones": lambda: ceara.donor_dosages(
+            genotypes.with_samples(CLONES[1:]), markers, earlier=earlier
+        ),
+        "Series or a DataFrame": lambda: ceara.donor_dosages(
+            genotypes, markers, populations=list(POPULATIONS)
+        ),
+        "regions": lambda: ceara.donor_dosages(genotypes, markers, regions=["1:1-4Mb"]),
+        "window": lambda: ceara.segments(genotypes, markers, window=0),
+        "file": lambda: ceara.segments(genotypes, markers, genetic_map=markers),
+        "as a file": lambda: ceara.segments(genotypes, ["S1_100000"]),
+        "pandas DataFrame": lambda: ceara.Genotypes.from_frame(np.zeros((2, 2))),
+        "read_genotypes": lambda: ceara.kinship(genotypes.to_frame()),
+        "SparkSession": lambda: ceara.kinship(genotypes, spark="local"),
+        "from_frame": lambda: ceara.read_genotypes(markers),
+    }.items():
+        with pytest.raises(ceara.InputError, match=message):
+            call()

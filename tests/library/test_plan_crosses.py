@@ -68,3 +68,11 @@ def test_bad_input_says_what_to_mend(programme, options, message):
     _, genotypes, values = programme
     with pytest.raises(InputError, match=message):
         ceara.plan_crosses(genotypes, values, **options)
+
+
+def test_predictions_from_other_variants_are_warned_of(programme):
+    _, genotypes, values = programme
+    plan = ceara.plan_crosses(
+        genotypes.within("1"), ceara.predict(genotypes, values["DM"]), settings=CROSSING
+    )
+    assert any("other variants" in note.text for note in plan.notes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,8 @@ from ceara.execution.schemas import arrow_type
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,8 @@ class Table:
     stage: str
     description: str
     columns: tuple[Column, ...]
-    key: tuple[str, ...] = ()
-    sorted_by: tuple[str, ...] = ()
+    key: Names = ()
+    sorted_by: Names = ()
 
     @property
     def names(self) -> list[str]:
@@ -82,10 +84,21 @@ class Table:
         return pa.Table.from_arrays(columns, schema=self.schema)
 
 
-CHROM = Column("chrom", "string", "Chromosome, spelled as in the panel's first file.")
-POS = Column("pos", "long", "Position, from 1.")
-REF = Column("ref", "string", "REF allele; empty where the file has no letters.")
-ALT = Column("alt", "string", "ALT allele; empty where the file has no letters.")
-SITE = (CHROM, POS, REF, ALT)
-CLONE = Column("clone", "string", "The clone's name.")
-PANEL = Column("panel", "string", "The panel's name.")
+@dataclass(frozen=True)
+class StageTables:
+    """Declares the tables that one stage writes."""
+
+    stage: str
+
+    def table(
+        self, name: str, description: str, *columns: Column, key: Names = (), sorted_by: Names = ()
+    ) -> Table:
+        return Table(name, self.stage, description, columns, key, sorted_by)
+
+
+def _column_of(type_name: str) -> Callable[[str, str], Column]:
+    """Return a function that declares a column of this type from its name and description."""
+    return lambda name, description: Column(name, type_name, description)
+
+
+string, boolean, integer, long, double = map(_column_of, ("string", "boolean", "int", "long", "double"))

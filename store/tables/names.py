@@ -1,153 +1,130 @@
 """Tables that say which name and which DNA sample stand for which clone."""
 
-from ceara.store.tables.declaration import CHROM, CLONE, PANEL, Column, Table
+from ceara.store.tables.declaration import Column, StageTables, boolean, double, integer, long, string
+from ceara.store.tables.shared_columns import CHROM, CLONE, PANEL
 
-_SAMPLE = Column("sample", "string", "The DNA sample's name in its panel.")
-_POPULATION = Column("population", "string", "From the samples file.")
-_ROLE = Column("role", "string", "From the samples file: `donor`, `recipient` or `exclude`.")
-_METHOD = Column(
+_ingest = StageTables("ingest")
+
+_SAMPLE = string("sample", "The DNA sample's name in its panel.")
+_POPULATION = string("population", "From the samples file.")
+_ROLE = string("role", "From the samples file: `donor`, `recipient` or `exclude`.")
+_METHOD = string(
     "method",
-    "string",
     "How the clone was found: `listed` (in the samples file), `exact`, `alias`, `synonym`, `spelling`, "
     "`sample_name` (without the laboratory's part), or `own_name` where nothing else has the name.",
 )
 _PAIR = (
-    Column("sample_a", "string", "The sample that comes first in the panel."),
-    Column("sample_b", "string", "The other sample."),
-    Column("markers", "int", "Compared markers that are called in both."),
-    Column("difference", "double", "The share of those at which the calls differ."),
+    string("sample_a", "The sample that comes first in the panel."),
+    string("sample_b", "The other sample."),
+    integer("markers", "Compared markers that are called in both."),
+    double("difference", "The share of those at which the calls differ."),
 )
 
 TABLES = (
-    Table(
+    _ingest.table(
         "clones",
-        "ingest",
         "The clones of the target panel that are analysed, each with the sample that stands for it.",
-        columns=(CLONE, _SAMPLE, _POPULATION, _ROLE),
+        CLONE,
+        _SAMPLE,
+        _POPULATION,
+        _ROLE,
         key=("clone",),
     ),
-    Table(
+    _ingest.table(
         "samples",
-        "ingest",
         "Every DNA sample of every panel, and what became of it.",
-        columns=(
-            PANEL,
-            _SAMPLE,
-            CLONE,
-            _POPULATION,
-            _ROLE,
-            Column("used", "boolean", "Whether it is analysed."),
-            Column(
-                "status",
-                "string",
-                "`used`, `excluded`, `failed_quality`, `repeat` (another sample stands for the clone), "
-                "`conflict` (it differs from the clone's others) or `ambiguous` (its name fits several "
-                "clones). The last two are analysed under their own name, unless a clone has it.",
-            ),
-            _METHOD,
+        PANEL,
+        _SAMPLE,
+        CLONE,
+        _POPULATION,
+        _ROLE,
+        boolean("used", "Whether it is analysed."),
+        string(
+            "status",
+            "`used`, `excluded`, `failed_quality`, `repeat` (another sample stands for the clone), "
+            "`conflict` (it differs from the clone's others) or `ambiguous` (its name fits several "
+            "clones). The last two are analysed under their own name, unless a clone has it.",
         ),
+        _METHOD,
         key=("panel", "sample"),
     ),
-    Table(
+    _ingest.table(
         "names",
-        "ingest",
         "The clone that each name in the plots, clone values, pedigree, aliases and synonyms stands for.",
-        columns=(
-            Column("source", "string", "`plots`, `clone_values`, `pedigree`, `aliases` or `synonyms`."),
-            Column("name", "string", "As written there."),
-            CLONE,
-            _METHOD,
-        ),
+        string("source", "`plots`, `clone_values`, `pedigree`, `aliases` or `synonyms`."),
+        string("name", "As written there."),
+        CLONE,
+        _METHOD,
     ),
-    Table(
+    _ingest.table(
         "unmatched_names",
-        "ingest",
         "Each name that did not join: samples without records, and records without genotypes.",
-        columns=(
-            Column("source", "string", "`genotypes`, `samples`, `plots`, `clone_values` or `pedigree`."),
-            Column("name", "string", "As written there."),
-            Column("reason", "string", "Why it did not join."),
-            Column(
-                "candidates",
-                "string",
-                "Up to three names that it could be, nearest first, with `; ` between.",
-            ),
-            Column("similarity", "double", "Of the nearest: the share of letter triples in common, 0 to 1."),
-        ),
+        string("source", "`genotypes`, `samples`, `plots`, `clone_values` or `pedigree`."),
+        string("name", "As written there."),
+        string("reason", "Why it did not join."),
+        string("candidates", "Up to three names that it could be, nearest first, with `; ` between."),
+        double("similarity", "Of the nearest: the share of letter triples in common, 0 to 1."),
         key=("source", "name"),
     ),
-    Table(
+    _ingest.table(
         "similar_names",
-        "ingest",
         "Clones that are kept apart although their names differ only in punctuation or letter case.",
-        columns=(CLONE, Column("resembles", "string", "The first clone that is spelled like it.")),
+        CLONE,
+        string("resembles", "The first clone that is spelled like it."),
         key=("clone",),
     ),
-    Table(
+    _ingest.table(
         "plot_counts",
-        "ingest",
         "How often each clone has been planted, with or without a value.",
-        columns=(CLONE, Column("plots", "long", "Its plots in the files.")),
+        CLONE,
+        long("plots", "Its plots in the files."),
         key=("clone",),
     ),
-    Table(
+    _ingest.table(
         "repeated_samples",
-        "ingest",
         "Each pair of samples that are named as one clone, compared by genotype.",
-        columns=(
-            CLONE,
-            *_PAIR,
-            Column("tolerance", "double", "The largest difference that counts as one clone."),
-            Column("verdict", "string", "`same`, `conflict`, or `unconfirmed` for want of markers."),
-        ),
+        CLONE,
+        *_PAIR,
+        double("tolerance", "The largest difference that counts as one clone."),
+        string("verdict", "`same`, `conflict`, or `unconfirmed` for want of markers."),
         key=("sample_a", "sample_b"),
     ),
-    Table(
+    _ingest.table(
         "duplicate_clones",
-        "ingest",
         "Clones whose genotype is all but that of another. All of them stay in the analysis.",
-        columns=(
-            CLONE,
-            Column("group", "int", "Shared by clones that are linked, directly or through others. From 1."),
-            Column("nearest", "string", "The clone of the group that differs least from it."),
-            *_PAIR[2:],
-        ),
+        CLONE,
+        integer("group", "Shared by clones that are linked, directly or through others. From 1."),
+        string("nearest", "The clone of the group that differs least from it."),
+        *_PAIR[2:],
         key=("clone",),
     ),
-    Table(
+    _ingest.table(
         "pedigree",
-        "ingest",
         "The pedigree, under the clones' names as every other table has them.",
-        columns=(
-            CLONE,
-            Column("female", "string", "The seed parent; null if unknown."),
-            Column("male", "string", "The pollen parent; null if unknown."),
-            Column("cross_type", "string", "As the file has it, such as `biparental`, `self` or `open`."),
-        ),
+        CLONE,
+        string("female", "The seed parent; null if unknown."),
+        string("male", "The pollen parent; null if unknown."),
+        string("cross_type", "As the file has it, such as `biparental`, `self` or `open`."),
         key=("clone",),
     ),
-    Table(
+    _ingest.table(
         "fingerprint_sites",
-        "ingest",
         "The markers at which samples are compared, in the order of their bits in `fingerprints`.",
-        columns=(CHROM, Column("site", "long", "The site key, as in `genotypes`.")),
+        CHROM,
+        long("site", "The site key, as in `genotypes`."),
     ),
-    Table(
+    _ingest.table(
         "fingerprints",
-        "ingest",
         "Each target sample's calls at those markers, kept so that only a new batch is read and compared.",
-        columns=(
-            _SAMPLE,
-            Column("origin", "string", "A digest of the files and settings that the calls came from."),
-            Column("sites", "int", "How many of the markers had been chosen when the sample was read."),
-            Column("calls", "binary", "Two bits a marker."),
-        ),
+        _SAMPLE,
+        string("origin", "A digest of the files and settings that the calls came from."),
+        integer("sites", "How many of the markers had been chosen when the sample was read."),
+        Column("calls", "binary", "Two bits a marker."),
         key=("sample",),
     ),
-    Table(
+    _ingest.table(
         "fingerprint_matches",
-        "ingest",
         "For each target sample, the nearest earlier ones that are within `names.max_duplicate_difference`.",
-        columns=_PAIR,
+        *_PAIR,
     ),
 )

@@ -44,8 +44,7 @@ def annotate(
         _require_chromosomes(results, panel, fasta.path, fasta.lengths, fasta, "are not translated")
 
     results.add_large("variant_effects", variant_effects(panel, models, fasta))
-    counted = count_effects(results.store.batches("variant_effects", COUNTED))
-    counts = pd.DataFrame([(*key, count) for key, count in counted.items()], columns=[*COUNTED, "variants"])
+    counts = count_effects(results.store.batches("variant_effects", COUNTED))
     results.add("effect_counts", counts.groupby(["type", "effect"], as_index=False)["variants"].sum())
     _report_alleles(results, settings, counts)
     if loci is not None:

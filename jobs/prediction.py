@@ -5,9 +5,9 @@ from __future__ import annotations
 import pandas as pd
 
 from ceara.analyses.clone_names import sheet_rows
-from ceara.analyses.prediction.fold_groups import clone_groups, read_folds
+from ceara.analyses.prediction.folds import clone_groups, read_folds
 from ceara.analyses.prediction.training import of_traits
-from ceara.analyses.prediction.validated import validated_predictions
+from ceara.analyses.prediction.validation import validated_predictions
 from ceara.analyses.results import Skip
 from ceara.conf.fields import InputPath
 from ceara.conf.sections.trials import PredictionSettings

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 
+import pandas as pd
 import pyarrow as pa
 
 from ceara.execution.frames import Frame, Rows
@@ -42,12 +42,10 @@ def variant_effects(panel: Panel, models: GeneModels, fasta: Fasta | None) -> Fr
     return panel.scan(kernel, declared("variant_effects"), read=("marker",))
 
 
-def count_effects(batches: Iterator[pa.RecordBatch]) -> Counter[tuple[str, ...]]:
-    """How many of these rows of ``variant_effects`` have each combination of the ``COUNTED`` columns."""
-    counts: Counter[tuple[str, ...]] = Counter()
-    for batch in batches:
-        for row in (
-            pa.Table.from_batches([batch]).group_by(COUNTED).aggregate([([], "count_all")]).to_pylist()
-        ):
-            counts[tuple(row[name] for name in COUNTED)] += row["count_all"]
-    return counts
+def count_effects(batches: Iterator[pa.RecordBatch]) -> pd.DataFrame:
+    """Count rows of ``variant_effects``, as ``variants``, by their ``COUNTED`` columns. Each batch has its own rows."""
+    counts = [pa.table(batch).group_by(COUNTED).aggregate([([], "count_all")]) for batch in batches]
+    rows = pd.DataFrame(
+        [row for table in counts for row in table.to_pylist()], columns=[*COUNTED, "count_all"]
+    )
+    return rows.rename(columns={"count_all": "variants"})

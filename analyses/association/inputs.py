@@ -18,6 +18,8 @@ from ceara.genome.errors import InputError, some_of
 from ceara.store.panel import Panel
 from ceara.transforms.association.sources import PanelSource, Source, WindowSource
 
+_ADD_ADMIXTURE = "Add the population section, with its admixture fits."
+
 
 @dataclass
 class ScanInputs:
@@ -43,6 +45,14 @@ class ScanInputs:
     @cached_property
     def traits(self) -> list[str]:
         return list(dict.fromkeys(self.values["trait"]))
+
+    @cached_property
+    def scans(self) -> dict[str, ScanSettings]:
+        """The scans of the settings, or else a mixed model of the SNPs and of any donor windows."""
+        windows = (
+            {"windows": ScanSettings(markers="windows")} if len(self.tables.get("window_dosages", ())) else {}
+        )
+        return self.settings.scans or {"mlm": ScanSettings(), **windows}
 
     def require_traits(self, key: str, names: list[str], error: type[InputError] = Skip) -> None:
         if unknown := [name for name in names if name not in self.traits]:
@@ -70,14 +80,12 @@ class ScanInputs:
         }
 
     def source(self, markers: str) -> Source:
-        if markers in self._sources:
-            return self._sources[markers]
-        if markers == "snps":
+        """Return the SNPs or the windows that a scan tests."""
+        if markers not in self._sources and markers == "snps":
             self._sources[markers] = PanelSource.of(self.panel, self.tables.get("diagnostic_markers"))
-        else:
-            dosages = self._require_table(
-                MARKER_TABLES[markers], "They need diagnostic markers, and clones with donor alleles."
-            )
+        elif markers not in self._sources:
+            mend = "They need diagnostic markers, and clones with donor alleles."
+            dosages = self._require_table(MARKER_TABLES[markers], mend)
             self._sources[markers] = WindowSource.of(dosages, self.panel.samples)
         return self._sources[markers]
 
@@ -99,7 +107,7 @@ class ScanInputs:
 
     def _labels(self, column: str) -> pd.Series:
         table = "clones" if column == "population" else "groups"
-        rows = self._require_table(table, "Add the population section, with its admixture fits.")
+        rows = self._require_table(table, _ADD_ADMIXTURE)
         return rows.set_index("clone")[column].dropna().astype(str).reindex(self.clones)
 
     def covariates(self, scan: ScanSettings) -> pd.DataFrame:
@@ -107,13 +115,10 @@ class ScanInputs:
         parts = [pd.DataFrame(index=self.clones)]
         if scan.structure == "groups":
             groups = self._labels("group")
-            parts.append(
-                pd.get_dummies(groups, prefix="group", dtype=float).where(groups.notna(), axis=0).iloc[:, :-1]
-            )
+            indicators = pd.get_dummies(groups, prefix="group", dtype=float).where(groups.notna(), axis=0)
+            parts.append(indicators.iloc[:, :-1])
         if scan.structure == "admixture":
-            fits = self._require_table(
-                "admixture_fits", "Add the population section, with its admixture fits."
-            )
+            fits = self._require_table("admixture_fits", _ADD_ADMIXTURE)
             shares = self._require_table("admixture", "Give it with admixture_fits.")
             shares = shares[shares["k"] == fits.loc[fits["chosen"], "k"].iloc[0]]
             shares = shares.pivot(index="clone", columns="component", values="share").add_prefix("Q")

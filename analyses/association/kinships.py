@@ -61,9 +61,8 @@ class ScanKinships:
         if not scan.makes_kinship:
             stored = self._stored("background") if self._is_background(scan) else self.of_all_markers
             return stored[np.ix_(clones, clones)]
-        return self._without(
-            scan, None if scan.leave_out in (None, "each") else self._left_out(scan)[0], clones
-        )
+        left_out = None if scan.leave_out in (None, "each") else self._left_out(scan)[0]
+        return self._without(scan, left_out, clones)
 
     def each(self, scan: ScanSettings, clones: np.ndarray) -> Iterator[tuple[str | None, np.ndarray | None]]:
         """Each chromosome that has a kinship of its own, and then None for all the others."""

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ceara.analyses.association.inputs import ScanInputs
-from ceara.analyses.association.null_models import FittedAnalysis
+from ceara.analyses.association.null_models import Fitted
 from ceara.genome.regions import Region
 from ceara.models.association import loci
 from ceara.store.tables import declared
@@ -20,6 +20,7 @@ from ceara.transforms.association.scan import Analysis, scan_kernel
 
 PLOTTED_LOCI, PAIRED_LOCI = 10, 3
 Leads = Mapping[Analysis, Sequence[Lead]]
+Thresholds = Mapping[Analysis, float]
 
 
 def numbered_leads(searches: Sequence[Search], lower_is_better: Sequence[str]) -> dict[Analysis, list[Lead]]:
@@ -43,11 +44,7 @@ def numbered_leads(searches: Sequence[Search], lower_is_better: Sequence[str]) -
 
 
 def add_loci(
-    inputs: ScanInputs,
-    searches: Sequence[Search],
-    leads: Leads,
-    fitted: Mapping[Analysis, FittedAnalysis],
-    thresholds: Mapping[Analysis, float],
+    inputs: ScanInputs, searches: Sequence[Search], leads: Leads, fitted: Fitted, thresholds: Thresholds
 ) -> None:
     """Add ``loci``, and the tables about their markers, genotypes and sharing between traits."""
     add, every = inputs.results.add, [lead for ranked in leads.values() for lead in ranked]
@@ -56,7 +53,7 @@ def add_loci(
     for lead, other, _ in shared:
         others[lead][other.row["trait"]] = None
     rows = [{**lead.row, "shared_with": ", ".join(others.get(lead, ())) or None} for lead in every]
-    add("loci", pd.DataFrame(rows, columns=declared("loci").names))
+    inputs.results.add_rows("loci", rows)
     add("shared_loci", pd.DataFrame([_pair(*pair) for pair in shared]))
     add("subgroup_tests", pd.DataFrame(list(_subgroup_tests(inputs, list(others), fitted, thresholds))))
     steps = [
@@ -71,15 +68,8 @@ def add_loci(
     for analysis, ranked in leads.items():
         clones, values = fitted[analysis].cohort.clones, fitted[analysis].values
         r2, adjusted = loci.explained(values, [lead.terms for lead in ranked])
-        explained.append(
-            {
-                **analysis._asdict(),
-                "loci": len(ranked),
-                "clones": len(clones),
-                "r2": r2,
-                "adjusted_r2": adjusted,
-            }
-        )
+        sizes = {"loci": len(ranked), "clones": len(clones)}
+        explained.append(analysis._asdict() | sizes | {"r2": r2, "adjusted_r2": adjusted})
         frames = [_genotypes(lead, clones, inputs.clones, values) for lead in ranked]
         genotypes += [
             frame.dropna(subset="dosage") for frame, lead in zip(frames, ranked, strict=True) if lead.plotted
@@ -96,7 +86,7 @@ def _key(lead: Lead, *more: str) -> dict[str, Any]:
 
 
 def _shared(leads: Sequence[Lead], least_r2: float) -> Iterator[tuple[Lead, Lead, float]]:
-    """Each pair both ways round, with the correlation of the leads' counted alleles."""
+    """Yield the leads that two traits share, both ways round, with the correlation of their counted alleles."""
     neighbours: dict[tuple[str, ...], list[Lead]] = defaultdict(list)
     for lead in leads:
         neighbours[lead.row["scan"], lead.row["program"], lead.row["chrom"]].append(lead)
@@ -122,11 +112,9 @@ def _pair(lead: Lead, other: Lead, correlation: float) -> dict[str, Any]:
 
 
 def _subgroup_tests(
-    inputs: ScanInputs,
-    leads: Sequence[Lead],
-    fitted: Mapping[Analysis, FittedAnalysis],
-    thresholds: Mapping[Analysis, float],
+    inputs: ScanInputs, leads: Sequence[Lead], fitted: Fitted, thresholds: Thresholds
 ) -> Iterator[dict[str, Any]]:
+    """Yield each lead's strongest test within its span, in every subgroup's scan of the same trait."""
     wanted: dict[str, list[tuple[Lead, Analysis]]] = defaultdict(list)
     subgroups = [analysis for analysis in thresholds if fitted[analysis].summary["subgroup"]]
     for lead in leads:

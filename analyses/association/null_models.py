@@ -23,7 +23,7 @@ from ceara.models.association.scan import Method
 from ceara.transforms.association.scan import Analysis, ScanCohort
 
 _FEWEST_DEGREES = 8
-_FAN_OUT_FROM = 600  # Clones from which trying every compression is worth Spark tasks.
+_FAN_OUT_FROM = 600  # Clones from which trying every compression is worth tasks.
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,15 @@ class FittedAnalysis:
     summary: dict[str, Any]
 
 
-def fit_scan(
-    name: str, scan: ScanSettings, inputs: ScanInputs, kinships: ScanKinships
-) -> dict[Analysis, FittedAnalysis]:
+Fitted = dict[Analysis, FittedAnalysis]
+
+
+def fit_scan(name: str, inputs: ScanInputs, kinships: ScanKinships) -> Fitted:
     """Fit one scan's null model for each programme and trait. Traits with the same clones share a cohort."""
+    scan = inputs.scans[name]
     inputs.require_traits("traits", scan.traits)
-    traits = scan.traits or [
-        trait for trait in inputs.settings.traits or inputs.traits if trait != scan.subset.trait
-    ]
+    default_traits = inputs.settings.traits or inputs.traits
+    traits = scan.traits or [trait for trait in default_traits if trait != scan.subset.trait]
     chosen, covariates = inputs.chosen(scan.subset), inputs.covariates(scan)
     covered = covariates.notna().all(axis=1).to_numpy() & kinships.covers(scan)
     responses = {Analysis(name, *key): values for key, values in inputs.responses.items() if key[1] in traits}
@@ -58,12 +59,11 @@ def fit_scan(
     needed, skipped = 1 + covariates.shape[1] + scan.pcs + _FEWEST_DEGREES, []
     for analysis, values in responses.items():
         used = chosen & covered & ~np.isnan(values)
+        label = f"{analysis.trait} in {analysis.program}"
         if used.sum() < needed:
-            skipped.append(
-                f"{analysis.trait} in {analysis.program} has {used.sum()} clones, and needs {needed}"
-            )
+            skipped.append(f"{label} has {used.sum()} clones, and needs {needed}")
         elif np.ptp(values[used]) <= 1e-12 * np.abs(values[used]).max():
-            skipped.append(f"{analysis.trait} in {analysis.program} is the same in every clone")
+            skipped.append(f"{label} is the same in every clone")
         else:
             alike[used.tobytes()][analysis] = values[used]
     if not alike and (scan.subset.restricts or uncovered.any()):
@@ -72,32 +72,24 @@ def fit_scan(
     for reason in skipped:
         inputs.results.warn(f"Scan {name} skips a trait: {reason}.")
 
-    fitted: dict[Analysis, FittedAnalysis] = {}
+    fitted: Fitted = {}
     for mask, members in alike.items():
         clones = np.flatnonzero(np.frombuffer(mask, bool))
-        design = _design(name, scan, covariates.iloc[clones], clones, inputs, kinships)
-        for fit in _fit(
-            scan, members, clones, np.flatnonzero(chosen), design, inputs.panel.executor, kinships
-        ):
+        design = _design(name, covariates.iloc[clones], clones, kinships)
+        for fit in _fit(scan, members, clones, np.flatnonzero(chosen), design, kinships):
             fitted[fit.cohort.analyses[fit.index]] = fit
     return {analysis: fitted[analysis] for analysis in responses if analysis in fitted}
 
 
-def _design(
-    name: str,
-    scan: ScanSettings,
-    covariates: pd.DataFrame,
-    clones: np.ndarray,
-    inputs: ScanInputs,
-    kinships: ScanKinships,
-) -> np.ndarray:
+def _design(name: str, covariates: pd.DataFrame, clones: np.ndarray, kinships: ScanKinships) -> np.ndarray:
+    """Return the mean's column, and the centred covariates and PCs that the others do not determine."""
     columns, names = covariates.to_numpy(float), list(covariates.columns)
-    if scan.pcs:
-        scores = structure_scores(kinships.of_all_markers[np.ix_(clones, clones)], scan.pcs)
+    if pcs := kinships.inputs.scans[name].pcs:
+        scores = structure_scores(kinships.of_all_markers[np.ix_(clones, clones)], pcs)
         columns, names = np.hstack([columns, scores]), names + [f"PC{k + 1}" for k in range(scores.shape[1])]
     kept = independent_columns(columns)
     if dropped := [column for index, column in enumerate(names) if index not in kept]:
-        inputs.results.note(
+        kinships.inputs.results.note(
             f"Scan {name} of {len(clones):,} clones leaves out covariates that the others determine: "
             f"{some_of(dropped)}.",
             len(dropped),
@@ -111,27 +103,21 @@ def _fit(
     clones: np.ndarray,
     chosen: np.ndarray,
     design: np.ndarray,
-    executor: Executor,
     kinships: ScanKinships,
 ) -> Iterator[FittedAnalysis]:
     method = Method(scan.model == "exact_mlm", scan.statistic, scan.drops_missing, scan.coding == "dominance")
-    by_groups: dict[int | None, list[Analysis]] = defaultdict(list)
-    counts: list[int | None] = [None] * len(members)
+    executor, tree = kinships.panel.executor, None
+    by_groups: dict[int | None, list[Analysis]] = {None: list(members)}
     if scan.model == "compressed_mlm":
-        counts = list(
-            _group_counts(
-                scan, kinships.whole(scan, clones), design, np.array(list(members.values())), executor
-            )
-        )
-    for analysis, count in zip(members, counts, strict=True):
-        by_groups[count].append(analysis)
+        whole, by_groups = kinships.whole(scan, clones), defaultdict(list)
+        tree, traits = compression.cluster(whole), np.array(list(members.values()))
+        for analysis, best in zip(
+            members, _group_counts(scan, whole, tree, design, traits, executor), strict=True
+        ):
+            by_groups[best].append(analysis)
 
     for count, analyses in by_groups.items():
-        groups = (
-            None
-            if count is None
-            else compression.groups_of(compression.cluster(kinships.whole(scan, clones)), count)
-        )
+        groups = None if tree is None or count is None else compression.groups_of(tree, count)
         handles, variances = {}, []
         for chrom, kinship in kinships.each(scan, clones):
             if kinship is not None and groups is not None:
@@ -160,14 +146,16 @@ def _fit(
 
 
 def _group_counts(
-    scan: ScanSettings, kinship: np.ndarray, design: np.ndarray, traits: np.ndarray, executor: Executor
+    scan: ScanSettings,
+    kinship: np.ndarray,
+    tree: np.ndarray,
+    design: np.ndarray,
+    traits: np.ndarray,
+    executor: Executor,
 ) -> list[int]:
     if scan.groups:
         return [min(scan.groups, len(kinship))] * len(traits)
-    counts, shared = (
-        compression.group_counts(len(kinship)),
-        executor.share((kinship, compression.cluster(kinship))),
-    )
+    counts, shared = compression.group_counts(len(kinship)), executor.share((kinship, tree))
 
     def logliks(count: int) -> np.ndarray:
         matrix, tree = shared.load()

@@ -13,7 +13,7 @@ import pandas as pd
 from ceara.analyses.association.inputs import ScanInputs
 from ceara.analyses.association.kinships import ScanKinships
 from ceara.analyses.association.locus_tables import add_loci, numbered_leads
-from ceara.analyses.association.null_models import FittedAnalysis, fit_scan
+from ceara.analyses.association.null_models import Fitted, fit_scan
 from ceara.analyses.clone_names import CloneNames
 from ceara.analyses.given_values import as_clone_values
 from ceara.analyses.kinship import kinship as marker_kinship
@@ -98,10 +98,7 @@ def scan(
             markers = given.get("diagnostic_markers") if is_split else None
             kinship = marker_kinship(panel, markers, settings=kinship_settings)
     kinships = ScanKinships(inputs, None if kinship is None else Kinships.of(kinship), kinship_settings.maf)
-    scans = settings.scans or {"mlm": ScanSettings()}
-    if not settings.scans and len(given.get("window_dosages", ())):
-        scans["windows"] = ScanSettings(markers="windows")
-    _test_markers(inputs, scans, _fit(inputs, scans, kinships))
+    _test_markers(inputs, _fit(inputs, kinships))
     return results
 
 
@@ -117,9 +114,7 @@ def _tables_to_read(
     return read
 
 
-def _test_markers(
-    inputs: ScanInputs, scans: Mapping[str, ScanSettings], fitted: Mapping[Analysis, FittedAnalysis]
-) -> None:
+def _test_markers(inputs: ScanInputs, fitted: Fitted) -> None:
     results, settings, executor = inputs.results, inputs.settings, inputs.panel.executor
     cohorts: dict[str, dict[ScanCohort, None]] = {}
     for fit in fitted.values():
@@ -131,11 +126,11 @@ def _test_markers(
     )
 
     summaries = summarise_scans(results.store.batches(table.name, SUMMARISED))
-    thresholds = _add_summaries(inputs, scans, fitted, summaries)
+    thresholds = _add_summaries(inputs, fitted, summaries)
     searches = [
         Search(fitted[analysis].cohort, fitted[analysis].index, peak.chrom, int(peak.pos), -log10(threshold))
         for analysis, threshold in thresholds.items()
-        if scans[analysis.scan].loci
+        if inputs.scans[analysis.scan].loci
         for peak in summaries[analysis].peaks().itertuples()
         if peak.minus_log10_p >= -log10(threshold)
     ]
@@ -155,14 +150,12 @@ def _test_markers(
     add_loci(inputs, searches, leads, fitted, thresholds)
 
 
-def _fit(
-    inputs: ScanInputs, scans: Mapping[str, ScanSettings], kinships: ScanKinships
-) -> dict[Analysis, FittedAnalysis]:
-    fitted: dict[Analysis, FittedAnalysis] = {}
-    for name, how in scans.items():
+def _fit(inputs: ScanInputs, kinships: ScanKinships) -> Fitted:
+    fitted: Fitted = {}
+    for name, how in inputs.scans.items():
         try:
             inputs.source(how.markers)
-            fitted.update(fit_scan(name, how, inputs, kinships))
+            fitted.update(fit_scan(name, inputs, kinships))
         except Skip as reason:
             if inputs.settings.uses_kinships and kinships.given is None:
                 inputs.results.warn(f"The scan {name} is skipped, since no marker varies among the clones.")
@@ -182,31 +175,19 @@ def _fit(
 
 
 def _add_summaries(
-    inputs: ScanInputs,
-    scans: Mapping[str, ScanSettings],
-    fitted: Mapping[Analysis, FittedAnalysis],
-    summaries: Mapping[Analysis, ScanSummary],
+    inputs: ScanInputs, fitted: Fitted, summaries: Mapping[Analysis, ScanSummary]
 ) -> dict[Analysis, float]:
     """Add the tables that sum up the scans, and return the p-value threshold of each analysis that tested a marker."""
     results, settings, rows, thresholds = inputs.results, inputs.settings, [], {}
     for analysis, fit in fitted.items():
         summary = summaries.get(analysis) or ScanSummary()
-        row = {
-            **analysis._asdict(),
-            **fit.summary,
-            "tests": summary.tests,
-            "untested": summary.untested,
-            "significant": 0,
-        }
+        counts = {"tests": summary.tests, "untested": summary.untested, "significant": 0}
+        row = analysis._asdict() | fit.summary | counts
         if summary.tests:
             cutoffs = summary.thresholds(settings.alpha)
             threshold = thresholds[analysis] = cutoffs[settings.threshold]
-            row.update(
-                cutoffs,
-                threshold=threshold,
-                inflation=summary.inflation(),
-                significant=summary.count_above(-log10(threshold)),
-            )
+            significant = summary.count_above(-log10(threshold))
+            row.update(cutoffs, threshold=threshold, inflation=summary.inflation(), significant=significant)
         else:
             results.warn(
                 f"Scan {analysis.scan} could test no marker for {analysis.trait}. Lower its maf, or add clones."
@@ -219,11 +200,8 @@ def _add_summaries(
                 f"Scan {name} gives no p-value to markers that do not vary once its covariates are fitted.",
                 most,
             )
-        if scans[name].maf and scan_rows["tests"].min():
-            kept = scan_rows["tests"].min()
-            results.note(
-                f"Scan {name} leaves out markers with a MAF below {scans[name].maf:g}: {kept:,} or more remain."
-            )
+        if (maf := inputs.scans[name].maf) and (kept := scan_rows["tests"].min()):
+            results.note(f"Scan {name} leaves out markers with a MAF below {maf:g}: {kept:,} or more remain.")
     results.add("association_scans", table)
     results.add("association_points", [summaries[key].points.assign(**key._asdict()) for key in thresholds])
     results.add(

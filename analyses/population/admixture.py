@@ -96,11 +96,9 @@ def admixture(
     def fit(k: int) -> tuple[np.ndarray, float, float, bool]:
         task_calls = shared.load()
         fitted = fit_admixture(task_calls, k, starts=settings.starts, tolerance=settings.tolerance, seed=seed)
-        error = (
-            cross_validation_error(task_calls, fitted, folds=settings.folds, seed=seed)
-            if settings.folds
-            else np.nan
-        )
+        error = np.nan
+        if settings.folds:
+            error = cross_validation_error(task_calls, fitted, folds=settings.folds, seed=seed)
         return fitted.shares, fitted.loglik, error, fitted.converged
 
     by_k = dict(sorted(zip(ks, panel.executor.map_each(fit, ks), strict=True)))

@@ -8,11 +8,10 @@ from ceara.analyses.clone_choice import require_known, trait_means
 from ceara.analyses.clone_names import CloneNames
 from ceara.analyses.population.admixture import admixture
 from ceara.analyses.population.clone_sets import CloneSets
-from ceara.analyses.population.diversity import diversity
+from ceara.analyses.population.diversity import add_sweeps, diversity
 from ceara.analyses.population.linkage import add_linkage
 from ceara.analyses.population.pca import pca
 from ceara.analyses.population.relationships import add_relationships
-from ceara.analyses.population.sweeps import add_sweeps
 from ceara.analyses.results import Results
 from ceara.conf.sections.population import PopulationSettings
 from ceara.genome.errors import InputError

@@ -1,4 +1,4 @@
-"""Diversity within sets of clones, and Fst between them."""
+"""Diversity within sets of clones, Fst between them, and the sweeps in which one has lost diversity."""
 
 from __future__ import annotations
 
@@ -12,10 +12,11 @@ import pandas as pd
 
 from ceara.analyses.population.clone_sets import CloneSets, Label, Populations
 from ceara.analyses.results import Results, panel_of, settings_of
-from ceara.conf.sections.population import DiversitySettings
+from ceara.conf.sections.population import DiversitySettings, SweepSettings
 from ceara.execution.frames import collect
 from ceara.execution.machine import require_memory
 from ceara.models.population import diversity as model
+from ceara.models.population.sweeps import diversity_loss, swept_regions
 from ceara.store.panel import Panel
 from ceara.transforms.population.diversity import Stretches, add_pieces, diversity_pieces, site_diversity
 
@@ -25,7 +26,7 @@ _AUTO_SITE_ROWS = 1_000_000
 _BYTES_A_SUM = 64  # A window's sum is held as a piece, as a total, and in the tables made of it.
 
 
-def sum_windows(
+def _sum_windows(
     panel: Panel, sets: Sequence[np.ndarray], pairs: np.ndarray, window: int, step: int, window_pairs: bool
 ) -> tuple[Stretches, Stretches] | None:
     """Return the sums of the windows and of the chromosomes, or None if the panel has no site."""
@@ -38,7 +39,7 @@ def sum_windows(
     return add_pieces(pieces) if len(pieces) else None
 
 
-def window_spans(windows: Stretches, window: int) -> dict[str, np.ndarray]:
+def _window_spans(windows: Stretches, window: int) -> dict[str, np.ndarray]:
     return {"chrom": windows.chrom, "start": windows.start, "end": windows.start + window - 1}
 
 
@@ -78,7 +79,7 @@ def diversity(
     pairs = [(a, b) for a, b in combinations(range(len(labels)), 2) if labels[a][0] == labels[b][0]]
     window_pairs = len(pairs) <= settings.max_window_pairs
     step = settings.step or settings.window
-    summed = sum_windows(panel, list(sets.values()), np.array(pairs), settings.window, step, window_pairs)
+    summed = _sum_windows(panel, list(sets.values()), np.array(pairs), settings.window, step, window_pairs)
     if summed is None:
         results.warn("No site is left, so there is no diversity to describe.")
         return results
@@ -90,9 +91,8 @@ def diversity(
         names = {"population_a": labels[a][1], "population_b": labels[b][1], "grouping": labels[a][0]}
         overall.append(names | {key: x[0] for key, x in model.fst_statistics(genome.of_pair(number)).items()})
         if window_pairs:
-            rows = pd.DataFrame(
-                names | window_spans(windows, settings.window) | model.fst_statistics(windows.of_pair(number))
-            )
+            statistics = model.fst_statistics(windows.of_pair(number))
+            rows = pd.DataFrame(names | _window_spans(windows, settings.window) | statistics)
             along.append(rows[rows["sites"] > 0])
     results.add("fst", pd.DataFrame(overall))
     results.add("window_fst", along)
@@ -121,28 +121,57 @@ def _add_diversity(
     for number, ((grouping, name), columns) in enumerate(sets.items()):
         names, sums = {"grouping": grouping, "population": name}, windows.of_set(number)
         statistics = model.diversity_statistics(sums, len(columns), np.array(window))
-        rows = pd.DataFrame(names | window_spans(windows, window) | statistics)
+        rows = pd.DataFrame(names | _window_spans(windows, window) | statistics)
         along.append(rows[(sums["sites"] > 0) | (sums["tajima_sites"] > 0)])
         starts = rows[rows["sites"] > 0].groupby("chrom")["start"]
-        lengths = (
-            starts.agg(model.bases_covered, window)
-            .reindex(chromosomes.chrom, fill_value=0)
-            .to_numpy(np.int64)
-        )
-        for stretches, length in (
-            (chromosomes.total("genome"), lengths.sum(keepdims=True)),
-            (chromosomes, lengths),
-        ):
+        covered = starts.agg(model.bases_covered, window)
+        lengths = covered.reindex(chromosomes.chrom, fill_value=0).to_numpy(np.int64)
+        genome = chromosomes.total("genome"), lengths.sum(keepdims=True)
+        for stretches, length in (genome, (chromosomes, lengths)):
             sums = stretches.of_set(number)
             missing = 1 - model.ratio(sums["called"], sums["sites"] * len(columns))
-            about = {
-                "chrom": stretches.chrom,
-                "clones": len(columns),
-                "length": length,
-                "missing_rate": missing,
-            }
+            rows = pd.DataFrame(names | model.diversity_statistics(sums, len(columns), length))
             overall.append(
-                pd.DataFrame(names | about | model.diversity_statistics(sums, len(columns), length))
+                rows.assign(chrom=stretches.chrom, clones=len(columns), length=length, missing_rate=missing)
             )
     results.add("window_diversity", pd.concat(along))
     results.add("diversity", pd.concat(overall))
+
+
+def add_sweeps(results: Results, clone_sets: CloneSets, contrasts: Mapping[str, SweepSettings]) -> None:
+    """Add the tables ``sweep_windows`` and ``sweeps``."""
+    scanned, regions = [], []
+    for name, contrast in contrasts.items():
+        key = f"population.sweeps.{name}"
+        selected = clone_sets.find(contrast.selected, f"{key}.selected")
+        reference = clone_sets.find(contrast.reference, f"{key}.reference")
+        if selected is None or reference is None:
+            continue
+        if shared := len(np.intersect1d(selected, reference)):
+            results.warn(f"{key}: {shared:,} clones are in both sets, which hides differences.", count=shared)
+        sets, window = [selected, reference, np.union1d(selected, reference)], contrast.window
+        summed = _sum_windows(
+            clone_sets.panel, sets, np.array([0, 1]), window, contrast.step or window // 5, True
+        )
+        if summed is None:
+            continue
+        windows = summed[0]
+        rows = pd.DataFrame({"sweep": name, **_window_spans(windows, window)})
+        rows["markers"] = windows.of_set(2)["segregating"].round().astype(np.int64)
+        for number, role in enumerate(("selected", "reference")):
+            statistics = model.diversity_statistics(
+                windows.of_set(number), len(sets[number]), np.array(window)
+            )
+            rows[f"pi_{role}"], rows[f"tajima_d_{role}"] = statistics["site_pi"], statistics["tajima_d"]
+        rows["fst"] = model.fst_statistics(windows.of_pair(0))["weighted"]
+        rows = rows[rows["markers"] > 0].copy()
+        usable = rows["markers"].to_numpy() >= contrast.min_markers
+        rows["loss"] = diversity_loss(rows["pi_selected"].to_numpy(), rows["pi_reference"].to_numpy(), usable)
+        if unjudged := int(rows["loss"].isna().sum()):
+            tell = results.warn if 2 * unjudged > len(rows) else results.note
+            text = f"{key}: {unjudged:,} of {len(rows):,} windows have too few variable sites to judge."
+            tell(text, unjudged)
+        scanned.append(rows)
+        regions += swept_regions(rows, contrast.min_loss).assign(sweep=name).to_dict("records")
+    results.add("sweep_windows", scanned)
+    results.add("sweeps", pd.DataFrame(regions))

@@ -33,7 +33,7 @@ def add_linkage(results: Results, clone_sets: CloneSets, settings: LdSettings, s
     blocks = blocks_of_ld(
         clone_sets.panel, settings.block_length, settings.block_r2, settings.block_share, thinning
     )
-    results.add("ld_blocks", collect(blocks))
+    results.add_frames("ld_blocks", [collect(blocks)])
 
 
 def _chromosome_sets(results: Results, clone_sets: CloneSets, settings: LdSettings) -> dict[str, list[str]]:
@@ -57,10 +57,8 @@ def _add_decay(results: Results, clone_sets: CloneSets, settings: LdSettings, th
         results.note(
             f"No LD curve for sets of under {_FEWEST_CLONES} clones: {some_of(small)}.", count=len(small)
         )
-    bins, chromosome_sets = (
-        distance_bins(settings.max_distance, settings.bin_width),
-        _chromosome_sets(results, clone_sets, settings),
-    )
+    bins = distance_bins(settings.max_distance, settings.bin_width)
+    chromosome_sets = _chromosome_sets(results, clone_sets, settings)
     pieces = collect(decay_pieces(clone_sets.panel, list(sets.values()), bins, thinning))
     curves, extents = [], []
     for number, ((grouping, population), columns) in enumerate(sets.items()):
@@ -95,20 +93,17 @@ def _add_maps(results: Results, clone_sets: CloneSets, settings: LdSettings, thi
         maps.append(cells.assign(map=None, population=EVERYONE[1]))
     for name, wanted in settings.heat_maps.items():
         key = f"population.ld.heat_maps.{name}"
-        columns = (
-            clone_sets.find(wanted.population, f"{key}.population")
-            if wanted.population
-            else clone_sets.sets[EVERYONE]
-        )
-        if columns is None:
+        population = wanted.population or EVERYONE[1]
+        columns: np.ndarray | None = clone_sets.sets[EVERYONE]
+        if wanted.population and (columns := clone_sets.find(population, f"{key}.population")) is None:
             continue
-        panel = clone_sets.within(results, wanted.region, f"{key}.region").with_samples(
-            clone_sets.clones[columns]
+        panel = clone_sets.within(results, wanted.region, f"{key}.region")
+        cells = collect(
+            heat_maps(panel.with_samples(clone_sets.clones[columns]), settings.map_cells, thinning)
         )
-        cells = collect(heat_maps(panel, settings.map_cells, thinning))
         if cells.empty:
             results.warn(
                 f"{key}: {wanted.region} has no two markers that pass population.ld.maf, so there is no map."
             )
-        maps.append(cells.assign(map=name, population=wanted.population or EVERYONE[1]))
-    results.add("ld_maps", maps)
+        maps.append(cells.assign(map=name, population=population))
+    results.add_frames("ld_maps", maps)

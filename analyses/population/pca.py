@@ -81,18 +81,16 @@ def pca(
         if not len(components.values):
             results.warn(f"There is no PCA of {name} markers: none varies and passes population.pca.maf.")
             continue
-        values, points = (
-            components.as_prcomp(kinship.markers)
-            if method == "scaled"
-            else (components.values, components.vectors)
-        )
+        values, points = components.values, components.vectors
+        if method == "scaled":
+            values, points = components.as_prcomp(kinship.markers)
         numbers = np.arange(1, len(values) + 1)
         variance = {
-            "markers": kinship.markers,
+            "component": numbers,
             "eigenvalue": values,
             "variance_explained": components.variance_explained,
         }
-        variances.append(pd.DataFrame({"marker_set": name, "component": numbers, **variance}))
+        variances.append(pd.DataFrame(variance).assign(marker_set=name, markers=kinship.markers))
         wide = pd.DataFrame(points, columns=numbers).assign(marker_set=name, clone=panel.samples)
         scores.append(wide.melt(["marker_set", "clone"], var_name="component", value_name="score"))
         matrix = components.projection(kinship.markers)[:, : settings.loadings]

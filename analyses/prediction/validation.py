@@ -12,8 +12,8 @@ import pandas as pd
 from ceara.analyses.clone_names import CloneNames
 from ceara.analyses.kinships import fit_memory
 from ceara.analyses.labels import ByClone, table_by_clone
-from ceara.analyses.prediction.fold_groups import read_folds
-from ceara.analyses.prediction.fold_plans import Fold, plan_folds
+from ceara.analyses.prediction.breeding_values import predict
+from ceara.analyses.prediction.folds import Fold, plan_folds, read_folds
 from ceara.analyses.prediction.training import TrainingSet, training_inputs
 from ceara.analyses.results import Results, TableData, settings_of
 from ceara.analyses.trials.kinship_sets import KinshipSet, KinshipSource
@@ -159,15 +159,12 @@ def _run(task: _Task) -> dict[str, list[FoldFit]]:
 
 
 def _fold_rows(training: TrainingSet, folds: Sequence[Fold]) -> pd.DataFrame:
-    sizes = [len(fold.held_out) for fold in folds]
-    return pd.DataFrame(
-        {
-            **training.key,
-            "repeat": np.repeat([fold.repeat for fold in folds], sizes),
-            "fold": np.repeat([fold.number for fold in folds], sizes),
-            "label": np.repeat([fold.label for fold in folds], sizes),
-            "clone": training.clones[np.concatenate([fold.held_out for fold in folds])],
-        }
+    rows = pd.DataFrame(
+        [(fold.repeat, fold.number, fold.label) for fold in folds], columns=["repeat", "fold", "label"]
+    )
+    rows = rows.loc[rows.index.repeat([len(fold.held_out) for fold in folds])].reset_index(drop=True)
+    return rows.assign(
+        **training.key, clone=training.clones[np.concatenate([fold.held_out for fold in folds])]
     )
 
 
@@ -198,11 +195,8 @@ def _accuracy_rows(result: _Result) -> Iterator[dict[str, Any]]:
             accuracy = correlate(fit.gebv, task.training.value[fold.held_out])[0]
             reason = fit.reason
             if reason is None and np.isnan(accuracy):
-                reason = (
-                    "fewer than three clones"
-                    if len(fit.gebv) < 3
-                    else "the GEBVs or the values are all equal"
-                )
+                too_few = len(fit.gebv) < 3
+                reason = "fewer than three clones" if too_few else "the GEBVs or the values are all equal"
             yield task.training.key | {
                 "partition": task.partition,
                 "model": model,
@@ -225,3 +219,28 @@ def _add_differences(results: Results, scores: pd.DataFrame) -> None:
     results.add_frames("accuracy_differences", [paired])
     gains = paired.groupby(partition, sort=False, as_index=False)[["partitioned_gain", "all_gain"]].mean()
     results.add_frames("accuracy_gains", [gains])
+
+
+def validated_predictions(
+    source: KinshipSource,
+    values: pd.DataFrame,
+    settings: PredictionSettings,
+    groups: pd.Series | pd.DataFrame | None,
+    duplicates: pd.Series | None,
+    heritabilities: pd.DataFrame | None,
+    seed: int,
+) -> Results:
+    """Return the tables of `cross_validate` and `predict`.
+
+    `heritabilities` has the rows of the trials' partitioned models, with their `partition`, for `accuracy_gains`.
+    """
+    results = cross_validate(
+        source, values, groups=groups, duplicates=duplicates, settings=settings, seed=seed
+    )
+    results.include(predict(source, values, settings=settings))
+    results.notes = list(dict.fromkeys(results.notes))  # Both count the clones without genotypes.
+    if heritabilities is not None:
+        gains = results["accuracy_gains"].drop(columns="donor_heritability")
+        key = ["program", "trait", "partition"]
+        results.add("accuracy_gains", gains.merge(heritabilities[[*key, "donor_heritability"]], "left", key))
+    return results

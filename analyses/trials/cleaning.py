@@ -7,39 +7,35 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ceara.analyses.plot_input import DESCRIPTORS
 from ceara.analyses.results import Results
 from ceara.analyses.trials.datasets import Dataset, datasets, fit_each
 from ceara.analyses.trials.traits import TraitValues, describe_drops
 from ceara.conf.sections.trials import TrialSettings
 from ceara.execution.executor import Executor
+from ceara.formats.plots import DESCRIPTORS
 from ceara.models.trials.clone_values import find_outliers
 
-_DESCRIPTORS = [*DESCRIPTORS, "plot"]
 # Fewer outliers than this may all be on one side by chance.
 _ONE_SIDED_FROM = 10
 
 
 def clean_values(
-    results: Results,
-    plots: pd.DataFrame,
-    source: TraitValues,
-    settings: TrialSettings,
-    executor: Executor,
+    results: Results, plots: pd.DataFrame, source: TraitValues, settings: TrialSettings, executor: Executor
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Add `plot_covariates`, `dropped_plots` and `trial_summaries`. Return the valid values and the covariates."""
     traits = source.traits
     analysed = [name for name, trait in traits.items() if trait.analyse]
-    records = [
-        plots[_DESCRIPTORS].join(source.analysed(name), how="inner").assign(trait=name) for name in analysed
-    ]
-    if empty := [
-        name for name, rows in zip(analysed, records, strict=True) if not (rows["reason"] == "").any()
-    ]:
+
+    def records_of(name: str) -> pd.DataFrame:
+        rows = source.analysed(name, covariates=name in analysed)
+        return plots[[*DESCRIPTORS, "plot"]].join(rows, how="inner").assign(trait=name)
+
+    records = {name: records_of(name) for name in analysed}
+    if empty := [name for name, rows in records.items() if not (rows["reason"] == "").any()]:
         results.warn(
             f"No plot has a valid value of {', '.join(empty)}. Check the columns and ranges in traits."
         )
-    values = pd.concat(records, ignore_index=True).assign(residual=np.nan)
+    values = pd.concat(records.values(), ignore_index=True).assign(residual=np.nan)
     wanted = dict.fromkeys(covariate for name in analysed for covariate in traits[name].covariates)
     results.add_frames(
         "plot_covariates",
@@ -52,11 +48,7 @@ def clean_values(
         search = partial(find_outliers, limit=settings.outlier_limit, rounds=settings.outlier_rounds)
         for dataset, scores in zip(sets, fit_each(executor, search, [s.plots for s in sets]), strict=True):
             _mark_outliers(results, values, dataset, scores)
-    unanalysed = [
-        plots[_DESCRIPTORS].join(source.analysed(name, covariates=False), how="inner").assign(trait=name)
-        for name in traits
-        if name not in analysed
-    ]
+    unanalysed = [records_of(name) for name in traits if name not in analysed]
     invalid = [rows[rows["reason"] != ""] for rows in [values, *unanalysed]]
     results.add_frames("dropped_plots", [rows.assign(value=rows["recorded"]) for rows in invalid])
     for trait, reasons in results["dropped_plots"].groupby("trait", sort=False)["reason"]:

@@ -11,17 +11,17 @@ import numpy as np
 import pandas as pd
 
 from ceara.analyses.kinships import Kinships
-from ceara.analyses.plot_input import DESCRIPTORS
+from ceara.analyses.plot_input import as_plots
 from ceara.analyses.results import Results, settings_of
 from ceara.analyses.trials.datasets import Dataset, datasets, fit_each
 from ceara.analyses.trials.fit_rows import FitRows, warn_of_failures
 from ceara.analyses.trials.kinship_sets import KinshipSource
-from ceara.analyses.trials.plot_frames import as_plots
 from ceara.analyses.trials.trial_models import analyse_trials
 from ceara.conf.sections.trials import BlupSettings, TraitSettings, TrialSettings, plot_variables
 from ceara.conf.settings import Settings
 from ceara.execution.engines import executor_for
 from ceara.execution.executor import Executor
+from ceara.formats.plots import DESCRIPTORS
 from ceara.genome.errors import InputError, some_of
 from ceara.models.trials.clone_values import CloneValues, correlate, environment_terms, fit_clone_values
 from ceara.models.trials.design import TraitPlots
@@ -156,13 +156,8 @@ def _blups(dataset: Dataset, result: CloneValues) -> pd.DataFrame:
 
 def _summary(dataset: Dataset, result: CloneValues | str) -> dict[str, Any]:
     value = dataset.plots.value
-    row: dict[str, Any] = {
-        **dataset.key,
-        "records": len(value),
-        "clones": len(dataset.clones),
-        "trials": len(dataset.trials),
-    }
-    row.update(min=value.min(), mean=value.mean(), max=value.max())
+    row: dict[str, Any] = dict(dataset.key, min=value.min(), mean=value.mean(), max=value.max())
+    row.update(records=len(value), clones=len(dataset.clones), trials=len(dataset.trials))
     if not isinstance(result, str):
         row.update(
             intercept=result.effects.intercept,

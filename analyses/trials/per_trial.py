@@ -20,12 +20,7 @@ from ceara.execution.operands import Shared
 from ceara.genome.errors import some_of
 from ceara.models.trials.curation import judge_trial
 from ceara.models.trials.design import TraitPlots
-from ceara.models.trials.genetic_models import (
-    GENETIC_TERMS,
-    Fits,
-    fit_genetic_models,
-    models_for,
-)
+from ceara.models.trials.genetic_models import GENETIC_TERMS, Fits, fit_genetic_models, models_for
 
 # A trial with fewer genotyped clones gets the models without kinships, on all of its plots.
 LEAST_GENOTYPED = 10
@@ -85,9 +80,8 @@ def fit_trials(
 def _note_aliased(results: Results, dataset: Dataset, trials: Mapping[str, TraitPlots]) -> None:
     """Name the covariates that only some trials' own models leave out."""
     aliased = {trial: plots.aliased_covariates() for trial, plots in trials.items()}
-    for index in sorted(
-        {i for indices in aliased.values() for i in indices} - set(dataset.plots.aliased_covariates())
-    ):
+    in_some = {index for indices in aliased.values() for index in indices}
+    for index in sorted(in_some - set(dataset.plots.aliased_covariates())):
         names = [trial for trial, indices in aliased.items() if index in indices]
         note_aliased(results, dataset, [index], f"the models of the trial(s) {some_of(names)}")
 

@@ -45,14 +45,13 @@ class TraitValues:
             }
             values = evaluate_formula(formula, parts, len(self.table))
             low, high = trait.range
-            outside = (values < (-np.inf if low is None else low)) | (
-                values > (np.inf if high is None else high)
+            below, above = (
+                values < (-np.inf if low is None else low),
+                values > (np.inf if high is None else high),
             )
             undefined = np.isnan(values) & np.isfinite(list(parts.values())).all(axis=0)
-            reasons = np.select([outside, undefined], ["out of range", "formula undefined"], "").astype(
-                object
-            )
-            self._read[name] = values, reasons
+            reasons = np.select([below | above, undefined], ["out of range", "formula undefined"], "")
+            self._read[name] = values, reasons.astype(object)
         return self._read[name]
 
     def analysed(self, name: str, *, covariates: bool = True) -> pd.DataFrame:
@@ -64,12 +63,9 @@ class TraitValues:
             reasons[(reasons == "") & (recorded <= 0)] = "no logarithm"
             values = np.log(np.where(recorded > 0, recorded, np.nan))
         for covariate in trait.covariates if covariates else ():
-            reasons[(reasons == "") & np.isfinite(values) & np.isnan(self.valid(covariate))] = (
-                "covariate missing"
-            )
-        frame = pd.DataFrame(
-            {"recorded": recorded, "value": values, "reason": reasons}, index=self.table.index
-        )
+            unadjustable = np.isfinite(values) & np.isnan(self.valid(covariate))
+            reasons[(reasons == "") & unadjustable] = "covariate missing"
+        frame = pd.DataFrame({"recorded": recorded, "value": values, "reason": reasons}, self.table.index)
         return frame[np.isfinite(recorded) | (reasons != "")]
 
 

@@ -79,6 +79,7 @@ DESIGN_HEADERS: dict[str, tuple[str, ...]] = {
     "entry_type": ("Test (T) or Check (C)", "test or check", "check type", *_CHECK_FLAGS),
 }  # fmt: skip
 LABELS = tuple(DESIGN_HEADERS)
+DESCRIPTORS = [*LABELS, "file", "line"]  # The columns of a frame of plots that are not traits.
 
 LEVEL = ("observationLevel", "observation level name", "observationUnitLevel")
 # A database's key for a plot, which is the same in every download.

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ceara.formats.plots.columns import LABELS, ColumnMap
+from ceara.formats.plots.columns import DESCRIPTORS, ColumnMap
 from ceara.formats.plots.overlaps import join_files
 from ceara.formats.plots.plot_file import PlotFile, read_plot_file
 from ceara.formats.plots.trial_names import distinct_trials
@@ -17,7 +17,6 @@ from ceara.formats.tables.cells import clean_text, lookalikes
 from ceara.genome.errors import InputError, some_of
 
 _SYNONYMS = "germplasmSynonyms"
-_DESCRIPTORS = [*LABELS, "file", "line"]
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class Plots:
         values = {
             variable: self._values(variable).reindex(plots["plot"]).to_numpy() for variable in variables
         }
-        return plots[_DESCRIPTORS].reset_index(drop=True).assign(**values)
+        return plots[DESCRIPTORS].reset_index(drop=True).assign(**values)
 
     def _values(self, variable: str) -> pd.Series:
         """The variable's value by plot number. Files that share a plot must agree."""
@@ -100,7 +99,7 @@ class Plots:
         return rows.drop_duplicates("plot").set_index("plot")["value"]
 
     def _require(self, variable: str) -> None:
-        if variable in _DESCRIPTORS:
+        if variable in DESCRIPTORS:
             raise InputError(f"A trait or covariate cannot be named {variable!r}, which labels the plots.")
         for file in self.files:
             if file.variables.is_value_column(variable):

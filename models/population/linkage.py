@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
+from scipy.optimize import isotonic_regression
 
 from ceara.genome.bits import popcount
 from ceara.models.population.diversity import ratio
@@ -127,12 +128,7 @@ def decay_distance(
     >>> decay_distance(np.array([10, 30]), np.array([0.75, 0.25]), np.array([9, 9]), 0.5)
     (20.0, 'reached')
     """
-    pools: list[np.ndarray] = []  # Bins, pairs and summed r2.
-    for pool in np.column_stack([np.ones(len(r2)), pairs, pairs * r2]):
-        while pools and pools[-1][2] / pools[-1][1] < pool[2] / pool[1]:
-            pool = pool + pools.pop()
-        pools.append(pool)
-    curve = np.repeat([pool[2] / pool[1] for pool in pools], [int(pool[0]) for pool in pools])
+    curve = isotonic_regression(r2, weights=pairs, increasing=False).x
     below = np.flatnonzero(curve <= threshold)
     if not len(below) or below[0] == 0:
         return np.nan, "always_below" if len(below) else "always_above"

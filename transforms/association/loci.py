@@ -32,6 +32,7 @@ from ceara.transforms.association.sources import Oriented, Source
 
 PLOT_FLANK = 1_000_000
 _CONDITIONAL_POINTS, _REGIONAL_POINTS = 500, 1200
+_POINTS = {"positions": "pos", "heights": "minus_log10_p", "r2": "r2"}  # A task's arrays, and their columns.
 _LEAD_COLUMNS = (
     "marker string, pos long, ref string, alt string, diagnostic boolean, counted_allele string, "
     "other_allele string, frequency double, effect double, se double, p double, minus_log10_p double, "
@@ -81,10 +82,10 @@ def find_leads(
     active = list(searches)
     while active:
         regions = [Region(s.chrom) if s.leads else Region(s.chrom, s.peak, s.peak) for s in active]
-        found = source.collect(_Steps(executor, active, settings), _STEP_SCHEMA, regions)
+        rows = source.collect(_Steps(executor, active, settings), _STEP_SCHEMA, regions)
         active = [
             active[number]
-            for number, parts in found.groupby("search")
+            for number, parts in rows.groupby("search")
             if _advance(active[number], parts, settings)
         ]
     for search in searches:
@@ -136,8 +137,8 @@ def describe_leads(
     ]
     if not regions:
         return
-    found = source.collect(_Spans(executor, searches, settings), _SPAN_SCHEMA, regions)
-    for (number, index), parts in found.groupby(["search", "lead"]):
+    rows = source.collect(_Spans(executor, searches, settings), _SPAN_SCHEMA, regions)
+    for (number, index), parts in rows.groupby(["search", "lead"]):
         search = searches[number]
         lead = search.leads[index]
         start, end = source.extent(search.chrom, int(parts["first"].min()), int(parts["last"].max()))
@@ -148,15 +149,17 @@ def describe_leads(
 
 def _thinned(parts: pd.DataFrame, limit: int, lead: int | None = None) -> pd.DataFrame:
     """The points of several rows of arrays, together. Around a lead they also have r2."""
-    names = {"positions": "pos", "heights": "minus_log10_p", **({} if lead is None else {"r2": "r2"})}
+    names = {array: column for array, column in _POINTS.items() if column != "r2" or lead is not None}
     points = pd.DataFrame({new: np.concatenate(list(parts[old])) for old, new in names.items()}).dropna()
     pos = points["pos"].to_numpy(np.int64)
-    layers = (
-        np.zeros(len(pos), int)
-        if lead is None
-        else (points["r2"].to_numpy() * 5).astype(int) + 6 * (pos == lead)
-    )
+    layers = np.zeros(len(pos), int)
+    if lead is not None:  # Each fifth of r2 is thinned alone, and so is the lead.
+        layers = (points["r2"].to_numpy() * 5).astype(int) + 6 * (pos == lead)
     return points.iloc[thin(pos, points["minus_log10_p"].to_numpy(), layers, limit)]
+
+
+def _as_arrays(points: pd.DataFrame) -> dict[str, np.ndarray]:
+    return {array: points[column].to_numpy() for array, column in _POINTS.items() if column in points}
 
 
 class _Group(NamedTuple):
@@ -165,7 +168,7 @@ class _Group(NamedTuple):
     cohort: ScanCohort
     searches: dict[int, Search]
     nulls: list[NullModel]
-    conditioned: dict[int, NullModel]  # FittedAnalysis at first use.
+    conditioned: dict[int, NullModel]  # Each is fitted when it is first needed.
 
 
 class _Pass(ABC):
@@ -183,13 +186,13 @@ class _Pass(ABC):
             for number, search in enumerate(searches):
                 if search.chrom == chrom:
                     cohorts[search.cohort][number] = search
-            groups = [_Group(cohort, own, cache.get(cohort, chrom), {}) for cohort, own in cohorts.items()]
-            found: dict[tuple[int, int], list[dict[str, Any]]] = defaultdict(list)
+            groups = [_Group(cohort, held, cache.get(cohort, chrom), {}) for cohort, held in cohorts.items()]
+            by_lead: dict[tuple[int, int], list[dict[str, Any]]] = defaultdict(list)
             for block in run:
                 for group in groups:
                     for row in self.visit(block, group):
-                        found[row["search"], row.get("lead", 0)].append(row)
-            for rows in found.values():
+                        by_lead[row["search"], row.get("lead", 0)].append(row)
+            for rows in by_lead.values():
                 row = self.combine(pd.DataFrame(rows), searches[rows[0]["search"]])
                 yield {name: [value] for name, value in row.items()}
 
@@ -219,29 +222,21 @@ class _Steps(_Pass):
             null = nulls[search.index]
             marginal = prepared.test(null)
             heights = marginal.minus_log10_p
-            # Rounding must not lose a peak that the scan itself found significant.
+            # Rounding must not lose a peak that the scan itself by_lead significant.
             eligible = heights >= search.threshold * (1 if search.leads else 0.999)
             if search.leads and self.settings.conditional:
                 if number not in conditioned:
                     conditioned[number] = loci.given(null, [lead.terms for lead in search.leads])
-                heights = prepared.test(
-                    conditioned[number], loci.conditional_method(cohort.method)
-                ).minus_log10_p
-                eligible = loci.stands_alone(marginal.minus_log10_p, heights, search.threshold) & (
-                    marginal.df > 0
-                )
+                method = loci.conditional_method(cohort.method)
+                heights = prepared.test(conditioned[number], method).minus_log10_p
+                eligible = loci.stands_alone(marginal.minus_log10_p, heights, search.threshold)
+                eligible &= marginal.df > 0
             elif search.leads:
-                eligible &= (self.linkage(block, cohort, search.leads)[prepared.rows] < self.settings.r2).all(
-                    axis=1
-                )
-            eligible &= ~np.isin(block.pos[prepared.rows], [lead.row["pos"] for lead in search.leads])
-            row = {
-                "search": number,
-                "score": None,
-                "positions": block.pos[prepared.rows],
-                "heights": heights,
-                **_NO_LEAD,
-            }
+                r2 = self.linkage(block, cohort, search.leads)[prepared.rows]
+                eligible &= (r2 < self.settings.r2).all(axis=1)
+            pos = block.pos[prepared.rows]
+            eligible &= ~np.isin(pos, [lead.row["pos"] for lead in search.leads])
+            row = {"search": number, "score": None, "positions": pos, "heights": heights, **_NO_LEAD}
             if eligible.any():
                 best = first_best(np.where(eligible, heights, np.nan))
                 for name, values in {**prepared.labels(), **result_columns(marginal)}.items():
@@ -255,7 +250,7 @@ class _Steps(_Pass):
         best = parts.iloc[first_best(scores) if np.isfinite(scores).any() else 0].to_dict()
         if pd.isna(best["score"]):
             best.update(_NO_LEAD, terms=np.empty(0, np.float32), dosages=np.empty(0, np.float32))
-        return {**best, "positions": points["pos"].to_numpy(), "heights": points["minus_log10_p"].to_numpy()}
+        return best | _as_arrays(points)
 
 
 class _Spans(_Pass):
@@ -273,17 +268,17 @@ class _Spans(_Pass):
         prepared = Prepared(block, cohort, nulls[0], (linked | shown).any(axis=1))
         r2, shown, pos, column = r2[prepared.rows], shown[prepared.rows], block.pos[prepared.rows], 0
         for number, search in searches.items():
-            own, column = slice(column, column + len(search.leads)), column + len(search.leads)
+            of_search, column = slice(column, column + len(search.leads)), column + len(search.leads)
             if not len(pos) or not search.leads:
                 continue
             heights = prepared.test(nulls[search.index]).minus_log10_p
-            owner, closest = r2[:, own].argmax(axis=1), r2[:, own].max(axis=1) + 1e-5
+            owner, closest = r2[:, of_search].argmax(axis=1), r2[:, of_search].max(axis=1) + 1e-5
             members = (heights >= search.threshold) & (closest >= self.settings.r2)
             for index, lead in enumerate(search.leads):
                 inside = np.append(
                     pos[(owner == index) & (members | (closest >= self.settings.proxy_r2))], lead.row["pos"]
                 )
-                points = shown[:, own][:, index]
+                points = shown[:, of_search][:, index]
                 yield {
                     "search": number,
                     "lead": index,
@@ -292,16 +287,10 @@ class _Spans(_Pass):
                     "markers": np.sum(members & (owner == index)),
                     "positions": pos[points],
                     "heights": heights[points],
-                    "r2": np.abs(r2[points, own][:, index]),
+                    "r2": np.abs(r2[points, of_search][:, index]),
                 }
 
     def combine(self, parts: pd.DataFrame, search: Search) -> dict[str, Any]:
         points = _thinned(parts, _REGIONAL_POINTS, search.leads[parts["lead"][0]].row["pos"])
-        return {
-            **parts.agg(
-                {"search": "min", "lead": "min", "first": "min", "last": "max", "markers": "sum"}
-            ).to_dict(),
-            "positions": points["pos"].to_numpy(),
-            "heights": points["minus_log10_p"].to_numpy(),
-            "r2": points["r2"].to_numpy(),
-        }
+        span = parts.agg({"search": "min", "lead": "min", "first": "min", "last": "max", "markers": "sum"})
+        return span.to_dict() | _as_arrays(points)

@@ -40,12 +40,7 @@ def _site_counts(block: Block, masks: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def diversity_pieces(
-    panel: Panel,
-    sets: Sequence[np.ndarray],
-    pairs: np.ndarray,
-    window: int,
-    step: int,
-    window_pairs: bool = True,
+    panel: Panel, sets: Sequence[np.ndarray], pairs: np.ndarray, window: int, step: int, window_pairs: bool
 ) -> Frame:
     """Sums for each window of each block, and for the whole block, which ``add_pieces`` adds up.
 
@@ -66,14 +61,11 @@ def diversity_pieces(
             within = _running(model.sum_diversity(counts, offsets, edges))
             joint = _running(model.sum_fst(counts, offsets, edges if window_pairs else edges[[0, -1]], pairs))
             windows = within[high] - within[low]
-            windows[..., model.TAJIMA_FROM :] = (within[tajima_high] - within[tajima_low])[
-                ..., model.TAJIMA_FROM :
-            ]
+            tajima = within[tajima_high] - within[tajima_low]
+            windows[..., model.TAJIMA_FROM :] = tajima[..., model.TAJIMA_FROM :]
             between = joint[high] - joint[low] if window_pairs else np.zeros((len(starts), 0, 0))
-            for start, by_set, by_pair in (
-                (starts, windows, between),
-                (np.array([WHOLE]), within[-1:], joint[-1:]),
-            ):
+            whole = np.array([WHOLE]), within[-1:], joint[-1:]
+            for start, by_set, by_pair in ((starts, windows, between), whole):
                 yield {
                     "chrom": block.chrom,
                     "start": start,
@@ -140,12 +132,8 @@ def site_diversity(panel: Panel, sets: Mapping[tuple[str, str], np.ndarray]) -> 
                 sums = model.sum_diversity(set_counts, offsets, np.arange(len(sites) + 1))[:, 0]
                 called = sums[:, 0] > 0
                 values = dict(zip(model.SET_SUMS, sums[called].T, strict=True))
-                yield {
-                    "grouping": grouping,
-                    "population": name,
-                    **block.take(sites[called]).site_columns(),
-                    **values,
-                }
+                site = block.take(sites[called]).site_columns()
+                yield {"grouping": grouping, "population": name, **site, **values}
 
     means = ", ".join(f"{name} double" for name in model.SITE_MEANS)
     labels_and_site = "grouping string, population string, chrom string, pos long, ref string, alt string"

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,8 @@ from ceara.genome.block import Block
 from ceara.models.population import linkage
 from ceara.store.panel import Panel
 from ceara.transforms.population.sampling import MarkerSample, lots
+
+_Summary = Callable[[linkage.MarkerPlanes], Iterable[Mapping[str, Any]]]
 
 
 @dataclass(frozen=True)
@@ -22,55 +26,49 @@ class Thinning:
     limit: int | None
     seed: int
 
-    def markers(
-        self, blocks: Iterator[Block], sets: Sequence[np.ndarray], clones: int
-    ) -> Iterator[tuple[str, linkage.MarkerPlanes]]:
-        """The chromosome and its markers, for each set of sample columns in turn."""
-        samples = [MarkerSample(columns, clones, self.maf, self.limit) for columns in sets]
+
+def _scan(
+    panel: Panel, sets: Sequence[np.ndarray], thinning: Thinning, summarise: _Summary, columns: str
+) -> Frame:
+    """Return each chromosome's rows of ``summarise``, for each set of sample columns, after chrom and set_number."""
+    clones = len(panel.samples)
+
+    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
+        samples = [MarkerSample(members, clones, thinning.maf, thinning.limit) for members in sets]
         for block in map(Block.one_row_per_site, blocks):
-            drawn = lots(block, self.seed)
+            drawn = lots(block, thinning.seed)
             for sample in samples:
                 sample.offer(block, drawn)
-        for sample in samples:
-            yield block.chrom, linkage.MarkerPlanes.of_calls(*sample.chosen()[2:])
+        for number, sample in enumerate(samples):
+            for rows in summarise(linkage.MarkerPlanes.of_calls(*sample.chosen()[2:])):
+                yield {"chrom": block.chrom, "set_number": number, **rows}
+
+    return panel.scan(kernel, f"chrom string, set_number long, {columns}", by_chromosome=True, read=["calls"])
 
 
 def decay_pieces(panel: Panel, sets: Sequence[np.ndarray], bins: np.ndarray, thinning: Thinning) -> Frame:
     """For each chromosome, set and filled distance bin: the pairs, their summed distance and summed r2."""
-    clones = len(panel.samples)
 
-    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
-        for number, (chrom, markers) in enumerate(thinning.markers(blocks, sets, clones)):
-            sums = linkage.decay_sums(markers, bins)
-            filled = np.flatnonzero(sums[0])
-            values = dict(zip(("pairs", "distance", "r2"), sums[:, filled], strict=True))
-            yield {"chrom": chrom, "set_number": number, "bin": filled, **values}
+    def summarise(markers: linkage.MarkerPlanes) -> Iterator[dict[str, Any]]:
+        sums = linkage.decay_sums(markers, bins)
+        filled = np.flatnonzero(sums[0])
+        yield {"bin": filled, **dict(zip(("pairs", "distance", "r2"), sums[:, filled], strict=True))}
 
-    schema = "chrom string, set_number long, bin long, pairs long, distance double, r2 double"
-    return panel.scan(kernel, schema, by_chromosome=True, read=["calls"])
+    return _scan(panel, sets, thinning, summarise, "bin long, pairs long, distance double, r2 double")
 
 
 def heat_maps(panel: Panel, cells: int, thinning: Thinning) -> Frame:
     """The cells of a heat map for each chromosome in view."""
-    clones = len(panel.samples)
 
-    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
-        for chrom, markers in thinning.markers(blocks, [np.arange(clones)], clones):
-            if len(markers.pos) > 1:
-                yield {"chrom": chrom, **linkage.heat_map(markers, cells)}
+    def summarise(markers: linkage.MarkerPlanes) -> list[dict[str, Any]]:
+        return [linkage.heat_map(markers, cells)] if len(markers.pos) > 1 else []
 
-    schema = "chrom string, row long, column long, row_start long, column_start long, pairs long, r2 double"
-    return panel.scan(kernel, schema, by_chromosome=True, read=["calls"])
+    columns = "row long, column long, row_start long, column_start long, pairs long, r2 double"
+    return _scan(panel, [np.arange(len(panel.samples))], thinning, summarise, columns)
 
 
 def blocks_of_ld(panel: Panel, length: int, min_r2: float, min_share: float, thinning: Thinning) -> Frame:
     """The rows of ``ld_blocks``."""
-    clones = len(panel.samples)
-
-    def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
-        for chrom, markers in thinning.markers(blocks, [np.arange(clones)], clones):
-            for ld_block in linkage.find_blocks(markers, length, min_r2, min_share):
-                yield {"chrom": chrom, **ld_block}
-
-    schema = "chrom string, start long, end long, markers long, linked_markers long, r2 double"
-    return panel.scan(kernel, schema, by_chromosome=True, read=["calls"])
+    summarise = partial(linkage.find_blocks, length=length, min_r2=min_r2, min_share=min_share)
+    columns = "start long, end long, markers long, linked_markers long, r2 double"
+    return _scan(panel, [np.arange(len(panel.samples))], thinning, summarise, columns)

@@ -25,13 +25,18 @@ def populations_of(
     clones: Sequence[str], given: pd.Series | Mapping[str, str] | None, notes: Notes
 ) -> pd.Series:
     """Return each clone's population, by its name: ``all`` for a clone that is given none."""
-    table = table_by_clone({} if given is None else given, clones, "populations")
-    if "population" not in table and table.shape[1] != 1:
-        raise InputError("A frame of populations needs a column named population.")
-    labels = table.get("population", table.iloc[:, 0]).astype(object)
+    labels = population_labels({} if given is None else given, clones)
     if len(labels) and (unlisted := [clone for clone in clones if clone not in labels.index]):
         notes.note(f"{len(unlisted):,} clone(s) have no population: {some_of(unlisted)}.", len(unlisted))
-    return labels.map(str, na_action="ignore").reindex(clones).astype(object).fillna("all")
+    return labels.reindex(clones).astype(object).fillna("all")
+
+
+def population_labels(given: ByClone, clones: Sequence[str]) -> pd.Series:
+    """Return the populations that are given, as text and indexed by clone. A missing one stays missing."""
+    table = table_by_clone(given, clones, "populations")
+    if "population" not in table and table.shape[1] != 1:
+        raise InputError("A frame of populations needs a column named population.")
+    return table.get("population", table.iloc[:, 0]).astype(object).map(str, na_action="ignore")
 
 
 def table_by_clone(given: ByClone, clones: Sequence[str], argument: str) -> pd.DataFrame:

@@ -53,8 +53,8 @@ def lift_table(
     table: TextTable, how: LiftSettings, carried: Sequence[str] = ()
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """``lift_markers`` for a user's table, indexed by row, with the text of the ``carried`` columns."""
-    columns = {name: table.text(name) for name in ("marker", "sequence", *carried) if table.has(name)}
-    if table.has("pos") or how.chain or how.source_genome:
+    columns = {name: table.text(name) for name in ("marker", "sequence", *carried) if name in table}
+    if "pos" in table or how.chain or how.source_genome:
         chrom = marker_chromosomes(table)
         columns |= {"chrom": chrom, "pos": marker_positions(table, chrom)}
     return lift_markers(pd.DataFrame(columns, index=range(len(table))), how, table.path)

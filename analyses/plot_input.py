@@ -60,7 +60,7 @@ def _columns_of_numbers(plots: Plots) -> list[str]:
     readable: list[str] = []
     unreadable = []
     for variables in (file.variables for file in plots.files):
-        long_form = vars(variables.long_form).values() if variables.long_form else ()
+        long_form = variables.long_form or ()
         names = [*variables.in_rows, *other_headers(variables.table, variables.sources)]
         readable += variables.readable
         unreadable += [name for name in names if name not in variables.readable and name not in long_form]

@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ceara.formats.bgzf_writer import compress_blocks, write_bgzf, write_blocks
+from ceara.formats.bgzf import compress_blocks
+from ceara.formats.output import write_bgzf, write_blocks
 from ceara.formats.vcf_writer import vcf_header, vcf_records
 from ceara.models.simulation import Design, SimulatedPanel, Simulation, genes
 from ceara.models.simulation.sites import BASES
@@ -60,7 +61,6 @@ def write_panel(
     for piece in panel.pieces():
         chrom = design.chromosome_names[piece[0] // design.chromosome_length]
         files.setdefault(path.with_name(path.name.replace("{chrom}", chrom)), []).append(piece)
-    path.parent.mkdir(parents=True, exist_ok=True)
     for file, pieces in files.items():
         write_blocks(file, chain([header], _in_order(blocks, pieces, threads)))
     return list(files)

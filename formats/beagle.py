@@ -17,10 +17,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ceara.formats.bgzf_writer import write_bgzf
 from ceara.formats.genotypes.source import ReadOptions, Tally
 from ceara.formats.genotypes.vcf import VcfSource
 from ceara.formats.genotypes.writers import block_alleles
+from ceara.formats.output import write_bgzf
 from ceara.formats.streams import Split
 from ceara.formats.vcf_writer import vcf_header, vcf_records
 from ceara.genome.block import Block

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
+from typing import Any
 
 import deflate
 import pyarrow as pa
@@ -15,6 +16,7 @@ MAX_BLOCK = 1 << 16
 _MAGIC = END_BLOCK[:4]
 _USUAL_FIELD = END_BLOCK[10:16]  # The size is the header's only extra field.
 _READ_SIZE = 2 << 20
+_BLOCK_TEXT = 0xFF00  # The most text whose stored block is sure to fit the format's 64 KiB.
 
 
 def block_size(data: bytes, at: int = 0) -> int | None:
@@ -79,3 +81,15 @@ def _damaged(path: str, offset: int) -> InputError:
     return InputError(
         f"{path} is damaged: the compressed block at byte {offset:,} does not read. Copy it again."
     )
+
+
+def compress_blocks(text: Any, level: int = 1) -> bytes:
+    """Any buffer of bytes as whole BGZF blocks. Threads can run this side by side, and the results join."""
+    view = memoryview(text)
+    pieces: list[Any] = []
+    for start in range(0, len(view), _BLOCK_TEXT):
+        part = view[start : start + _BLOCK_TEXT]
+        body = deflate.deflate_compress(part, level)
+        size = struct.pack("<H", len(body) + 25)
+        pieces += [END_BLOCK[:16], size, body, struct.pack("<II", deflate.crc32(part), len(part))]
+    return b"".join(pieces)

@@ -10,8 +10,7 @@ import pandas as pd
 
 from ceara.formats import headers, plink_phenotypes
 from ceara.formats.tables import TextTable, column_key, is_summary_label, read_table
-from ceara.formats.tables.cells import are_row_numbers
-from ceara.formats.tables.missing_codes import missing_codes
+from ceara.formats.tables.cells import are_row_numbers, missing_codes
 from ceara.formats.tables.summaries import are_like_others
 from ceara.genome.errors import InputError, some_of
 

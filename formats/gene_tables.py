@@ -10,13 +10,8 @@ from ceara.genome.errors import InputError
 
 _GENE = ("locusName", "gene_id", "gene name", "Gene stable ID", "locus", "tracking_id", "id")
 _DESCRIPTION = (
-    "arabi-defline",
-    "Best-hit-arabi-defline",
-    "defline",
-    "Gene description",
-    "function",
-    "annotation",
-)
+    "arabi-defline", "Best-hit-arabi-defline", "defline", "Gene description", "function", "annotation",
+)  # fmt: skip
 
 
 def read_descriptions(path: str) -> tuple[pd.Series, list[str]]:
@@ -52,9 +47,6 @@ def read_expression(path: str) -> tuple[pd.DataFrame, list[str]]:
 def _amounts(table: TextTable, tissue: str) -> np.ndarray:
     values = table.numbers(tissue)
     if (values < 0).any():
-        raise table.error(
-            int(np.argmax(values < 0)),
-            tissue,
-            "the value is negative. Give FPKM or TPM, not their logarithms.",
-        )
+        problem = "the value is negative. Give FPKM or TPM, not their logarithms."
+        raise table.error(int(np.argmax(values < 0)), tissue, problem)
     return values

@@ -134,12 +134,12 @@ def marker_chromosomes(table: TextTable) -> np.ndarray:
 
     A map with neither, as IMPUTE's and SHAPEIT's are, is of the chromosome in its file's name.
     """
-    if not table.has("chrom") and not table.has("marker"):
+    if "chrom" not in table and "marker" not in table:
         named = _IN_FILE_NAME.findall(PurePosixPath(table.path).name)
         if len(named) == 1:
             table.notes.append(f"{table.path} is read as chromosome {named[0]}, by its name.")
             return np.full(len(table), named[0], dtype=object)
-    if table.has("chrom") or not table.has("marker"):
+    if "chrom" in table or "marker" not in table:
         return table.labels("chrom")
     names = table.text("marker")
     found = [_NAME.fullmatch(name) for name in names]

@@ -176,9 +176,10 @@ def _features(path: str, other_names: list[tuple[str, str]]) -> Iterator[_Featur
                 "Give the file as it was published."
             )
         chrom, _, kind, start, end, _, strand, phase, text = cells
+        key = chromosome_key(unquote(chrom))
         if kind in _LANDMARKS:
             names = names_in_attributes(_attributes(text)) if start == "1" else []
-            other_names += [(chromosome_key(unquote(chrom)), unquote(name)) for name in names]
+            other_names += [(key, unquote(name)) for name in names]
             continue
         if start.startswith("-") and kind != "CDS":
             start = "1"  # An excerpt of an assembly can begin inside a gene.
@@ -191,13 +192,4 @@ def _features(path: str, other_names: list[tuple[str, str]]) -> Iterator[_Featur
         if not attributes and text.startswith("gene_id"):
             raise InputError(f"{path}, line {number}: this is GTF. Download the GFF3 form of the annotation.")
         offset = int(phase) if phase in ("1", "2") else 0
-        yield _Feature(
-            number,
-            chromosome_key(unquote(chrom)),
-            kind.lower(),
-            int(start),
-            int(end),
-            strand,
-            offset,
-            attributes,
-        )
+        yield _Feature(number, key, kind.lower(), int(start), int(end), strand, offset, attributes)

@@ -43,7 +43,7 @@ def read_marker_list(source: str | os.PathLike[str] | pd.DataFrame) -> tuple[pd.
     else:
         table = read_table(path, required, synonyms=_SYNONYMS)
     notes = list(table.notes)
-    written = table.names("kind") if table.has("kind") else np.full(len(table), None)
+    written = table.names("kind") if "kind" in table else np.full(len(table), None)
     kinds = (
         pd.Series(written, dtype=object).fillna("strict").map(lambda kind: re.sub(r"[\W_]", "", kind.lower()))
     )
@@ -57,7 +57,7 @@ def read_marker_list(source: str | os.PathLike[str] | pd.DataFrame) -> tuple[pd.
             "pos": table.integers("pos").astype(np.int64),
             "donor_allele": pd.Series(table.text("donor_allele"), dtype=object).fillna("").str.upper(),
             "kind": kinds.map(_KINDS),
-            "donor_frequency": table.numbers("donor_frequency") if table.has("donor_frequency") else np.nan,
+            "donor_frequency": table.numbers("donor_frequency") if "donor_frequency" in table else np.nan,
         }
     ).dropna(subset="kind")
     markers["donor_allele"] = markers["donor_allele"].replace("TRUE", "T")  # What R makes of a column of Ts.

@@ -6,10 +6,9 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
-from ceara.formats.bgzf import END_BLOCK
-from ceara.formats.bgzf_writer import compress_blocks
+from ceara.formats.bgzf import END_BLOCK, compress_blocks
 from ceara.genome.errors import InputError
 
 
@@ -60,3 +59,15 @@ def whole_file(path: str | os.PathLike[str], compress: bool = False) -> Iterator
     finally:
         if not direct:
             partial.unlink(missing_ok=True)
+
+
+def write_blocks(path: str | os.PathLike[str], blocks: Iterable[bytes]) -> None:
+    """Write the results of ``compress_blocks``, and then BGZF's end block."""
+    with whole_file(path) as file:
+        file.writelines(blocks)
+        file.write(END_BLOCK)
+
+
+def write_bgzf(path: str | os.PathLike[str], texts: Iterable[Any]) -> None:
+    """Compress pieces of text, one after another, into a BGZF file."""
+    write_blocks(path, map(compress_blocks, texts))

@@ -38,6 +38,7 @@ _OTHER_PROGENY = (
     "offspring id", "seedling id", "designation", "individu", "descendant", "génotype", "indivíduo", "individuo",
     "progênie", "progenie", "genótipo", "genotipo", "acesso", "clon", "Klon", "nom", "nome", "nombre", "animal",
 )  # fmt: skip
+_CROSS_TYPE = ("type", "type of cross", "type de croisement", "tipo de cruzamento", "tipo de cruce", "tipo")
 _IDENTIFIERS = ("gid", "id", "germplasmDbId", "clone id", "genotype id", "accession id", "stock id")
 
 
@@ -52,14 +53,7 @@ HEADERS = {
     "clone": ("progeny name", "progeny", "offspring", *headers.CLONE, *headers.ROW_NAME, *_OTHER_PROGENY),
     "female": _parent_headers(_FEMALE),
     "male": _parent_headers(_MALE),
-    "cross_type": (
-        "type",
-        "type of cross",
-        "type de croisement",
-        "tipo de cruzamento",
-        "tipo de cruce",
-        "tipo",
-    ),
+    "cross_type": _CROSS_TYPE,
 }
 
 
@@ -117,9 +111,8 @@ def _pedigree(table: TextTable) -> pd.DataFrame:
     if "male" not in table:
         table.notes.append(f"{path} has no column of male parents.")
     # Cassavabase's download has a row in which the clone and its mother are NA.
-    nameless = pd.isna([table.names(role) for role in ("clone", "female", "male") if role in table]).all(
-        axis=0
-    )
+    roles = [role for role in ("clone", "female", "male") if role in table]
+    nameless = pd.isna([table.names(role) for role in roles]).all(axis=0)
     if nameless.any() and not nameless.all():
         table.notes.append(f"{path}: skipped {nameless.sum():,} row(s) that name no clone and no parent.")
         table = table.take(~nameless)
@@ -130,17 +123,7 @@ def _pedigree(table: TextTable) -> pd.DataFrame:
     pedigree = pd.DataFrame(
         {"clone": clones, "female": females, "male": males, "cross_type": crosses}, dtype=object
     )
-    again = pedigree.duplicated("clone")
-    clash = again & ~pedigree.duplicated(["clone", "female", "male"])
-    if clash.any():
-        row = int(clash.argmax())
-        name = pedigree["clone"][row]
-        first = table.lines[int((pedigree["clone"] == name).argmax())]
-        raise table.error(
-            row, "clone", f"{name!r} is also on line {first}, with other parents. Keep one row."
-        )
-    if again.any():
-        table.notes.append(f"{path}: {again.sum():,} row(s) repeat a clone, and count once.")
+    again = table.repeats(pedigree, "clone", ["female", "male"], "with other parents. Keep one row.")
     pedigree = pedigree[~again].reset_index(drop=True)
     refuse_loops(pedigree, path)
     pedigree.attrs["notes"] = table.notes

@@ -39,7 +39,8 @@ def read_samples(path: str) -> pd.DataFrame:
         sheet[header] = table.names(header)
         _note_misplaced_roles(table, header)
     table.notes += [f"{path}: {note}" for note in lookalikes(sheet["population"].dropna(), "population")]
-    sheet = _one_row_a_sample(table, sheet)
+    again = table.repeats(sheet, "sample", COLUMNS[1:], "with another clone, population or role. Keep one.")
+    sheet = sheet[~again].reset_index(drop=True)
     sheet.attrs["notes"] = table.notes
     return sheet
 
@@ -63,20 +64,3 @@ def _note_misplaced_roles(table: TextTable, header: str) -> None:
         table.notes.append(
             f"{table.path}: {header!r} looks like the roles, but only a column 'role' is used."
         )
-
-
-def _one_row_a_sample(table: TextTable, sheet: pd.DataFrame) -> pd.DataFrame:
-    again = sheet.duplicated("sample")
-    clash = again & ~sheet.duplicated(list(COLUMNS))
-    if clash.any():
-        row = int(clash.argmax())
-        name = sheet["sample"][row]
-        first = table.lines[int((sheet["sample"] == name).argmax())]
-        raise table.error(
-            row,
-            "sample",
-            f"{name!r} is also on line {first}, with another clone, population or role. Keep one.",
-        )
-    if again.any():
-        table.notes.append(f"{table.path}: {again.sum():,} row(s) repeat a sample, and count once.")
-    return sheet[~again].reset_index(drop=True)

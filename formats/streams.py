@@ -33,6 +33,7 @@ _SIGNATURES = {
     b"PK\x03\x04": "zip",
 }
 _SAMPLE_BYTES = 4096
+_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 Piece = bytes | bytearray
 
 
@@ -71,15 +72,7 @@ def read_pieces(path: str) -> Generator[Piece, None, None]:
             stream = _decompressed(file, kind, path)
             while piece := stream.read(_PIECE_BYTES):
                 yield piece
-        except (
-            OSError,
-            EOFError,
-            ValueError,
-            RuntimeError,
-            zlib.error,
-            lzma.LZMAError,
-            zipfile.BadZipFile,
-        ) as error:
+        except _DAMAGE as error:
             raise InputError(f"{path} is truncated or damaged ({error}). Copy the file again.") from None
 
 

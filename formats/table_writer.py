@@ -23,15 +23,6 @@ _HARMLESS = r"^[+-]?[0-9]*\.?[0-9]*$"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def as_spreadsheet_text(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run. A lone sign or a number is left alone.
-
-    >>> [as_spreadsheet_text(text) for text in ["=1+1", "-5", "-", "TMS-1"]]
-    ["'=1+1", '-5', '-', 'TMS-1']
-    """
-    return "'" + text if re.match(_FORMULA, text) and not re.fullmatch(_HARMLESS, text) else text
-
-
 def write_table(
     file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch], format: str, title: str = "table"
 ) -> None:
@@ -80,6 +71,7 @@ def _as_text(column: pa.Array) -> pa.Array:
         return column.cast(pa.string())
     if not pc.any(pc.match_substring_regex(column, f'{_FORMULA}|[",;\t\r\n]')).as_py():
         return column
+    # An apostrophe goes before text that a spreadsheet would run. A lone sign or a number is left alone.
     runs = pc.and_not(pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _HARMLESS))
     column = pc.if_else(runs, pc.binary_join_element_wise("'", column, ""), column)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(column, '"', '""'), '"', "")

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ceara.analyses.clone_choice import require_known, trait_means, within_limits
 from ceara.analyses.clone_names import CloneNames
-from ceara.analyses.labels import ByClone, table_by_clone
+from ceara.analyses.labels import ByClone, population_labels
 from ceara.analyses.results import Results, Skip
 from ceara.conf.sections.population import SubsetSettings
 from ceara.genome.chromosomes import natural_order
@@ -117,10 +117,7 @@ def require_two_clones(panel: Panel, notes: Notes) -> None:
 
 def _as_labels(given: ByClone, clones: list[str], notes: Notes) -> pd.Series:
     """Return the populations that are given, as text and indexed by clone, and count the clones that differ."""
-    table = table_by_clone(given, clones, "populations")
-    if "population" not in table and table.shape[1] != 1:
-        raise InputError("A table of populations needs the columns clone and population.")
-    labels = table.get("population", table.iloc[:, 0]).dropna().astype(str)
+    labels = population_labels(given, clones).dropna()
     if len(ungenotyped := labels.index.difference(clones)):
         notes.note(f"Clones with a population have no genotypes: {some_of(ungenotyped)}.", len(ungenotyped))
     if 0 < (unlabelled := len(clones) - len(labels) + len(ungenotyped)) < len(clones):

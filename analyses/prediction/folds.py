@@ -110,7 +110,7 @@ def read_folds(path: str, names: CloneNames, notes: Notes) -> pd.DataFrame:
         {
             "clone": names.reconcile(table.names("clone", required=True), path, notes),
             "fold": table.names("fold"),
-            "repeat": table.integers("repeat") if table.has("repeat") else 1,
+            "repeat": table.integers("repeat") if "repeat" in table else 1,
         }
     ).drop_duplicates()
     if len(again := rows[rows.duplicated(["repeat", "clone"])]):

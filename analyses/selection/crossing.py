@@ -148,12 +148,12 @@ def _listed_parents(
     if clones.has_duplicates:
         row = int(clones.duplicated().argmax())
         raise table.error(row, "clone", f"the clone {clones[row]} is listed twice. Keep one row.")
-    if table.has("sex"):
+    if "sex" in table:
         sexes = [_SEXES.get(text and text.lower()) for text in table.names("sex")]
         if None in sexes:
             raise table.error(sexes.index(None), "sex", "this is no sex. Write female, male or both.")
         parents["sex"] = sexes
-    if table.has("max_uses"):
+    if "max_uses" in table:
         uses = np.nan_to_num(table.numbers("max_uses"), nan=settings.max_parent_uses)
         if (wrong := (uses < 0) | (uses % 1 != 0)).any():
             raise table.error(int(wrong.argmax()), "max_uses", "write a whole number of crosses, from 0.")

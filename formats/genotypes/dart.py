@@ -11,52 +11,49 @@ import numpy as np
 import pyarrow as pa
 
 from ceara.formats.genotypes import grid
-from ceara.formats.genotypes.dart_header import Columns, find_columns, find_layout, header_index
+from ceara.formats.genotypes.dart_header import Columns, find_columns, find_layout
 from ceara.formats.genotypes.marker_names import locate_marker
-from ceara.formats.genotypes.source import Header, ReadOptions, RecordError, Tally
+from ceara.formats.genotypes.source import GenotypeSource, Header, ReadOptions, RecordError, Tally
 from ceara.formats.streams import Split
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.errors import InputError
 from ceara.genome.records import make_records
-
-__all__ = ["DartSource", "header_index"]
 
 MULTIPLE = "markers whose tag aligns more than once, left out"
 NO_SNP = "markers that are not SNPs, left out"
 _SUBSTITUTION = re.compile(r"(?<!\d)(\d{1,6}):([ACGT])>([ACGT])")
 _DARTAG_SUBSTITUTION = re.compile(r"(?:([\d-]*):)?([ACGT])>([ACGT])")
 _COUNTED_READS = re.compile(r"\|(Ref|Alt)(Match)?(_\d+)?$", re.IGNORECASE)
-_DOSES = {"0": 2, "1": 1, "2": 0}
-_ONE_ROW = {"0": 0, "1": 2, "2": 1}
 _PLUS, _MINUS = ("PLUS", "+", "1", "FORWARD"), ("MINUS", "-", "-1", "REVERSE")
 _MOST_UNPAIRED = 100_000
 
 
-def _dose(cell: str) -> int:
-    if cell.upper() in grid.MISSING:
-        return -1
-    if (cell := grid.whole_number(cell)) not in _DOSES:
-        raise ValueError("is not a diploid's dose (0, 1, 2 or -). Ask DArT for a report with ploidy 2.")
-    return _DOSES[cell]
+@dataclass(frozen=True)
+class _Cells:
+    """What the cells of one kind of report mean, and what to say of any other cell."""
+
+    meanings: dict[str, int]
+    problem: str
+
+    def __call__(self, cell: str) -> int:
+        if cell.upper() in grid.MISSING:
+            return -1
+        if (cell := grid.whole_number(cell)) not in self.meanings:
+            raise ValueError(self.problem)
+        return self.meanings[cell]
 
 
-def _one_row_call(cell: str) -> int:
-    if cell.upper() in grid.MISSING:
-        return -1
-    if (cell := grid.whole_number(cell)) not in _ONE_ROW:
-        raise ValueError("is not a call of a one-row report (0, 1, 2 or -). Give DArT's SNP report.")
-    return _ONE_ROW[cell]
-
-
-def _presence(cell: str) -> int:
-    if cell.upper() in grid.MISSING:
-        return -1
-    if (cell := grid.whole_number(cell)) not in ("0", "1"):
-        raise ValueError(
-            "is not a score of a two-row report (0, 1 or -). "
-            "If the file holds read counts, give the SNP report or the VCF that came with it."
-        )
-    return int(cell)
+_DOSES = _Cells(
+    {"0": 2, "1": 1, "2": 0}, "is not a diploid's dose (0, 1, 2 or -). Ask DArT for a report with ploidy 2."
+)
+_ONE_ROW = _Cells(
+    {"0": 0, "1": 2, "2": 1}, "is not a call of a one-row report (0, 1, 2 or -). Give DArT's SNP report."
+)
+_PRESENCE = _Cells(
+    {"0": 0, "1": 1},
+    "is not a score of a two-row report (0, 1 or -). "
+    "If the file holds read counts, give the SNP report or the VCF that came with it.",
+)
 
 
 @dataclass(frozen=True)
@@ -74,20 +71,21 @@ class _Row:
         return self.snp_is_blank or len(_SUBSTITUTION.findall(self.allele_id)) == 1 and "--" in self.allele_id
 
 
-class DartSource(grid.GridSource):
-    """The tag's reference allele stands as REF, on the plus strand. In one row, 2 is the heterozygote."""
+class DartSource(GenotypeSource):
+    """The tag's reference allele stands as REF, on the plus strand. In one row, 2 is the heterozygote.
+
+    One task reads a file, since a cut could fall between a marker's two rows.
+    """
 
     format_name = "DArT report"
 
-    def splits(self, size: int) -> list[Split]:
-        return [Split(self.path)]  # A cut could fall between a marker's two rows.
-
-    def find_layout(self, lines: list[bytes]) -> grid.Layout:
-        return find_layout(self.path, lines)
+    @cached_property
+    def layout(self) -> grid.Layout:
+        return find_layout(self.path, grid.top_lines(self.path))
 
     @cached_property
     def _columns(self) -> Columns:
-        if (rows := self.first_rows()) and _holds_read_counts(rows):
+        if (rows := grid.first_rows(self.path, self.layout)) and _holds_read_counts(rows):
             raise InputError(
                 f"{self.path} is a DArT report that holds read counts, not calls. Give the SNP or allele dose "
                 "report that came with it, or call genotypes from the counts (for DArTag's MADC, with BIGr "
@@ -136,14 +134,14 @@ class DartSource(grid.GridSource):
             if two_rows is None:
                 two_rows = _has_pairs(described)
             if self._columns.holds_doses:
-                markers = list(zip(described, rows.decode(_dose, np.int8), strict=True))
+                markers = list(zip(described, rows.decode(_DOSES, np.int8), strict=True))
             elif two_rows:
-                markers = list(_pairs(described, rows.decode(_presence, np.int8), waiting))
+                markers = list(_pairs(described, rows.decode(_PRESENCE, np.int8), waiting))
             elif blank := next((row for row in described if row.snp_is_blank), None):
                 problem = "the SNP column is blank, as in a two-row report, but the rows above have no pairs."
                 raise RecordError(f"{problem} Give the report in its original order.", blank.line)
             else:
-                markers = list(zip(described, rows.decode(_one_row_call, np.int8), strict=True))
+                markers = list(zip(described, rows.decode(_ONE_ROW, np.int8), strict=True))
             yield from self._records(markers, tally)
             if len(waiting) > _MOST_UNPAIRED:
                 break

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 
 from ceara.formats.files import open_binary
-from ceara.formats.genotypes import dart, grid, hapmap, other_formats, plink, table_shape
+from ceara.formats.genotypes import dart, dart_header, grid, hapmap, other_formats, plink, table_shape
+from ceara.formats.genotypes.bcf import BcfSource
 from ceara.formats.genotypes.source import GenotypeSource
 from ceara.formats.genotypes.table import MarkerRowsSource
 from ceara.formats.genotypes.table_cells import Coding
 from ceara.formats.genotypes.turned_table import SampleRowsSource
+from ceara.formats.genotypes.vcf import VcfSource
 from ceara.formats.streams import read_head
 from ceara.genome.errors import InputError
 
@@ -47,8 +49,6 @@ def open_source(path: str, marker_map: str | None = None) -> GenotypeSource:
             raise InputError(f"{path} {problem}")
     head = read_head(path, 4)
     if head.startswith(b"BCF") and head[3:] < b"\t":
-        from ceara.formats.genotypes.bcf import BcfSource
-
         return BcfSource(path)
     if head == b"TBI\x01" or head == b"CSI\x01":
         raise InputError(f"{path} is an index, not genotypes. Narrow the pattern, as in *.vcf.gz.")
@@ -59,21 +59,17 @@ def open_source(path: str, marker_map: str | None = None) -> GenotypeSource:
 
 def _text_source(path: str, lines: list[bytes], marker_map: str | None) -> GenotypeSource:
     if any(_VCF_START.match(line[:200]) for line in lines):
-        return _vcf(path)
+        return VcfSource(path)
     if (index := hapmap.header_index(lines)) is not None:
         shape = table_shape.hapmap_shape(path, lines, index, marker_map)
-        return (
-            hapmap.HapMapSource(path, shape)
-            if shape.coding is Coding.BASES
-            else MarkerRowsSource(path, shape)
-        )
-    if dart.header_index(lines) is not None:
+        return (hapmap.HapMapSource if shape.coding is Coding.BASES else MarkerRowsSource)(path, shape)
+    if dart_header.header_index(lines) is not None:
         return dart.DartSource(path)
     filled = [line for line in lines if not grid.is_blank(line)]
     if not filled:
         raise InputError(f"{path} is empty, or starts with {grid.TOP_LINES} blank lines. Export it again.")
     if all(line.startswith(b"##") for line in filled):
-        return _vcf(path)
+        return VcfSource(path)
     other_formats.refuse_by_header(path, filled)
     try:
         if len(filled) == 1:
@@ -84,9 +80,3 @@ def _text_source(path: str, lines: list[bytes], marker_map: str | None) -> Genot
         other_formats.refuse_by_rows(path, filled)
         raise
     return (SampleRowsSource if found.turned else MarkerRowsSource)(path, found)
-
-
-def _vcf(path: str) -> GenotypeSource:
-    from ceara.formats.genotypes.vcf import VcfSource
-
-    return VcfSource(path)

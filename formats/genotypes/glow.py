@@ -148,13 +148,8 @@ def _require_samples(rows: pa.RecordBatch, found: pa.Array, samples: tuple[str, 
     wrong = pc.list_value_length(rows["genotypes"]).fill_null(0).to_numpy() != len(samples)
     if not wrong.any():
         expected = pa.array(samples).take(np.tile(np.arange(len(samples)), len(rows)))
-        wrong = (
-            pc.not_equal(found, expected)
-            .fill_null(True)
-            .to_numpy(zero_copy_only=False)
-            .reshape(len(rows), -1)
-            .any(axis=1)
-        )
+        differs = pc.not_equal(found, expected).fill_null(True).to_numpy(zero_copy_only=False)
+        wrong = differs.reshape(len(rows), -1).any(axis=1)
     if wrong.any():
         problem = "has other samples than the first row, or has them in another order. Sort them alike."
         raise _fault(rows, int(wrong.argmax()), problem, tally)
@@ -163,10 +158,8 @@ def _require_samples(rows: pa.RecordBatch, found: pa.Array, samples: tuple[str, 
 def _bgen_dosages(rows: pa.RecordBatch, fields: dict[str, pa.Array], samples: int, tally: Tally) -> pa.Array:
     """P(0), P(1), P(2) for each genotype; or, in phased BGEN, P(REF), P(ALT) for each haplotype."""
     probabilities = fields["posteriorProbabilities"]
-    counts, starts = (
-        pc.list_value_length(probabilities).fill_null(0).to_numpy(),
-        probabilities.offsets.to_numpy()[:-1],
-    )
+    counts = pc.list_value_length(probabilities).fill_null(0).to_numpy()
+    starts = probabilities.offsets.to_numpy()[:-1]
     several = pc.list_value_length(rows["alternateAlleles"]).fill_null(0).to_numpy().repeat(samples) > 1
     if (odd := (counts > 0) & (several | (counts > 4))).any():
         problem = (

@@ -8,19 +8,18 @@ from __future__ import annotations
 import csv
 import re
 import unicodedata
-from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
-from ceara.formats.genotypes.source import GenotypeSource, RecordError, Tally
-from ceara.formats.streams import Split, decode_text, line_chunks, read_lines, text_splits
+from ceara.formats.genotypes.source import RecordError, Tally
+from ceara.formats.streams import Split, decode_text, line_chunks, read_lines
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.columns import column_of
 from ceara.genome.errors import InputError
@@ -303,23 +302,9 @@ def _encode(numbers: list[int], leading: list[list[str]], rests: list[bytes], la
     return Rows(numbers, leading, cells, encoded.indices.to_numpy().reshape(len(rests), -1), layout.columns)
 
 
-class GridSource(GenotypeSource):
-    """A grid with its header among the first lines."""
-
-    @cached_property
-    def layout(self) -> Layout:
-        return self.find_layout(top_lines(self.path))
-
-    @abstractmethod
-    def find_layout(self, lines: list[bytes]) -> Layout:
-        """Find the header among the file's first lines. Raises InputError."""
-
-    def first_rows(self) -> Rows | None:
-        """The first rows, for what a header must say of them. A faulty row is left for ``read`` to report."""
-        try:
-            return next(read_rows(Split(self.path), self.layout, Tally()), None)
-        except RecordError:
-            return None
-
-    def splits(self, size: int) -> list[Split]:
-        return text_splits(self.path, size)
+def first_rows(path: str, layout: Layout) -> Rows | None:
+    """The first rows, for what a header must say of them. A faulty row is left for ``read`` to report."""
+    try:
+        return next(read_rows(Split(path), layout, Tally()), None)
+    except RecordError:
+        return None

@@ -19,6 +19,7 @@ from ceara.formats.streams import Split
 from ceara.genome.records import NO_ALT, make_records
 
 _ALLELES = "ACGT+-ID"
+_OVERRIDDEN = "markers whose calls show letters that the alleles column lacks; the calls won"
 _UNKNOWN = "N?.X"
 _NO_CALL = (grid.MISSING - {"-", "--"}) | {"00", "0/0", "FAIL", "FAILED", "UNCALLABLE"}
 
@@ -115,7 +116,7 @@ class HapMapSource(TableSource):
 
     @cached_property
     def _assembly(self) -> str | None:
-        rows = self.shape.first_rows(self.path)
+        rows = grid.first_rows(self.path, self.shape.layout)
         return next((name for name, _ in self._assemblies(rows)), None) if rows else None
 
     def header(self) -> Header:
@@ -143,9 +144,7 @@ class HapMapSource(TableSource):
         for row, (fields, marker) in enumerate(zip(rows.leading, markers, strict=True)):
             site = _site(fields[1].upper(), seen[row])
             if site.overridden:
-                tally.warnings[
-                    "markers whose calls show letters that the alleles column lacks; the calls won"
-                ] += 1
+                tally.warnings[_OVERRIDDEN] += 1
             alleles = site.alleles
             if len(alleles) < 2:
                 tally.notes[INVARIANT if alleles else grid.NO_ALLELE] += 1

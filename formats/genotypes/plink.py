@@ -94,11 +94,7 @@ class PlinkSource(GenotypeSource):
             samples = joined
             warnings.append("sample names repeat between families, so each is named FID_IID.")
         alleles = {decode_text(x) for _, line in islice(_filled_lines(bim), 1000) for x in line.split()[-2:]}
-        return Header(
-            tuple(samples),
-            has_alleles=alleles - {"0"} not in _NAMELESS,
-            warnings=tuple(warnings),
-        )
+        return Header(tuple(samples), has_alleles=alleles - {"0"} not in _NAMELESS, warnings=tuple(warnings))
 
     def _shape(self) -> tuple[int, int]:
         """The variants in the .bed file, and the bytes of each."""

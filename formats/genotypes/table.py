@@ -104,14 +104,12 @@ class TableSource(GenotypeSource):
         if roles[0] == "allele_a" and "strand" in self.shape.role_at:
             for row, strand in enumerate(rows.column(self.shape.role_at["strand"])):
                 if strand == "-":
-                    alleles[row] = (
-                        refs[row][::-1].translate(grid.COMPLEMENT),
-                        alts[row][::-1].translate(grid.COMPLEMENT),
-                    )
+                    ref, alt = (allele[::-1].translate(grid.COMPLEMENT) for allele in alleles[row])
+                    alleles[row] = ref, alt
         return alleles
 
     def _first_values(self) -> set[str]:
-        rows = self.shape.first_rows(self.path)
+        rows = grid.first_rows(self.path, self.shape.layout)
         genotypes = rows.take(range(len(rows.lines)), self.shape.genotypes).cells if rows else []
         return {cell.replace(",", ".") for cell in genotypes} - NO_CALL
 
@@ -143,7 +141,7 @@ class MarkerRowsSource(TableSource):
             return True
         if not self.shape.is_plink and not self.shape.counted_in_names:
             return self._allele_roles() is not None
-        if (rows := self.shape.first_rows(self.path)) is None:
+        if (rows := grid.first_rows(self.path, self.shape.layout)) is None:
             return False
         names = rows.column(self.shape.name_at or 0)
         alleles = self._allele_columns(rows) or [split_counted(name)[1:] for name in names]

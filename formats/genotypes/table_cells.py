@@ -18,40 +18,17 @@ IUPAC = {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC"}
 ROUNDING = 0.05
 NO_CALL = (
     grid.MISSING
-    | {"-9", "-99", "-999", "./.", ".|.", "N", "NN", "---", "#DIV/0!"}
+    | {"-9", "-99", "-999", "./.", ".|.", "N", "NN", "---", "#DIV/0!", "UNKNOWN"}
     | {"NOCALL", "NO CALL", "NO_CALL", "NC", "OTV", "NOCALL_1", "OTV_1", "FAIL", "FAILED", "UNDETERMINED"}
-    | {
-        "UNCALLABLE",
-        "UNCALLED",
-        "UNUSED",
-        "MISSING",
-        "BAD",
-        "DUPE",
-        "SHORT",
-        "OVER",
-        "NTC",
-        "EMPTY",
-        "UNKNOWN",
-    }
+    | {"UNCALLABLE", "UNCALLED", "UNUSED", "MISSING", "BAD", "DUPE", "SHORT", "OVER", "NTC", "EMPTY"}
 )
 NUMBER = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 _GT = re.compile(r"[01][/|][01]")
 _AXIOM_NO_CALL = (-1, -2, -3, -4)
 _ALLELE = re.compile(r"[ACGT]+|INS|DEL|[ID+-]")
 _UNKNOWN_ALLELES = ("N", "?", ".", "0", "")
-_COPIES_OF_B = {
-    "A": 0,
-    "AA": 0,
-    "H": 1,
-    "AB": 1,
-    "BA": 1,
-    "B": 2,
-    "BB": 2,
-    "XX": 0,
-    "XY": 1,
-    "YX": 1,
-    "YY": 2,
-}
+_AB_CALLS = {0: ("A", "AA", "XX"), 1: ("H", "AB", "BA", "XY", "YX"), 2: ("B", "BB", "YY")}
+_COPIES_OF_B = {call: copies for copies, calls in _AB_CALLS.items() for call in calls}
 _HETEROZYGOTE = ("H", "H")
 Pair = tuple[str, str]
 

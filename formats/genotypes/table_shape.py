@@ -17,11 +17,9 @@ from ceara.formats.genotypes.marker_names import (
     locate_marker,
     split_counted,
 )
-from ceara.formats.genotypes.source import RecordError, Tally
 from ceara.formats.genotypes.table_cells import NUMBER, Coding
 from ceara.formats.genotypes.table_columns import KASP_CORNER, TableTop, header_index
 from ceara.formats.genotypes.table_headings import holds_calls, names_statistic, role_of
-from ceara.formats.streams import Split
 from ceara.formats.tables import column_key
 from ceara.genome.errors import InputError, some_of
 
@@ -55,13 +53,6 @@ class Shape:
     def names(self) -> tuple[str, ...]:
         """The headings of the columns of genotypes."""
         return tuple(self.layout.columns[at] for at in self.genotypes)
-
-    def first_rows(self, path: str) -> grid.Rows | None:
-        """The first rows, for what a header must say of them. A faulty row is left for ``read`` to report."""
-        try:
-            return next(grid.read_rows(Split(path), self.layout, Tally()), None)
-        except RecordError:
-            return None
 
 
 def hapmap_shape(path: str, lines: list[bytes], index: int, marker_map: str | None) -> Shape:
@@ -264,9 +255,8 @@ def _left_out(top: TableTop, used: set[int], what: str) -> tuple[str, ...]:
     names = [
         repr(name) if name else f"column {at + 1}" for at, name in enumerate(top.names) if at not in used
     ]
-    return (f"{len(names):,} column(s) are not {what}, and were left out: {some_of(names, 30)}.",) * bool(
-        names
-    )
+    warning = f"{len(names):,} column(s) are not {what}, and were left out: {some_of(names, 30)}."
+    return (warning,) if names else ()
 
 
 def _format_name(above: list[bytes], top: TableTop, role_at: Mapping[str, int]) -> str:

@@ -69,19 +69,14 @@ class SampleRowsSource(TableSource):
             row for row, label in enumerate(labels) if row not in statistics and not headings.role_of(label)
         ]
         peers = [cells(row) for row in plain[:_COMPARED_ROWS]] if statistics else []
-        kept = []
+        kept, places = [], {"chrom", "pos"}
         for row, label in enumerate(labels):
             if (role := headings.role_of(label)) in _ABOUT_MARKERS:
-                if role in ("chrom", "pos") and {"chrom", "pos"} <= {
-                    *map(headings.role_of, labels),
-                    *others.places,
-                }:
+                if role in places and places <= {*map(headings.role_of, labels), *others.places}:
                     others.places[role] = rows.lines[row], cells(row, None)
                     continue
-                left_out = column_key(label) in (
-                    "alleles",
-                    "chromosome",
-                ) or not headings.holds_calls(cells(row), shape.coding)
+                is_no_name = column_key(label) in ("alleles", "chromosome")
+                left_out = is_no_name or not headings.holds_calls(cells(row), shape.coding)
             elif row in statistics:
                 left_out = headings.is_statistic(label, cells(row), peers, shape.coding)
             elif headings.may_be_control(names[row]):

@@ -98,11 +98,9 @@ def _info(block: Block) -> pa.Array | None:
         if any(part.has(name) for part in block.parts):
             values = pa.array(block.measure(name), from_pandas=True).cast(pa.string())
             entries = pc.binary_join_element_wise(key, values, "=")
-            info = (
-                entries
-                if info is None
-                else pc.coalesce(pc.binary_join_element_wise(info, entries, ";"), info, entries)
-            )
+            if info is not None:
+                entries = pc.coalesce(pc.binary_join_element_wise(info, entries, ";"), info, entries)
+            info = entries
     return info
 
 

@@ -39,16 +39,8 @@ _SUBBLOCKS = _numbered(
 )  # fmt: skip
 _MAYBE_CLONES = ("geno", "gen", "treatment", "trt", "tratamento", "tratamiento", "traitement")
 _CHECK_FLAGS = (
-    "is a control",
-    "is control",
-    "is check",
-    "check",
-    "checks",
-    "control",
-    "testemunha",
-    "testigo",
-    "témoin",
-)
+    "is a control", "is control", "is check", "check", "checks", "control", "testemunha", "testigo", "témoin",
+)  # fmt: skip
 # These give entry types only where they hold a word for a check.
 _MAYBE_TYPES = (
     "check/test", "test/check", "check/entry", "type", "role", "entry role", "status", "category", "genotype type",

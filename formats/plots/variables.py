@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -27,8 +28,7 @@ _TRAIT_VALUE = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True)
-class LongForm:
+class LongForm(NamedTuple):
     """The headers of a table that has a row for each plot and trait."""
 
     trait: str
@@ -104,13 +104,12 @@ class Variables:
     def readable(self) -> dict[str, np.ndarray]:
         """The values of every trait that has numbers and no faulty cell. Reading them leaves no notes."""
         quiet, found = replace(self, table=replace(self.table, notes=[])), {}
-        skipped = (self.long_form.trait, self.long_form.value) if self.long_form else ()
         for name in [*self.in_rows, *other_headers(self.table, self.sources)]:
             try:
                 values = quiet.numbers(name)
             except InputError:
                 continue
-            if name not in skipped and np.isfinite(values).any():
+            if name not in (self.long_form or ()) and np.isfinite(values).any():
                 found[name] = values
         return found
 

@@ -6,6 +6,8 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 # Stricter than for numbers, and case matters: "Nan" and "None" may be clones.
 MISSING_NAMES = frozenset(
     {"", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", ".", "-", "#N/A", "#VALUE!", "#REF!"}
@@ -14,23 +16,12 @@ _MISSING_WORDS = frozenset(
     {"", "na", "n/a", "n.a.", "<na>", "nan", "null", "none", "missing", "nd", "n.d.", "\\n"}
     | {".", "-", "--", "?", "*"}
 )
+ALWAYS_MISSING = (-999.0, -9999.0)
+MAYBE_MISSING = (-99999.0, -99.0, -9.0, 99999.0, 9999.0, 999.0)
 # As spreadsheets and field apps write them in the usual languages.
 _TRUE = (
-    "true",
-    "yes",
-    "t",
-    "y",
-    "vrai",
-    "oui",
-    "verdadeiro",
-    "verdadero",
-    "sim",
-    "sí",
-    "si",
-    "wahr",
-    "ja",
-    "vero",
-)
+    "true", "yes", "t", "y", "vrai", "oui", "verdadeiro", "verdadero", "sim", "sí", "si", "wahr", "ja", "vero",
+)  # fmt: skip
 _FALSE = ("false", "no", "f", "n", "faux", "non", "falso", "não", "nao", "falsch", "nein")
 TRUTH_VALUES = {**dict.fromkeys((*_TRUE, "present"), "1"), **dict.fromkeys((*_FALSE, "absent"), "0")}
 _SPREADSHEET_ERROR = re.compile(r"#[^\W\d][\w/.]*[!?]?|Err:\d{3}")
@@ -134,3 +125,22 @@ def are_row_numbers(cells: Sequence[str]) -> bool:
     return len(cells) > 1 and any(
         all(cell == str(number) for number, cell in enumerate(cells, first)) for first in (0, 1)
     )
+
+
+def missing_codes(values: np.ndarray) -> list[float]:
+    """The numbers such as -9 and 999 that a trait holds, and that its other values rule out.
+
+    >>> missing_codes(np.array([30.1, -9, 28.4, 33])), missing_codes(np.array([870, 999, 1020, 640]))
+    ([-9.0], [])
+    """
+    others = values[np.isfinite(values) & ~np.isin(values, (*ALWAYS_MISSING, *MAYBE_MISSING))]
+    if len(others) < 3 or not (spread := np.ptp(others)):
+        return []
+
+    def is_ruled_out(code: float) -> bool:
+        gap = max(others.min() - code, code - others.max())
+        if code < 0 <= others.min():
+            return bool((values == code).sum() > 1 or gap > spread or (others % 1).any())
+        return bool(gap > (3 if code < 0 else 10) * spread)
+
+    return [code for code in MAYBE_MISSING if code in values and is_ruled_out(code)]

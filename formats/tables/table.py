@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ceara.formats.tables.cells import (
+    ALWAYS_MISSING,
     MISSING_NAMES,
     TRUTH_VALUES,
     clean_text,
@@ -21,11 +22,11 @@ from ceara.formats.tables.cells import (
     decimal_mark,
     is_missing_number,
     looks_numeric,
+    missing_codes,
     parse_number,
     plain_digits,
     plain_label,
 )
-from ceara.formats.tables.missing_codes import ALWAYS_MISSING, missing_codes
 from ceara.genome.errors import InputError, some_of
 
 _CLEAN = r"^[!-<>-~]+( [!-~]+)*$"  # Cells that clean_text would leave as they are.
@@ -61,9 +62,6 @@ class TextTable:
     def columns(self) -> list[str]:
         """The headers as written, without the empty ones."""
         return list(dict.fromkeys(header for header in self.headers if header))
-
-    def has(self, column: str) -> bool:
-        return column in self
 
     def find(self, column: str) -> str | None:
         """The header that stands for ``column``, or None. Two equally good headers are an error."""
@@ -102,27 +100,33 @@ class TextTable:
             place += f", column {self.headers[index] or index + 1!r}"
         return InputError(f"{place}: {problem}")
 
+    def repeats(self, rows: pd.DataFrame, key: str, compared: Sequence[str], clash: str) -> np.ndarray:
+        """Return which of ``rows``, made from this table, repeat a ``key``, and note them.
+
+        One that differs in the ``compared`` columns is an error, which ends in ``clash``.
+        """
+        again = rows.duplicated(key).to_numpy()
+        if (differs := again & ~rows.duplicated([key, *compared]).to_numpy()).any():
+            row = int(differs.argmax())
+            name = rows[key][row]
+            first = self.lines[int((rows[key] == name).argmax())]
+            raise self.error(row, key, f"{name!r} is also on line {first}, {clash}")
+        if again.any():
+            self.notes.append(f"{self.path}: {again.sum():,} row(s) repeat a {key}, and count once.")
+        return again
+
     def text(self, column: str | int) -> np.ndarray:
         """The cells as ``str`` without stray spaces; an empty cell is ``""``. An int is a position."""
         values, codes = self._distinct(column)
         return np.array(values, dtype=object)[codes]
 
     def names(self, column: str | int, *, required: bool = False) -> np.ndarray:
-        """As ``text``, with None for a missing name (empty, NA, ``.``), which ``required`` refuses."""
-        values, codes = self._distinct(column)
-        names = np.array([None if value in MISSING_NAMES else value for value in values], dtype=object)[codes]
-        if required:
-            self._refuse_missing(pd.isna(names), column)
-        return names
+        """Return the cells as ``str``, with None for a missing name (empty, NA, ``.``), which ``required`` refuses."""
+        return self._spelled(column, str, required)
 
     def labels(self, column: str | int, *, required: bool = False) -> np.ndarray:
-        """As ``names``, for chromosomes, replicates and the like, where ``1.0`` is ``1``."""
-        values, codes = self._distinct(column)
-        plain = [None if value in MISSING_NAMES else plain_label(value) for value in values]
-        labels = np.array(plain, dtype=object)[codes]
-        if required:
-            self._refuse_missing(pd.isna(labels), column)
-        return labels
+        """Return the ``names`` of chromosomes, replicates and the like, where ``1.0`` is ``1``."""
+        return self._spelled(column, plain_label, required)
 
     def numbers(self, column: str | int, *, required: bool = False, repeated: bool = False) -> np.ndarray:
         """The cells as float64, with NaN for the usual spellings of missing and for -999 and -9999.
@@ -195,6 +199,15 @@ class TextTable:
         unclean = ~pc.match_substring_regex(encoded.dictionary, _CLEAN).to_numpy(zero_copy_only=False)
         values[unclean] = [clean_text(cell) for cell in values[unclean]]
         return values.tolist(), encoded.indices.to_numpy()
+
+    def _spelled(self, column: str | int, spell: Callable[[str], str], required: bool) -> np.ndarray:
+        values, codes = self._distinct(column)
+        names = np.array([None if value in MISSING_NAMES else spell(value) for value in values], object)[
+            codes
+        ]
+        if required:
+            self._refuse_missing(pd.isna(names), column)
+        return names
 
     def _is_missing(self, cell: str) -> bool:
         return is_missing_number(cell) or cell.casefold() in self.also_missing

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from ceara.formats.genotypes import dart, grid
+from ceara.formats.genotypes import dart, dart_header, grid
 from ceara.genome.errors import InputError
 from tests.genotype_files import read_file
 
@@ -75,4 +75,4 @@ def test_counts_and_polyploid_doses_are_refused(read, lines, cause):
 
 
 def test_a_plain_table_of_marker_ids_is_no_dart_report():
-    assert dart.header_index([b"MarkerID,Chrom,ChromPos,K1,K2", b"m1,1,5,0,2"]) is None
+    assert dart_header.header_index([b"MarkerID,Chrom,ChromPos,K1,K2", b"m1,1,5,0,2"]) is None

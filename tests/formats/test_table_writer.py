@@ -1,6 +1,7 @@
 import csv
 import io
 import random
+import re
 import zipfile
 
 import openpyxl
@@ -10,7 +11,7 @@ import pytest
 
 from ceara.formats import table_writer
 from ceara.formats.output import whole_file
-from ceara.formats.table_writer import as_spreadsheet_text, write_table
+from ceara.formats.table_writer import write_table
 from ceara.genome.errors import InputError
 
 NAMES = ["=1+1", "+A1", "-A1", "@SUM(A1)", " =1", "\t=1", "007", 'a,"b"\nc', "#N/A", "é", None]
@@ -44,6 +45,11 @@ def test_text_is_guarded_and_numbers_are_not(format):
         ["", "0.1", "-4"],
         ["1e-300", "0.1", ""],
     ]
+
+
+def as_spreadsheet_text(text):
+    runs = text[0] in "\t\r" or text.lstrip(" \t\r\n").startswith(tuple("=+-@＝"))
+    return "'" + text if runs and not re.fullmatch(r"[+-]?[0-9]*\.?[0-9]*", text) else text
 
 
 def test_any_text_comes_back_as_the_guard_left_it():

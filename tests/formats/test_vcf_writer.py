@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from ceara.formats.bgzf import END_BLOCK
-from ceara.formats.bgzf_writer import write_bgzf
+from ceara.formats.output import write_bgzf
 from ceara.formats.vcf_writer import vcf_header, vcf_records
 
 

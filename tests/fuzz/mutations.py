@@ -5,8 +5,7 @@ import gzip
 import lzma
 import re
 
-from ceara.formats.bgzf import END_BLOCK
-from ceara.formats.bgzf_writer import compress_blocks
+from ceara.formats.bgzf import END_BLOCK, compress_blocks
 
 WORDS = [
     *(bytes([byte]) for byte in b"\t\n\r ,;:/|.\"'#*=-+<>_0129ANe\x00\xff\x80\x7f\xf7\xf1\x11\x15"),

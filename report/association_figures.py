@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -19,6 +20,10 @@ KEY = ["scan", "program", "trait"]
 LOG_P = "-log10 p"
 _GREYS = ("#666666", "#AAAAAA")
 _FLANK = 1_000_000
+_SNP: dict[str, Any] = {"s": 5, "linewidths": 0}
+_WINDOW: dict[str, Any] = {"s": 9, "linewidths": 0.6, "marker": "s", "facecolors": "none"}
+_LEAD: dict[str, Any] = {"s": 34, "marker": "D", "facecolors": "none", "edgecolors": style.BLACK}
+_BY_LD: dict[str, Any] = {"s": 16, "linewidths": 0.2, "cmap": "cividis_r", "vmin": 0, "vmax": 1}
 
 
 def rows_of(frame: pd.DataFrame, row: Any, columns: Sequence[str] = KEY) -> pd.DataFrame:
@@ -31,24 +36,16 @@ def label(row: Any) -> str:
 
 
 def _grid(count: int, most_columns: int, height: float) -> tuple[Figure, list[Axes]]:
-    columns = min(count, most_columns)
-    rows = -(-count // columns)
-    figure, panels = new_figure(
-        rows, columns, height=height * rows + 0.4, width=min(style.WIDTH, 4.5 * columns)
-    )
-    for spare in panels[count:]:
-        spare.remove()
-    return figure, panels[:count]
+    return style.panel_grid(count, most_columns, height, 0.4, widest=4.5)
 
 
-def _legend(figure: Figure, panels: Sequence[Axes]) -> None:
-    entries = {
-        name: mark for axes in panels for mark, name in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
-    if entries:
-        figure.legend(
-            entries.values(), entries, loc="outside upper right", ncols=min(len(entries), 6), markerscale=1.5
-        )
+def _dashed_line(axes: Axes, height: float, colour: str = style.BLACK) -> None:
+    axes.axhline(height, color=colour, linewidth=0.7, linestyle="--")
+
+
+def _tests(axes: Axes, rows: pd.DataFrame, **look: Any) -> PathCollection:
+    """Draw tests along one chromosome, in megabases."""
+    return axes.scatter(rows["pos"] / 1e6, rows["minus_log10_p"], rasterized=True, **look)
 
 
 def manhattan(scans: pd.DataFrame, windows: pd.DataFrame, points: pd.DataFrame, loci: pd.DataFrame) -> Figure:
@@ -62,42 +59,20 @@ def manhattan(scans: pd.DataFrame, windows: pd.DataFrame, points: pd.DataFrame, 
 
     for axes, scan in zip(panels, scans.itertuples(), strict=True):
         for layer in (scan, *rows_of(windows, scan, KEY[1:]).itertuples()):
-            own, colour = rows_of(points, layer), style.BLACK if layer.markers == "snps" else style.BLUE
+            tests = rows_of(points, layer)
             if layer.markers == "snps":
-                plain = own[~own["diagnostic"]]
-                draw(axes, plain, c=genome.alternate(plain["chrom"], _GREYS), s=5, linewidths=0)
-                draw(
-                    axes,
-                    own[own["diagnostic"]],
-                    color=style.DONOR,
-                    s=5,
-                    linewidths=0,
-                    label="diagnostic marker",
-                )
+                plain = tests[~tests["diagnostic"]]
+                draw(axes, plain, c=genome.alternate(plain["chrom"], _GREYS), **_SNP)
+                draw(axes, tests[tests["diagnostic"]], color=style.DONOR, label="diagnostic marker", **_SNP)
             else:
-                draw(
-                    axes,
-                    own,
-                    facecolors="none",
-                    edgecolors=colour,
-                    marker="s",
-                    s=9,
-                    linewidths=0.6,
-                    label="donor window",
-                )
-            axes.axhline(-np.log10(layer.threshold), color=colour, linewidth=0.7, linestyle="--")
-        draw(
-            axes,
-            rows_of(loci, scan),
-            facecolors="none",
-            edgecolors=style.BLACK,
-            marker="D",
-            s=34,
-            label="lead",
-        )
+                draw(axes, tests, edgecolors=style.BLUE, label="donor window", **_WINDOW)
+            _dashed_line(
+                axes, -np.log10(layer.threshold), style.BLACK if layer.markers == "snps" else style.BLUE
+            )
+        draw(axes, rows_of(loci, scan), label="lead", **_LEAD)
         axes.set(title=label(scan), ylabel=LOG_P, ylim=(0, axes.get_ylim()[1] * 1.05))
         genome.draw(axes, label=axes is panels[-1])
-    _legend(figure, panels)
+    style.legend_above(figure, 6, markerscale=1.5)
     return figure
 
 
@@ -107,8 +82,8 @@ def quantile_plots(scans: pd.DataFrame, quantiles: pd.DataFrame, colours: Mappin
     for axes, trait in zip(panels, traits.itertuples(), strict=True):
         lines, names = [], []
         for scan in rows_of(scans, trait, KEY[1:]).itertuples():
-            own = rows_of(quantiles, scan)
-            lines += axes.plot(own["expected"], own["observed"], ".", markersize=3, color=colours[scan.scan])
+            rows = rows_of(quantiles, scan)
+            lines += axes.plot(rows["expected"], rows["observed"], ".", ms=3, color=colours[scan.scan])
             names.append(f"{shorten(scan.scan, 16)} ({scan.inflation:.2f})")
         axes.axline((0, 0), slope=1, color=style.GREY, linewidth=0.7)
         axes.set(title=label(trait), xlabel=f"Expected {LOG_P}", ylabel="Observed")
@@ -128,108 +103,60 @@ def regional_plots(
     unused = set(panels)
     for index, locus in enumerate(loci.itertuples()):
         top = index // columns * columns * tracks + index % columns
-        own_panels = panels[top::columns][:tracks]
-        unused -= set(own_panels)
+        stacked = panels[top::columns][:tracks]
+        unused -= set(stacked)
         first, last = max(min(locus.start, locus.pos - _FLANK), 0), max(locus.end, locus.pos + _FLANK)
-        axes, near = own_panels[0], rows_of(markers, locus, [*KEY, "locus"]).sort_values("r2")
+        axes, near = stacked[0], rows_of(markers, locus, [*KEY, "locus"]).sort_values("r2")
         near = near[near["pos"].between(first, last)]
         rest = rows_of(points, locus, [*KEY, "chrom"])
         rest = rest[rest["pos"].between(first, last) & ~rest["pos"].isin(near["pos"])]
-        axes.scatter(rest["pos"] / 1e6, rest["minus_log10_p"], color=style.PALE, s=8, rasterized=True)
-        dots = axes.scatter(
-            near["pos"] / 1e6,
-            near["minus_log10_p"],
-            c=near["r2"],
-            vmin=0,
-            vmax=1,
-            s=16,
-            cmap="cividis_r",
-            edgecolors=style.GREY,
-            linewidths=0.2,
-            rasterized=True,
-        )
-        axes.plot(
-            locus.pos / 1e6, locus.minus_log10_p, "D", color=style.BLACK, fillstyle="none", markersize=8
-        )
-        axes.axhline(-np.log10(locus.threshold), color=style.BLACK, linewidth=0.7, linestyle="--")
-        axes.set(
-            title=f"{label(locus)}: {shorten(locus.marker)}",
-            ylabel=LOG_P,
-            ylim=(0, axes.get_ylim()[1] * 1.05),
-        )
+        _tests(axes, rest, color=style.PALE, s=8)
+        dots = _tests(axes, near, c=near["r2"], edgecolors=style.GREY, **_BY_LD)
+        axes.plot(locus.pos / 1e6, locus.minus_log10_p, "D", color=style.BLACK, fillstyle="none", ms=8)
+        _dashed_line(axes, -np.log10(locus.threshold))
+        axes.set(title=f"{label(locus)}: {shorten(locus.marker)}", ylabel=LOG_P)
+        axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
         if len(genes):
             axes.tick_params(labelbottom=False)
-            inside = genes[
-                (genes["chrom"] == locus.chrom) & (genes["end"] >= first) & (genes["start"] <= last)
-            ]
-            _gene_track(own_panels[1], inside, rows_of(named, locus, [*KEY, "locus"]))
-        for panel in own_panels:
+            inside = rows_of(genes, locus, ["chrom"]).query("end >= @first and start <= @last")
+            _gene_track(stacked[1], inside, rows_of(named, locus, [*KEY, "locus"]))
+        for panel in stacked:
             margin = (last - first) / 50
             panel.set_xlim((first - margin) / 1e6, (last + margin) / 1e6)
-        own_panels[-1].set_xlabel(f"Position on {shorten(locus.chrom)} (Mb)")
-    for spare in unused:
-        spare.remove()
-    figure.colorbar(
-        dots,
-        ax=figure.axes,
-        label="r2 with the lead (pale: distant and unlinked)",
-        shrink=min(1, 1.2 / rows),
-        aspect=30,
-    )
+        stacked[-1].set_xlabel(f"Position on {shorten(locus.chrom)} (Mb)")
+    for panel in unused:
+        panel.remove()
+    caption = "r2 with the lead (pale: distant and unlinked)"
+    figure.colorbar(dots, ax=figure.axes, label=caption, shrink=min(1, 1.2 / rows), aspect=30)
     return figure
 
 
 def _gene_track(axes: Axes, genes: pd.DataFrame, named: pd.DataFrame) -> None:
     for rows, colour in ((genes, style.GREY), (named, style.VERMILION)):
-        lanes = (rows["strand"] != "-").to_numpy(float)
-        axes.barh(
-            lanes,
-            (rows["end"] - rows["start"]) / 1e6,
-            0.7,
-            rows["start"] / 1e6,
-            color=colour,
-            edgecolor=colour,
-            linewidth=0.6,
-        )
+        lanes, lengths = (rows["strand"] != "-").to_numpy(float), (rows["end"] - rows["start"]) / 1e6
+        axes.barh(lanes, lengths, 0.7, rows["start"] / 1e6, color=colour, edgecolor=colour, linewidth=0.6)
     if len(named):
-        axes.text(
-            0.01,
-            1,
-            ", ".join(map(shorten, named["gene"][:3])),
-            transform=axes.transAxes,
-            va="top",
-            fontsize=7,
-            color=style.VERMILION,
-        )
-    axes.set_ylim(-0.6, 2.9)
+        names = ", ".join(map(shorten, named["gene"][:3]))
+        axes.text(0.01, 1, names, transform=axes.transAxes, va="top", fontsize=7, color=style.VERMILION)
     axes.set_yticks([0, 1], ["-", "+"])
-    axes.set_ylabel("Genes")
+    axes.set(ylim=(-0.6, 2.9), ylabel="Genes")
 
 
 def conditional_plots(
     chromosomes: pd.DataFrame, points: pd.DataFrame, steps: pd.DataFrame, loci: pd.DataFrame
 ) -> Figure:
     figure, panels = _grid(len(chromosomes), 2, 2.3)
-    for axes, own in zip(panels, chromosomes.itertuples(), strict=True):
-        scans = [
-            (0, rows_of(points, own, [*KEY, "chrom"])),
-            *rows_of(steps, own, [*KEY, "chrom"]).groupby("step"),
-        ]
-        for step, rows in scans:
-            axes.scatter(
-                rows["pos"] / 1e6,
-                rows["minus_log10_p"],
-                s=7,
-                linewidths=0,
-                rasterized=True,
-                color=style.PALETTE[(step - 1) % len(style.PALETTE)] if step else style.GREY,
-                label=f"given {step} lead{'s' * (step > 1)}" if step else "scan",
-            )
-        for pos in rows_of(loci, own, [*KEY, "chrom"])["pos"]:
+    key = [*KEY, "chrom"]
+    for axes, row in zip(panels, chromosomes.itertuples(), strict=True):
+        _tests(axes, rows_of(points, row, key), s=7, linewidths=0, color=style.GREY, label="scan")
+        for step, rows in rows_of(steps, row, key).groupby("step"):
+            colour = style.PALETTE[(step - 1) % len(style.PALETTE)]
+            _tests(axes, rows, s=7, linewidths=0, color=colour, label=f"given {step} lead{'s' * (step > 1)}")
+        for pos in rows_of(loci, row, key)["pos"]:
             axes.axvline(pos / 1e6, color=style.BLACK, linewidth=0.5, linestyle=":")
-        axes.axhline(-np.log10(own.threshold), color=style.BLACK, linewidth=0.7, linestyle="--")
-        axes.set(title=label(own), xlabel=f"Position on {shorten(own.chrom)} (Mb)", ylabel=LOG_P)
-    _legend(figure, panels)
+        _dashed_line(axes, -np.log10(row.threshold))
+        axes.set(title=label(row), xlabel=f"Position on {shorten(row.chrom)} (Mb)", ylabel=LOG_P)
+    style.legend_above(figure, 6, markerscale=1.5)
     return figure
 
 
@@ -261,20 +188,21 @@ def genotype_boxes(traits: pd.DataFrame, loci: pd.DataFrame, genotypes: pd.DataF
     for leads in sorted(chosen, key=len, reverse=True):
         calls = [rows_of(genotypes, lead, [*KEY, "locus"]).round({"dosage": 0}) for lead in leads]
         calls = [
-            own.assign(genotype=own["genotype"].map(_short_genotype)).sort_values("dosage") for own in calls
+            clones.assign(genotype=clones["genotype"].map(_short_genotype)).sort_values("dosage")
+            for clones in calls
         ]
         titles = [shorten(lead.marker) for lead in leads]
         if len(leads) == 2:
             both = calls[0].merge(calls[1], on=["clone", "value"]).sort_values(["dosage_x", "dosage_y"])
             calls.append(both.assign(genotype=both["genotype_x"] + "\n" + both["genotype_y"]))
             titles.append(" and ".join(titles))
-        for index, (own, title, width) in enumerate(zip(calls, titles, (1, 1, 2), strict=False)):
+        for index, (clones, title, width) in enumerate(zip(calls, titles, (1, 1, 2), strict=False)):
             axes = figure.add_subplot(grid[cell // 4, cell % 4 : cell % 4 + width])
             cell += width
-            if len(own):
-                groups = own.groupby("genotype", sort=False)["value"]
+            if len(clones):
+                groups = clones.groupby("genotype", sort=False)["value"]
                 _boxes(axes, {name: values.to_numpy() for name, values in groups}, style.SKY)
-            axes.axhline(calls[0]["value"].mean(), color=style.GREY, linewidth=0.7, linestyle="--")
+            _dashed_line(axes, calls[0]["value"].mean(), style.GREY)
             axes.set(title=title, ylabel="" if index else label(leads[0]))
     return figure
 
@@ -284,12 +212,12 @@ def donor_effect_boxes(effects: pd.DataFrame) -> Figure:
     traits = effects.drop_duplicates(KEY[1:])
     figure, panels = _grid(len(traits), 3, 2.4)
     for axes, trait in zip(panels, traits.itertuples(), strict=True):
-        found = rows_of(effects, trait, KEY[1:]).groupby(["chrom", "markers"])["effect"]
-        groups = sorted(found, key=lambda group: natural_order(group[0][0]))[:8]
-        names = [f"{shorten(chrom, 12)}\n{kind.replace('snps', 'SNPs')}" for (chrom, kind), _ in groups]
-        _boxes(
-            axes, {name: rows.to_numpy() for name, (_, rows) in zip(names, groups, strict=True)}, style.ORANGE
-        )
+        groups = rows_of(effects, trait, KEY[1:]).groupby(["chrom", "markers"])["effect"]
+        boxes = {
+            f"{shorten(chrom, 12)}\n{kind.replace('snps', 'SNPs')}": rows.to_numpy()
+            for (chrom, kind), rows in sorted(groups, key=lambda group: natural_order(group[0][0]))[:8]
+        }
+        _boxes(axes, boxes, style.ORANGE)
         axes.axhline(0, color=style.GREY, linewidth=0.7)
         axes.set(title=label(trait), ylabel="Effect of a donor allele")
     return figure
@@ -300,13 +228,10 @@ def trait_scatters(pairs: Sequence[tuple[Any, pd.DataFrame]]) -> Figure:
     figure, panels = _grid(len(pairs), 3, 2.9)
     for axes, (pair, clones) in zip(panels, pairs, strict=True):
         marks, names = [], []
-        for index, (genotype, rows) in enumerate(
-            clones.sort_values("dosage").groupby("genotype", sort=False)
-        ):
+        by_genotype = clones.sort_values("dosage").groupby("genotype", sort=False)
+        for index, (genotype, rows) in enumerate(by_genotype):
             look: dict[str, Any] = {"color": style.PALETTE[index], "marker": style.SYMBOLS[index]}
-            axes.scatter(
-                rows["other_value"], rows["value"], s=9, linewidths=0, alpha=0.8, rasterized=True, **look
-            )
+            axes.scatter(rows["other_value"], rows["value"], s=9, alpha=0.8, **look, **style.POINTS)
             marks.append(Line2D([], [], linestyle="", markersize=4, **look))
             names.append(_short_genotype(genotype))
         axes.set(title=shorten(pair.marker), xlabel=shorten(pair.other_trait), ylabel=label(pair))

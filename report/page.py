@@ -111,3 +111,8 @@ class Results:
             return (frame if columns is None else frame[list(columns)]).reset_index(drop=True).copy()
 
         return cls(settings, tables.__contains__, read)
+
+
+def table_listing(name: str, frame: pd.DataFrame, caption: str, **options: Any) -> Listing:
+    """A listing of rows of the result table ``name``, under that name."""
+    return Listing(name, frame, caption, source=name, **options)

@@ -9,9 +9,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ceara.report.style import BACKGROUND, BLACK, DONOR, GREEN, GREY, new_figure
-from ceara.report.trial_figures import analysis_names, legend_above
+from ceara.report.style import BACKGROUND, BLACK, DONOR, GREEN, GREY, legend_above, new_figure
+from ceara.report.trial_figures import analysis_names, label_rows
 
+_MODELS = {"all": GREEN, "partitioned": DONOR, "background": BACKGROUND}
 _PARTITIONS = {"Donor regions": DONOR, "Random markers": GREY}
 
 
@@ -32,16 +33,13 @@ def _boxes(axes: Axes, frame: pd.DataFrame, value: str, by: str, colour_of: Mapp
         axes.barh(y, upper - lower, 0.8 * thickness, lower, color=colour_of[level], label=level)
         axes.vlines(median, y - 0.4 * thickness, y + 0.4 * thickness, BLACK, linewidth=1)
     axes.use_sticky_edges = False
-    axes.set_yticks(range(len(names)), names)
-    axes.set_ylim(len(names) - 0.5, -0.5)
+    label_rows(axes, names)
 
 
 def accuracies(accuracy: pd.DataFrame) -> Figure:
     """Each model's accuracy over the folds."""
     figure, (axes,) = new_figure(height=1.2 + 0.45 * accuracy.groupby(["program", "trait"]).ngroups)
-    _boxes(
-        axes, accuracy, "accuracy", "model", {"all": GREEN, "partitioned": DONOR, "background": BACKGROUND}
-    )
+    _boxes(axes, accuracy, "accuracy", "model", _MODELS)
     axes.set_xlabel("Accuracy: the correlation of held-out GEBVs with clone values")
     legend_above(figure)
     return figure
@@ -63,14 +61,14 @@ def donor_gains(differences: pd.DataFrame, gains: pd.DataFrame) -> Figure:
     axes[0].set_title("A")
     axes[1].tick_params(labelleft=False)
     for panel, (kind, colour) in zip(axes[2:], _PARTITIONS.items(), strict=False):
-        own = gains[gains["kind"] == kind]
-        if own.empty:
+        rows = gains[gains["kind"] == kind]
+        if rows.empty:
             panel.remove()
             continue
-        x, y = own["donor_heritability"], own["partitioned_gain"]
+        x, y = rows["donor_heritability"], rows["partitioned_gain"]
         panel.axhline(0, color=BLACK, linewidth=0.5)
         panel.scatter(x, y, 22, colour)
-        trend = f", r = {x.corr(y):.2f}" if len(own) > 2 and x.std() > 0 and y.std() > 0 else ""
+        trend = f", r = {x.corr(y):.2f}" if len(rows) > 2 and x.std() > 0 and y.std() > 0 else ""
         panel.set_title(f"B  {kind}{trend}")
         panel.set(xlabel="Heritability in these markers", ylabel="Mean gain of partitioned")
     if len(gains) and gains["kind"].nunique() == 2:

@@ -14,6 +14,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
@@ -28,6 +29,7 @@ PALETTE = (BLUE, ORANGE, GREEN, PINK, SKY, VERMILION, "#332288", "#999933", "#88
 GREY, PALE = "#8A8A8A", "#DDDDDD"
 DONOR, BACKGROUND = VERMILION, BLUE
 SYMBOLS = ("o", "s", "^", "D", "v", "P", "X")
+POINTS: dict[str, Any] = {"linewidths": 0, "rasterized": True}  # For a scatter of many points.
 
 # Donor dosage from 0 to 2. It darkens steadily, so it survives a grey printer; missing is grey.
 DOSAGE_COLOURS = LinearSegmentedColormap.from_list("dosage", ["#FFFDF5", ORANGE, "#5A1A00"]).with_extremes(
@@ -67,6 +69,36 @@ def new_figure(
     """A figure as wide as the page, and its axes row by row. ``options`` go to ``Figure.subplots``."""
     figure = Figure(figsize=(width, height), layout="constrained")
     return figure, list(figure.subplots(rows, columns, squeeze=False, **options).ravel())
+
+
+def panel_grid(
+    count: int,
+    most_columns: int,
+    row_height: float,
+    margin: float = 0,
+    *,
+    widest: float = WIDTH,
+    **options: Any,
+) -> tuple[Figure, list[Axes]]:
+    """``count`` axes in rows. ``margin`` adds inches of height, and ``widest`` limits a panel's width."""
+    columns = min(count, most_columns)
+    rows, width = -(-count // columns), min(WIDTH, widest * columns)
+    figure, panels = new_figure(rows, columns, height=row_height * rows + margin, width=width, **options)
+    for unused in panels[count:]:
+        unused.remove()
+    return figure, panels[:count]
+
+
+def legend_above(figure: Figure, columns: int = 5, **options: Any) -> None:
+    """One legend for the labelled artists of every panel."""
+    entries: dict[str, Artist] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries.update(zip(labels, handles, strict=True))
+    if entries:
+        figure.legend(
+            entries.values(), entries, loc="outside upper right", ncols=min(len(entries), columns), **options
+        )
 
 
 def colours(names: Iterable[Any]) -> dict[Any, str]:

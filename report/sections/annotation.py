@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from ceara.genome.errors import some_of
 from ceara.report import style
-from ceara.report.page import Chart, Facts, Listing, Part, Results, Section
+from ceara.report.page import Chart, Facts, Part, Results, Section, table_listing
 from ceara.report.sections.association import main_scan
 
 _CLASSES = {
@@ -47,9 +47,8 @@ def _effect_parts(counts: pd.DataFrame) -> Iterator[Part]:
     if not len(counts):
         return
     wide = counts.pivot(index="type", columns="effect", values="variants").reindex(columns=list(_CLASSES))
-    wide = (
-        wide.reindex([kind for kind in ("snp", "indel", "other") if kind in wide.index]).fillna(0).astype(int)
-    )
+    kinds = [kind for kind in ("snp", "indel", "other") if kind in wide.index]
+    wide = wide.loc[kinds].fillna(0).astype(int)
     totals = wide.sum()
     facts: dict[str, object] = {
         "Variants": int(totals.sum()),
@@ -60,33 +59,25 @@ def _effect_parts(counts: pd.DataFrame) -> Iterator[Part]:
         facts["Non-synonymous to synonymous"] = f"{totals['nonsynonymous'] / totals['synonymous']:.2f}"
     yield Facts(facts)
     table = wide.loc[:, totals > 0].assign(all_coding=wide[_CODING].sum(axis=1), total=wide.sum(axis=1))
-    yield Listing(
-        "effect_counts",
-        table.rename_axis(columns=None).reset_index(),
-        "Variants by their most severe effect on any transcript.",
-        source="effect_counts",
-        headings=_CLASSES,
+    caption = "Variants by their most severe effect on any transcript."
+    yield table_listing(
+        "effect_counts", table.rename_axis(columns=None).reset_index(), caption, headings=_CLASSES
     )
 
 
 def _gene_parts(results: Results, genes: pd.DataFrame) -> Iterator[Part]:
-    yield Listing(
+    yield table_listing(
         "candidate_genes",
         genes.dropna(axis=1, how="all"),
         "Candidate genes: first those that hold or adjoin a lead, then the others inside a locus's span. "
         "Nearness alone does not show that a gene is the cause.",
-        source="candidate_genes",
     )
     if results.has("candidate_expression") and len(cells := results.table("candidate_expression")):
         folds = cells.pivot(index="gene", columns="tissue", values="log10_fold")[cells["tissue"].unique()]
         genes = genes[genes["gene"].isin(folds.index)]
         genes = genes[genes["adjacent"]] if genes["adjacent"].any() else genes
-        traits = (
-            genes.groupby("gene", sort=False)["trait"]
-            .unique()[:_GENES_DRAWN]
-            .map(", ".join)
-            .sort_values(kind="stable")
-        )
+        traits = genes.groupby("gene", sort=False)["trait"].unique()[:_GENES_DRAWN]
+        traits = traits.map(", ".join).sort_values(kind="stable")
         yield Chart(
             "candidate_expression",
             _heat_map(folds.loc[traits.index], traits),
@@ -102,10 +93,8 @@ def _heat_map(folds: pd.DataFrame, traits: pd.Series) -> Figure:
     image = axes.imshow(
         folds, cmap=style.DIVERGING, vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest"
     )
-    axes.set_xticks(
-        range(folds.shape[1]), [style.shorten(name) for name in folds.columns], rotation=45, ha="right"
-    )
-    names = [f"{style.shorten(gene)} ({style.shorten(own, 20)})" for gene, own in traits.items()]
+    axes.set_xticks(range(folds.shape[1]), folds.columns.map(style.shorten), rotation=45, ha="right")
+    names = [f"{style.shorten(gene)} ({style.shorten(listed, 20)})" for gene, listed in traits.items()]
     axes.set_yticks(range(len(folds)), names, fontsize=7)
     figure.colorbar(image, label="log10 fold change", shrink=min(1, 15 / len(folds)))
     return figure

@@ -9,10 +9,18 @@ import pandas as pd
 from ceara.genome.errors import some_of
 from ceara.report import association_figures as figures
 from ceara.report.association_figures import KEY, label, rows_of
-from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text
+from ceara.report.page import Chart, Facts, Part, Results, Section, Text, table_listing
 from ceara.report.style import colours
 
 _PANELS, _FIGURES, _LOCI_DRAWN, _TRAITS_DRAWN = 9, 12, 6, 4
+_SCAN_COLUMNS = (
+    "model", "clones", "tests", "groups", "heritability", "inflation", "bonferroni", "reciprocal", "fdr",
+    "significant",
+)  # fmt: skip
+_LOCUS_COLUMNS = (
+    "locus", "marker", "chrom", "pos", "start", "end", "counted_allele", "frequency", "effect", "se",
+    "minus_log10_p", "conditional_p", "r2", "favourable_allele", "favourable_is_donor", "shared_with",
+)  # fmt: skip
 _HEADINGS = {"minus_log10_p": "-log10 p", "r2": "R2", "adjusted_r2": "adjusted R2"}
 
 
@@ -21,13 +29,13 @@ def sections(results: Results) -> list[Section]:
         return []
     scans, loci = results.table("association_scans"), results.table("loci")
     points = results.table("association_points")
-    found = [
+    built = [
         Section("Association scans", list(_scan_parts(results, scans, points, loci)), _findings(scans, loci))
     ]
     if len(loci):
         loci = loci.merge(scans[[*KEY, "threshold"]])
-        found.append(Section("Loci", list(_locus_parts(results, scans, points, loci))))
-    return found
+        built.append(Section("Loci", list(_locus_parts(results, scans, points, loci))))
+    return built
 
 
 def main_scan(scans: pd.DataFrame, loci: pd.DataFrame | None = None) -> str:
@@ -39,19 +47,17 @@ def main_scan(scans: pd.DataFrame, loci: pd.DataFrame | None = None) -> str:
 
 def _findings(scans: pd.DataFrame, loci: pd.DataFrame) -> list[str]:
     name = main_scan(scans)
-    own = loci[loci["scan"] == name]
-    if not len(own):
+    of_main = loci[loci["scan"] == name]
+    if not len(of_main):
         count = scans.loc[scans["scan"] == name, "significant"].sum()
-        return [
-            f"{count:,} marker tests are significant in the scan {name}."
-            if count
-            else f"No marker is significantly associated with a trait in the scan {name}."
-        ]
-    top = own.loc[own["minus_log10_p"].idxmax()]
+        if count:
+            return [f"{count:,} marker tests are significant in the scan {name}."]
+        return [f"No marker is significantly associated with a trait in the scan {name}."]
+    top = of_main.loc[of_main["minus_log10_p"].idxmax()]
     origin = {True: ", the donor's", False: ", not the donor's"}.get(top["favourable_is_donor"], "")
     return [
-        f"{len(own)} {'place in the genome is' if len(own) == 1 else 'places in the genome are'} associated "
-        f"with {some_of(own['trait'].unique())}.",
+        f"{len(of_main)} {'place in the genome is' if len(of_main) == 1 else 'places in the genome are'} associated "
+        f"with {some_of(of_main['trait'].unique())}.",
         f"The strongest is for {label(top)}, on chromosome {top['chrom']} at {top['pos'] / 1e6:.1f} Mb; its favourable "
         f"allele is {top['favourable_allele']}{origin}.",
     ]
@@ -67,7 +73,7 @@ def _scan_parts(
     results: Results, scans: pd.DataFrame, points: pd.DataFrame, loci: pd.DataFrame
 ) -> Iterator[Part]:
     tested, main = scans[scans["tests"] > 0], main_scan(scans)
-    own = scans[scans["scan"] == main]
+    of_main = scans[scans["scan"] == main]
     yield Facts(
         {
             "Scans": scans["scan"].nunique(),
@@ -77,7 +83,7 @@ def _scan_parts(
             f"Loci in {main}": int((loci["scan"] == main).sum()),
         }
     )
-    if len(inflated := own[own["inflation"] > 1.25]):
+    if len(inflated := of_main[of_main["inflation"] > 1.25]):
         yield Text(
             f"The scan {main} is inflated for {some_of(map(label, inflated.itertuples()))}: its peaks may come from "
             "family structure. A kinship of all markers corrects that. One that leaves markers out also inflates where "
@@ -91,9 +97,8 @@ def _scan_parts(
         rows = tested[tested["scan"] == name]
         over = overlays if name == main and (rows["markers"] == "snps").all() else overlays[:0]
         if len(over):
-            tested = tested.drop(
-                over.index[[len(rows_of(rows, row, KEY[1:])) > 0 for row in over.itertuples()]]
-            )
+            overlaid = [len(rows_of(rows, row, KEY[1:])) > 0 for row in over.itertuples()]
+            tested = tested.drop(over.index[overlaid])
         drawn += [(name, suffix, chunk, over) for suffix, chunk in _chunks(rows)]
     for name, suffix, chunk, over in drawn[:_FIGURES]:
         laid = f", with {over['scan'].iloc[0]} laid over it" if len(over) else ""
@@ -116,23 +121,10 @@ def _scan_parts(
             "QQ plots, with each scan's inflation factor. A scan that accounts for relatedness follows the line until "
             "its true signals lift it.",
         )
-    shown = [
-        "model",
-        "clones",
-        "tests",
-        "groups",
-        "heritability",
-        "inflation",
-        "bonferroni",
-        "reciprocal",
-        "fdr",
-        "significant",
-    ]
-    yield Listing(
+    yield table_listing(
         "association_scans",
-        scans[[*KEY, *shown]].dropna(axis=1, how="all"),
+        scans[[*KEY, *_SCAN_COLUMNS]].dropna(axis=1, how="all"),
         "Each scan, with its three p-value thresholds and the markers that pass the chosen one.",
-        source="association_scans",
         headings={"reciprocal": "1/M", "fdr": "FDR"},
     )
 
@@ -141,89 +133,67 @@ def _locus_parts(
     results: Results, scans: pd.DataFrame, points: pd.DataFrame, loci: pd.DataFrame
 ) -> Iterator[Part]:
     main = main_scan(scans, loci)
-    loci = loci.sort_values("minus_log10_p", ascending=False).sort_values(
-        "scan", key=lambda name: name != main, kind="stable"
-    )
-    shown = ["locus", "marker", "chrom", "pos", "start", "end", "counted_allele", "frequency", "effect", "se"]
-    shown += [
-        "minus_log10_p",
-        "conditional_p",
-        "r2",
-        "favourable_allele",
-        "favourable_is_donor",
-        "shared_with",
-    ]
-    yield Listing(
+    loci = loci.sort_values("minus_log10_p", ascending=False)
+    loci = loci.sort_values("scan", key=lambda name: name != main, kind="stable")
+    yield table_listing(
         "loci",
-        loci[[*KEY, *shown]].dropna(axis=1, how="all"),
+        loci[[*KEY, *_LOCUS_COLUMNS]].dropna(axis=1, how="all"),
         "The loci, each at its lead marker. An effect is for one copy of the counted allele. The conditional "
         "p has the chromosome's other leads fitted, and may be the only significant one.",
-        source="loci",
         headings=_HEADINGS,
     )
-    own = loci[loci["scan"] == main]
-    best = own[own["locus"] <= _LOCI_DRAWN].sort_values("locus", kind="stable")[:_LOCI_DRAWN]
-    annotated = results.has("locus_genes")
-    genes = results.table("locus_genes") if annotated else pd.DataFrame()
-    named = (
-        results.table("candidate_genes", where={"scan": main, "adjacent": True})
-        if annotated
-        else pd.DataFrame()
-    )
+    of_main = loci[loci["scan"] == main]
+    best = of_main[of_main["locus"] <= _LOCI_DRAWN].sort_values("locus", kind="stable")[:_LOCI_DRAWN]
+    genes = named = pd.DataFrame()
+    if results.has("locus_genes"):
+        genes = results.table("locus_genes")
+        named = results.table("candidate_genes", where={"scan": main, "adjacent": True})
+    markers = results.table("locus_markers", where={"scan": main})
+    gene_caption = " Genes are below, by strand, with the adjacent ones named." if len(genes) else ""
     yield Chart(
         "regional_plots",
-        figures.regional_plots(
-            best, results.table("locus_markers", where={"scan": main}), points, genes, named
-        ),
+        figures.regional_plots(best, markers, points, genes, named),
         f"The strongest loci of {main}, coloured by LD with the lead (diamond). Pale points, over a megabase away, are "
-        "not in LD with it."
-        + " Genes are below, by strand, with the adjacent ones named."
-        * bool(len(genes)),
+        f"not in LD with it.{gene_caption}",
     )
     steps = results.table("conditional_points", where={"scan": main})
-    if len(
-        crowded := own[own.duplicated([*KEY, "chrom"])].drop_duplicates([*KEY, "chrom"])[:_TRAITS_DRAWN]
-    ) and len(steps):
+    crowded = of_main[of_main.duplicated([*KEY, "chrom"])].drop_duplicates([*KEY, "chrom"])[:_TRAITS_DRAWN]
+    if len(crowded) and len(steps):
         yield Chart(
             "conditional_scans",
-            figures.conditional_plots(crowded, points, steps, own),
+            figures.conditional_plots(crowded, points, steps, of_main),
             "Chromosomes with several loci (dotted lines). Each is scanned again with its leads so far fitted: a peak "
             "that remains is a separate signal.",
         )
     genotypes = results.table("locus_genotypes", where={"scan": main})
     yield Chart(
         "genotype_effects",
-        figures.genotype_boxes(own.drop_duplicates(KEY)[:_TRAITS_DRAWN], own.sort_values("locus"), genotypes),
+        figures.genotype_boxes(
+            of_main.drop_duplicates(KEY)[:_TRAITS_DRAWN], of_main.sort_values("locus"), genotypes
+        ),
         "Clone values by genotype at the strongest leads, with the number of clones. The dashed line is their mean.",
     )
-    yield Listing(
+    yield table_listing(
         "explained_variance",
         results.table("explained_variance"),
         "What each trait's leads explain together. They were chosen on the same clones, so expect less in new ones.",
-        source="explained_variance",
         headings=_HEADINGS,
     )
-    yield Listing(
-        "genotype_means",
-        results.table("genotype_means", where={"scan": main}),
-        "Clone values by genotype, and by pair of genotypes.",
-        source="genotype_means",
-    )
+    means = results.table("genotype_means", where={"scan": main})
+    yield table_listing("genotype_means", means, "Clone values by genotype, and by pair of genotypes.")
     yield from _donor_effects(results, scans, points, main)
     yield from _shared_parts(results, genotypes, main)
 
 
 def _donor_effects(results: Results, scans: pd.DataFrame, points: pd.DataFrame, main: str) -> Iterator[Part]:
     chosen = scans[(scans["scan"] == main) | ((scans["markers"] != "snps") & ~scans["subgroup"])]
-    chosen = chosen[
-        chosen["scan"].isin(chosen.drop_duplicates("markers")["scan"]) & (chosen["significant"] > 0)
-    ]
+    first_of_each_kind = chosen.drop_duplicates("markers")["scan"]
+    chosen = chosen[chosen["scan"].isin(first_of_each_kind) & (chosen["significant"] > 0)]
     if not len(chosen) or not points["diagnostic"].any():
         return
     where = {"scan": list(chosen["scan"].unique()), "diagnostic": True}
-    tests = results.table("associations", [*KEY, "chrom", "effect", "p"], where).merge(
-        chosen[[*KEY, "markers", "threshold"]]
-    )
+    tests = results.table("associations", [*KEY, "chrom", "effect", "p"], where)
+    tests = tests.merge(chosen[[*KEY, "markers", "threshold"]])
     tests = tests[tests["p"] <= tests["threshold"]]
     if len(tests):
         yield Chart(
@@ -238,12 +208,8 @@ def _shared_parts(results: Results, genotypes: pd.DataFrame, main: str) -> Itera
     if not len(shared):
         return
     shared, tests = shared[shared["trait"] < shared["other_trait"]], results.table("subgroup_tests")
-    yield Listing(
-        "shared_loci",
-        shared,
-        "Loci that two traits share. At an antagonistic one, selecting for one trait costs the other.",
-        source="shared_loci",
-    )
+    caption = "Loci that two traits share. At an antagonistic one, selecting for one trait costs the other."
+    yield table_listing("shared_loci", shared, caption)
     pairs = []
     for pair in shared[shared["scan"] == main].itertuples():
         other = genotypes[(genotypes["program"] == pair.program) & (genotypes["trait"] == pair.other_trait)]
@@ -251,20 +217,13 @@ def _shared_parts(results: Results, genotypes: pd.DataFrame, main: str) -> Itera
         if len(clones := rows_of(genotypes, pair, [*KEY, "locus"]).merge(values)):
             pairs.append((pair, clones))
     if pairs:
-        yield Chart(
-            "shared_locus_traits",
-            figures.trait_scatters(pairs[:3]),
-            "Two traits, by genotype at a locus that they share.",
-        )
+        figure = figures.trait_scatters(pairs[:3])
+        yield Chart("shared_locus_traits", figure, "Two traits, by genotype at a locus that they share.")
+    advice = " To test it, add a scan with a subset chosen by the other trait." if tests.empty else ""
     yield Text(
-        "One gene may affect both traits (pleiotropy), or two genes may lie close together (linkage). "
-        "If a locus is still found among clones that do not differ in the other trait, "
-        "linkage is the likelier, and recombination can part "
-        "the two. A small subgroup may miss a locus in either case."
-        + " To test it, add a scan with a subset chosen by the other trait."
-        * tests.empty
+        "One gene may affect both traits (pleiotropy), or two genes may lie close together (linkage). If a locus is "
+        "still found among clones that do not differ in the other trait, linkage is the likelier, and recombination "
+        f"can part the two. A small subgroup may miss a locus in either case.{advice}"
     )
     if len(tests):
-        yield Listing(
-            "subgroup_tests", tests, "The shared loci in the scans of subgroups.", source="subgroup_tests"
-        )
+        yield table_listing("subgroup_tests", tests, "The shared loci in the scans of subgroups.")

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text
+from ceara.report import style
+from ceara.report.page import Chart, Facts, Part, Results, Section, Text, table_listing
 from ceara.report.sections.population_diversity import diversity_section, sweep_section
 from ceara.report.sections.population_linkage import linkage_section
 from ceara.report.sections.population_relationships import relationship_section
 from ceara.report.sections.population_sets import colours_of, labels_of
-from ceara.report.style import BLUE, PALE, PALETTE, SYMBOLS, VERMILION, GenomeAxis, new_figure, shorten
+from ceara.report.style import GenomeAxis, new_figure, panel_grid, shorten
 
 _MOST_IN_LEGEND = 14
 
@@ -35,31 +36,32 @@ def sections(results: Results) -> list[Section]:
 def _colourings(results: Results) -> dict[str, pd.Series]:
     """What the study colours the components by, as labels or values by clone."""
     assert results.settings.population and results.settings.population.pca
-    found = {}
+    colourings = {}
     for name in results.settings.population.pca.colour_by:
         if name in ("population", "group", "subset"):
-            found[name] = labels_of(results, name)
+            colourings[name] = labels_of(results, name)
         elif results.has("pca_traits"):
-            found[name] = results.table("pca_traits", where={"trait": name}).set_index("clone")["value"]
-    return {name: values for name, values in found.items() if values.nunique() > 1} or {
-        "": pd.Series(dtype=object)
-    }
+            colourings[name] = results.table("pca_traits", where={"trait": name}).set_index("clone")["value"]
+    varying = {name: values for name, values in colourings.items() if values.nunique() > 1}
+    return varying or {"": pd.Series(dtype=object)}
 
 
 def _scatter(axes: Axes, points: pd.DataFrame, colouring: pd.Series, name: str, legend: bool) -> None:
     values = colouring.reindex(points.index)
-    style: dict[str, Any] = {"s": 14 if len(points) < 800 else 5, "linewidths": 0, "rasterized": True}
+    look: dict[str, Any] = {"s": 14 if len(points) < 800 else 5, **style.POINTS}
     x, y = points[1], points[2] if 2 in points else points[1] * 0
-    axes.scatter(x[values.isna()], y[values.isna()], color=PALE if len(colouring) else BLUE, **style)
+    axes.scatter(
+        x[values.isna()], y[values.isna()], color=style.PALE if len(colouring) else style.BLUE, **look
+    )
     if pd.api.types.is_float_dtype(values):
-        drawn = axes.scatter(x, y, c=values, **style)
+        drawn = axes.scatter(x, y, c=values, **look)
         if legend:
             axes.figure.colorbar(drawn, ax=axes, label=shorten(name))
         return
     labels = colours_of(colouring)
     for i, (label, tint) in enumerate(labels.items()):
-        own, symbol = values == label, SYMBOLS[i % len(SYMBOLS)]
-        axes.scatter(x[own], y[own], color=tint, marker=symbol, label=shorten(label, 16), **style)
+        members, symbol = values == label, style.SYMBOLS[i % len(style.SYMBOLS)]
+        axes.scatter(x[members], y[members], color=tint, marker=symbol, label=shorten(label, 16), **look)
     if legend and 0 < len(labels) <= _MOST_IN_LEGEND:
         axes.legend(title=name, loc="upper left", bbox_to_anchor=(1, 1), markerscale=1.5, labelspacing=0.2)
 
@@ -70,26 +72,21 @@ def _pca_section(results: Results) -> Section | None:
         return None
     marker_sets, colourings = list(dict.fromkeys(variance["marker_set"])), _colourings(results)
     panels = [(name, marker_set) for name in colourings for marker_set in marker_sets]
-    columns = len(marker_sets) if len(marker_sets) > 1 else min(len(panels), 2)
-    rows = -(-len(panels) // columns)
-    figure, grid = new_figure(rows, columns, height=rows * (2.8 if columns > 2 else 3.6))
-    for axes, (name, marker_set) in zip(grid, panels, strict=False):
-        points = scores[scores["marker_set"] == marker_set].pivot(
-            index="clone", columns="component", values="score"
-        )
+    columns = len(marker_sets) if len(marker_sets) > 1 else 2
+    figure, grid = panel_grid(len(panels), columns, 2.8 if columns > 2 else 3.6)
+    for axes, (name, marker_set) in zip(grid, panels, strict=True):
+        rows = scores[scores["marker_set"] == marker_set]
+        points = rows.pivot(index="clone", columns="component", values="score")
         _scatter(axes, points, colourings[name], name, marker_set == marker_sets[-1])
-        own = variance[variance["marker_set"] == marker_set]
-        shares = [*own["variance_explained"], 0]
+        components = variance[variance["marker_set"] == marker_set]
+        shares = [*components["variance_explained"], 0]
         axes.set(xlabel=f"PC1 ({shares[0]:.1%})", ylabel=f"PC2 ({shares[1]:.1%})")
-        axes.set_title(f"{marker_set.capitalize()} markers ({own['markers'].iloc[0]:,})")
-    for axes in grid[len(panels) :]:
-        axes.set_visible(False)
+        axes.set_title(f"{marker_set.capitalize()} markers ({components['markers'].iloc[0]:,})")
+    caption = "Each point is a clone. Percentages are shares of the variance; grey has no label."
     parts: list[Part] = [
-        Chart(
-            "pca", figure, "Each point is a clone. Percentages are shares of the variance; grey has no label."
-        ),
+        Chart("pca", figure, caption),
         *_loadings(results, "diagnostic" if "diagnostic" in marker_sets else marker_sets[0]),
-        Listing("pca_variance", variance, "The variance of each component.", source="pca_variance"),
+        table_listing("pca_variance", variance, "The variance of each component."),
     ]
     return Section("Principal components", parts)
 
@@ -101,18 +98,14 @@ def _loadings(results: Results, marker_set: str) -> list[Part]:
     loadings = results.table("pca_loadings", ["component", "chrom", "pos", "counted", "loading"], wanted)
     if loadings.empty:
         return []
-    genome, components = (
-        GenomeAxis.covering(loadings["chrom"], loadings["pos"]),
-        loadings.groupby("component"),
-    )
+    genome = GenomeAxis.covering(loadings["chrom"], loadings["pos"])
+    components = loadings.groupby("component")
     figure, grid = new_figure(len(components), height=1.7 * len(components) + 0.4, sharex=True)
     for axes, (component, rows) in zip(grid, components, strict=True):
-        tints = np.where(rows["counted"] == "donor", VERMILION, genome.alternate(rows["chrom"]))
+        tints = np.where(rows["counted"] == "donor", style.VERMILION, genome.alternate(rows["chrom"]))
         for tint in np.unique(tints):
-            own = rows[tints == tint]
-            axes.plot(
-                genome.x(own["chrom"], own["pos"]), own["loading"], ".", color=tint, ms=2, rasterized=True
-            )
+            x, y = genome.x(rows["chrom"], rows["pos"])[tints == tint], rows["loading"][tints == tint]
+            axes.plot(x, y, ".", color=tint, ms=2, rasterized=True)
         axes.set_ylabel(f"PC{component} loading")
         genome.draw(axes, label=axes is grid[-1])
     caption = (
@@ -127,20 +120,19 @@ def _admixture_section(results: Results) -> Section | None:
     if fits.empty:
         return None
     k, tested = int(fits.loc[fits["chosen"], "k"].iloc[0]), fits.dropna(subset="cv_error")
-    shares = results.table("admixture", where={"k": k}).pivot(
-        index="clone", columns="component", values="share"
-    )
+    rows = results.table("admixture", where={"k": k})
+    shares = rows.pivot(index="clone", columns="component", values="share")
     shares = shares.iloc[np.lexsort((-shares.max(axis=1), shares.idxmax(axis=1)))]
     figure, (errors, bars) = new_figure(1, 2, height=3, width_ratios=[1, 3])
     errors.plot(tested["k"], tested["cv_error"], "o-")
-    errors.axvline(k, color=VERMILION, linestyle=":")
+    errors.axvline(k, color=style.VERMILION, linestyle=":")
     errors.set(xlabel="K", ylabel="Cross-validation error", xticks=fits["k"].iloc[:: 1 + len(fits) // 7])
     errors.set_visible(len(tested) > 0)
     bars.stackplot(
         np.arange(len(shares) + 1),
         np.vstack([shares, shares.iloc[-1]]).T,
         step="post",
-        colors=[*PALETTE, PALE],
+        colors=[*style.PALETTE, style.PALE],
         labels=[f"group{component}" for component in shares],
         linewidth=0,
     )
@@ -160,10 +152,8 @@ def _admixture_section(results: Results) -> Section | None:
             "clones. Read the groups as a description, and set population.admixture.chosen_k for fewer."
         )
         parts.append(Text(warning, warning=True))
-    parts.append(Listing("admixture_fits", fits, "The fit of each K.", source="admixture_fits"))
-    parts.append(
-        Listing("groups", groups, "Each clone's group, and its share of that group.", source="groups")
-    )
+    parts.append(table_listing("admixture_fits", fits, "The fit of each K."))
+    parts.append(table_listing("groups", groups, "Each clone's group, and its share of that group."))
     count = groups["group"].nunique()
     finding = f"The clones fall into {count} ancestry groups."
     if still_falling:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text
+from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text, table_listing
 from ceara.report.sections.population_sets import line_styles
 from ceara.report.style import BLACK, BLUE, GREY, ORANGE, VERMILION, GenomeAxis, new_figure, shorten
 
@@ -49,7 +49,7 @@ def diversity_section(results: Results) -> Section | None:
     parts: list[Part] = [
         Facts(facts),
         *_biases(panel),
-        Listing("diversity", overall, "Diversity of each set of clones.", source="diversity"),
+        table_listing("diversity", overall, "Diversity of each set of clones."),
         _windows(results, overall, fst),
         Listing(
             "chromosome_diversity",
@@ -62,7 +62,7 @@ def diversity_section(results: Results) -> Section | None:
         return Section("Diversity", parts)
     fst = fst.sort_values("weighted", ascending=False)
     caption = "Weir and Cockerham's Fst. Under 0.05 is little differentiation, and over 0.15 is strong."
-    parts.append(Listing("fst", fst, caption, source="fst"))
+    parts.append(table_listing("fst", fst, caption))
     a, b, value = fst.iloc[0][["population_a", "population_b", "weighted"]]
     return Section("Diversity", parts, [f"The most distinct populations are {a} and {b} (Fst {value:.2f})."])
 
@@ -102,12 +102,12 @@ def _windows(results: Results, overall: pd.DataFrame, fst: pd.DataFrame) -> Char
     points = int(np.clip(overall["sites"].iloc[0] // _SITES_A_POINT, 30, _MOST_POINTS))
     sets = zip(shown["grouping"], shown["population"], line_styles(results, shown), strict=True)
     for grouping, name, style in sets:
-        own = windows[(windows["grouping"] == grouping) & (windows["population"] == name)]
+        rows = windows[(windows["grouping"] == grouping) & (windows["population"] == name)]
         if grouping == "all":
-            _track(grid[0], genome, own, "markers_per_mb", points, color=BLACK)
-        own = own.assign(pi=1000 * own["pi_called"])
-        _track(grid[1], genome, own, "pi", points, label=shorten(name, 16), **style)
-        _track(grid[2], genome, own, "tajima_d", points, **style)
+            _track(grid[0], genome, rows, "markers_per_mb", points, color=BLACK)
+        rows = rows.assign(pi=1000 * rows["pi_called"])
+        _track(grid[1], genome, rows, "pi", points, label=shorten(name, 16), **style)
+        _track(grid[2], genome, rows, "tajima_d", points, **style)
     figure.legend(loc="outside upper center", ncols=min(len(shown), 6))
     for pair in pairs.itertuples():
         wanted = {name: getattr(pair, name) for name in ("grouping", "population_a", "population_b")}
@@ -158,6 +158,6 @@ def sweep_section(results: Results) -> Section | None:
     caption = (
         "Regions of lost diversity. This is no test: drift in a small or closely related set does the same."
     )
-    listing = Listing("sweeps", regions.sort_values("loss", ascending=False), caption, source="sweeps")
+    listing = table_listing("sweeps", regions.sort_values("loss", ascending=False), caption)
     parts.append(listing if len(regions) else Text("No window has lost enough diversity to be listed."))
     return Section("Sweeps", parts, findings[:1])

@@ -10,9 +10,9 @@ from scipy.spatial.distance import squareform
 
 from ceara.genome.chromosomes import natural_order
 from ceara.models.population.tree import Tree
-from ceara.report.page import Chart, Download, Listing, Part, Results, Section
+from ceara.report.page import Chart, Download, Part, Results, Section, table_listing
 from ceara.report.sections.population_sets import colours_of, labels_of
-from ceara.report.style import GREY, PALE, SYMBOLS, new_figure, shorten
+from ceara.report.style import GREY, PALE, SYMBOLS, new_figure, panel_grid, shorten
 
 _MOST_NAMED = 120
 _CLOSEST_PAIRS = 200
@@ -23,7 +23,7 @@ def relationship_section(results: Results) -> Section | None:
     if summary.empty:
         return None
     caption = "The share of alleles at which two clones differ (1 - IBS), within each set of clones."
-    parts: list[Part] = [Listing("distance_summary", summary, caption, source="distance_summary")]
+    parts: list[Part] = [table_listing("distance_summary", summary, caption)]
     for table, build in (("group_origins", _origins), ("tree", _tree)):
         if results.has(table) and len(rows := results.table(table)):
             parts += build(results, rows)
@@ -40,7 +40,7 @@ def _origins(results: Results, origins: pd.DataFrame) -> list[Part]:
     if min(counts.shape) > 1:
         strength = np.sqrt(chi_square / origins["clones"].sum() / (min(counts.shape) - 1))
         caption += f" Cramér's V is {strength:.2f}: 0 means unrelated, and 1 that one determines the other."
-    return [Listing("group_origins", counts.reset_index(), caption, source="group_origins")]
+    return [table_listing("group_origins", counts.reset_index(), caption)]
 
 
 def _tree(results: Results, nodes: pd.DataFrame) -> list[Part]:
@@ -55,16 +55,15 @@ def _tree(results: Results, nodes: pd.DataFrame) -> list[Part]:
     above = parents[:-1]
     arcs = points(depth[above, None], np.linspace(angle[above], angle[:-1], 24, axis=1))
     lines = np.concatenate([arcs, points(depth, angle)[:-1, None]], axis=1)
-    axes.add_collection(
-        LineCollection(list(lines), colors=GREY, linewidths=0.6 if len(leaves) < 600 else 0.25)
-    )
+    crowded = len(leaves) >= 600
+    axes.add_collection(LineCollection(list(lines), colors=GREY, linewidths=0.25 if crowded else 0.6))
     labels = labels_of(results, "population")
     labels = labels if labels.nunique() > 1 else labels_of(results, "group")
     names, rim = colours_of(labels), 1.03 * max(depth.max(), 1e-9)
     for i, (name, tint) in enumerate(names.items()):
         tips = points(np.array(rim), angle[leaves.index[leaves.map(labels) == name]]).T
         symbol = SYMBOLS[i % len(SYMBOLS)]
-        axes.plot(*tips, symbol, color=tint, ms=4 if len(leaves) < 600 else 2, label=shorten(name, 16))
+        axes.plot(*tips, symbol, color=tint, ms=2 if crowded else 4, label=shorten(name, 16))
     if 0 < len(names) <= 25:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     named = len(leaves) <= _MOST_NAMED
@@ -106,10 +105,9 @@ def _sharing(results: Results, region: str) -> tuple[pd.Index, np.ndarray, pd.Da
 
 def _ibd(results: Results, regions: list[str]) -> list[Part]:
     columns = min(len(regions), 2)
-    rows = -(-len(regions) // columns)
-    figure, grid = new_figure(rows, columns, height=rows * (6.5 if columns == 1 else 4))
+    figure, grid = panel_grid(len(regions), columns, 6.5 if columns == 1 else 4)
     closest = []
-    for axes, region in zip(grid, regions, strict=False):
+    for axes, region in zip(grid, regions, strict=True):
         clones, matrix, pairs = _sharing(results, region)
         closest.append(pairs)
         order = leaves_list(linkage(squareform(1 - np.nan_to_num(matrix), checks=False), "average"))
@@ -119,20 +117,11 @@ def _ibd(results: Results, regions: list[str]) -> list[Part]:
         ticks = np.arange(len(clones) if len(clones) <= 60 // columns else 0)
         axes.set_yticks(ticks, [shorten(clone, 18) for clone in clones[order[ticks]]], size=6)
         axes.set(xticks=[], xlabel=f"{len(clones):,} clones, clustered", title=shorten(region, 40))
-    for axes in grid[len(regions) :]:
-        axes.set_visible(False)
     figure.colorbar(image, ax=grid, label="Share identical by descent (PI_HAT)", shrink=0.7)
     caption = (
         "IBD sharing, in the order of average-linkage clustering. The estimate assumes one randomly mating "
         "population: clones of the same subpopulation look more related than they are."
     )
-    return [
-        Chart("ibd", figure, caption),
-        Listing(
-            "ibd",
-            pd.concat(closest, ignore_index=True),
-            "The closest pairs.",
-            source="ibd",
-            clone_columns=("clone_a", "clone_b"),
-        ),
-    ]
+    rows = pd.concat(closest, ignore_index=True)
+    listing = table_listing("ibd", rows, "The closest pairs.", clone_columns=("clone_a", "clone_b"))
+    return [Chart("ibd", figure, caption), listing]

@@ -16,8 +16,10 @@ _DASHES = {"all": ":", "population": "-", "group": "--", "subset": "-."}
 def labels_of(results: Results, grouping: str) -> pd.Series:
     """Each clone's population, group or (first) subset, in the panel's order of clones."""
     members = results.table("population_members", where={"grouping": ["all", grouping]})
-    own = members[members["grouping"] == grouping].drop_duplicates("clone").set_index("clone")["population"]
-    return own.reindex(members["clone"].unique()).dropna().astype(object).rename(grouping)
+    labels = (
+        members[members["grouping"] == grouping].drop_duplicates("clone").set_index("clone")["population"]
+    )
+    return labels.reindex(members["clone"].unique()).dropna().astype(object).rename(grouping)
 
 
 def colours_of(labels: pd.Series) -> dict[str, str]:

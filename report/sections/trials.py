@@ -13,13 +13,16 @@ _BOXES = "Boxes hold the middle half of the folds, and whiskers 90%."
 
 
 def sections(results: Results) -> list[Section]:
-    """Those that the study has results for."""
-    found = (_trials(results), _partition(results), _clone_values(results), _prediction(results))
-    return [section for section in found if section is not None]
-
-
-def _read(results: Results, name: str, columns: list[str] | None = None) -> pd.DataFrame:
-    return results.table(name, columns) if results.has(name) else pd.DataFrame(columns=columns)
+    """A section for each analysis that has results."""
+    builders = {
+        "trial_designs": _trials,
+        "model_fits": _partition,
+        "trait_summaries": _clone_values,
+        "prediction_fits": _prediction,
+    }
+    tables = {name: results.table(name) for name in builders if results.has(name)}
+    built = [builders[name](results, rows) for name, rows in tables.items() if len(rows)]
+    return [section for section in built if section is not None]
 
 
 def _listing(name: str, frame: pd.DataFrame, caption: str, source: str | None = None) -> list[Part]:
@@ -38,10 +41,7 @@ def _side_by_side(frame: pd.DataFrame, index: list[str], column: str, value: str
     return wide[frame[column].unique()].rename_axis(columns=None).reset_index()
 
 
-def _trials(results: Results) -> Section | None:
-    designs = _read(results, "trial_designs")
-    if designs.empty:
-        return None
+def _trials(results: Results, designs: pd.DataFrame) -> Section:
     values = results.table("plot_values", [*_KEY, "value"])
     dropped, curation = results.table("dropped_plots"), results.table("trial_curation")
     facts = {
@@ -54,9 +54,8 @@ def _trials(results: Results) -> Section | None:
     if len(values):
         logged = {name for name, how in results.settings.traits.items() if how.transform == "log"}
         figure = trial_figures.distributions(values, logged)
-        parts.append(
-            Chart("trait_distributions", figure, "Valid plot values, on the scale that is analysed.")
-        )
+        caption = "Valid plot values, on the scale that is analysed."
+        parts.append(Chart("trait_distributions", figure, caption))
     quality, findings = results.table("trial_summaries"), []
     if len(curation):
         key = [*_KEY, "trial"]
@@ -76,20 +75,17 @@ def _trials(results: Results) -> Section | None:
                 f"{failed:,} of {len(curation):,} trait-trials fail the checks of genetic signal, and {fate}."
             )
         quality = quality.sort_values("failed_rule", kind="stable")
-    parts += _listing(
-        "trial_quality", quality, "Each trial and trait, those that fail first.", "trial_summaries"
-    )
+    caption = "Each trial and trait, those that fail first."
+    parts += _listing("trial_quality", quality, caption, "trial_summaries")
     parts += _listing("trial_designs", designs, "Designs, inferred from the replicate and block columns.")
-    dropped = dropped.assign(file=dropped["file"].map(lambda path: path.rpartition("/")[2])).drop(
-        columns="plot"
-    )
+    dropped["file"] = dropped["file"].map(lambda path: path.rpartition("/")[2])
+    dropped = dropped.drop(columns="plot")
     parts += _listing("dropped_plots", dropped, "Values that were left out, and where they stand.")
     return Section("Field trials", parts, findings)
 
 
-def _partition(results: Results) -> Section | None:
-    fits = _read(results, "model_fits")
-    if fits.empty or not (fits["model"] == "all").any():
+def _partition(results: Results, fits: pd.DataFrame) -> Section | None:
+    if not (fits["model"] == "all").any():
         return None
     fits = fits[fits["model"].isin(["null", "all", "background", "partitioned"])]
     split = fits[(fits["model"] == "partitioned") & fits["reason"].isna()]
@@ -111,19 +107,14 @@ def _partition(results: Results) -> Section | None:
                 "Random sets of as many markers give nearly the kinship of the rest, so their share is poorly "
                 "determined. LDAK weights discount markers that are in strong LD."
             )
-            parts.append(
-                Chart("donor_share_comparison", trial_figures.share_comparison(split, others), caption)
-            )
+            figure = trial_figures.share_comparison(split, others)
+            parts.append(Chart("donor_share_comparison", figure, caption))
     variances = results.table("variance_components")
     table = fits[[*_KEY, "model", "records", "loglik", "aic", "heritability", "null_p", "reason"]]
     if len(variances := variances[variances["model"].isin(fits["model"])]):
         table = table.merge(_side_by_side(variances, [*_KEY, "model"], "term", "variance"), how="left")
-    parts += _listing(
-        "kinship_models",
-        table.sort_values([*_KEY, "aic"]),
-        "Multi-trial models and their variances.",
-        "variance_components",
-    )
+    caption = "Multi-trial models and their variances."
+    parts += _listing("kinship_models", table.sort_values([*_KEY, "aic"]), caption, "variance_components")
     correlations = results.table("kinship_correlations")
     caption = (
         "The less the donor and background kinships agree, the better their variances can be told apart."
@@ -143,10 +134,7 @@ def _partition_finding(split: pd.DataFrame) -> str:
     )
 
 
-def _clone_values(results: Results) -> Section | None:
-    summaries = _read(results, "trait_summaries")
-    if summaries.empty:
-        return None
+def _clone_values(results: Results, summaries: pd.DataFrame) -> Section:
     model = summaries["model"].iloc[0]
     table = summaries.drop(columns=["model", "intercept"])
     variances = results.table("variance_components", where={"model": model})
@@ -162,10 +150,8 @@ def _clone_values(results: Results) -> Section | None:
     parts = _listing("trait_summaries", table, caption)
     for row in results.table("model_fits", where={"model": model}).dropna(subset="reason").itertuples():
         parts.append(Text(f"{row.trait} ({row.program}) has no clone values: {row.reason}.", warning=True))
-    blups, correlations = (
-        results.table("blups"),
-        results.table("trait_correlations").dropna(subset="correlation"),
-    )
+    blups = results.table("blups")
+    correlations = results.table("trait_correlations").dropna(subset="correlation")
     findings = []
     if len(correlations):
         top = correlations.loc[correlations["correlation"].abs().idxmax()]
@@ -173,9 +159,8 @@ def _clone_values(results: Results) -> Section | None:
         pair = pair.set_index("clone")[[top["trait_a"], top["trait_b"]]].dropna()
         marker, genotypes = _shared_marker(results, top)
         pair = pair.assign(genotype=genotypes.reindex(pair.index).fillna("unknown"))
-        figure = trial_figures.trait_pair(
-            correlations[correlations["program"] == top["program"]], pair, marker
-        )
+        of_program = correlations[correlations["program"] == top["program"]]
+        figure = trial_figures.trait_pair(of_program, pair, marker)
         caption = (
             f"The most closely related traits: r = {top['correlation']:.2f} over {top['clones']:,} clones"
         )
@@ -191,9 +176,8 @@ def _clone_values(results: Results) -> Section | None:
             f"The broad-sense heritability of one plot {'runs from' if len(ends) > 1 else 'is'} {levels}."
         )
     if len(blups):
-        wide = _side_by_side(
-            blups.assign(trait=blups["trait"] + " BLUP"), ["program", "clone"], "trait", "blup"
-        )
+        blups["trait"] += " BLUP"
+        wide = _side_by_side(blups, ["program", "clone"], "trait", "blup")
         first = wide.columns[2]
         parts += _listing("blups", wide.sort_values(first, ascending=False), f"Clone values, by {first}.")
     return Section("Clone values", parts, findings)
@@ -213,29 +197,21 @@ def _shared_marker(results: Results, pair: pd.Series) -> tuple[str | None, pd.Se
     return None, pd.Series(dtype=object)
 
 
-def _prediction(results: Results) -> Section | None:
-    fits = _read(results, "prediction_fits")
-    if fits.empty:
-        return None
+def _prediction(results: Results, fits: pd.DataFrame) -> Section:
     parts: list[Part] = []
     findings = []
     accuracy = results.table("accuracy").dropna(subset="accuracy")
     if len(accuracy):
-        parts.append(
-            Chart(
-                "prediction_accuracy", prediction_figures.accuracies(accuracy), f"Cross-validation. {_BOXES}"
-            )
-        )
+        figure = prediction_figures.accuracies(accuracy)
+        parts.append(Chart("prediction_accuracy", figure, f"Cross-validation. {_BOXES}"))
         means = accuracy.groupby([*_KEY, "model"], sort=False, as_index=False)["accuracy"].mean()
-        parts += _listing(
-            "accuracy", _side_by_side(means, _KEY, "model", "accuracy"), "Each model's mean accuracy."
-        )
+        wide = _side_by_side(means, _KEY, "model", "accuracy")
+        parts += _listing("accuracy", wide, "Each model's mean accuracy.")
         if len(overall := means[means["model"] == "all"]["accuracy"]):
             span = " to ".join(dict.fromkeys(f"{value:.2f}" for value in (overall.min(), overall.max())))
             findings.append(f"Markers predict the values of untested clones with an accuracy of {span}.")
-    differences = results.table("accuracy_differences").dropna(
-        subset=["partitioned_gain", "all_gain"], how="all"
-    )
+    differences = results.table("accuracy_differences")
+    differences = differences.dropna(subset=["partitioned_gain", "all_gain"], how="all")
     if len(differences):
         figure = prediction_figures.donor_gains(differences, results.table("accuracy_gains"))
         caption = (
@@ -246,7 +222,6 @@ def _prediction(results: Results) -> Section | None:
     predictions = results.table("predictions")
     ranks = predictions.groupby(_KEY)["gebv"].rank(ascending=False, method="first")
     predictions = predictions.loc[ranks.sort_values(kind="stable").index]
-    parts += _listing(
-        "predictions", predictions, "Predicted values without the mean, each trait's highest first."
-    )
+    caption = "Predicted values without the mean, each trait's highest first."
+    parts += _listing("predictions", predictions, caption)
     return Section("Genomic prediction", parts, findings)

@@ -222,7 +222,7 @@ class _Steps(_Pass):
             null = nulls[search.index]
             marginal = prepared.test(null)
             heights = marginal.minus_log10_p
-            # Rounding must not lose a peak that the scan itself by_lead significant.
+            # Rounding must not lose a peak that the scan itself found significant.
             eligible = heights >= search.threshold * (1 if search.leads else 0.999)
             if search.leads and self.settings.conditional:
                 if number not in conditioned:

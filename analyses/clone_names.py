@@ -58,8 +58,7 @@ class CloneNames:
     def read_table(self, path: str, notes: Notes) -> pd.DataFrame:
         """Read a table of values or covariates, with one row for each clone, indexed by its reconciled name."""
         values = read_clone_values(path)
-        for note in values.attrs.pop("notes"):
-            notes.note(note)
+        notes.note_each(values.attrs.pop("notes"))
         clones = pd.Index(self.reconcile(values.index, path, notes), name="clone")
         if clones.has_duplicates:
             clone = clones[clones.duplicated()][0]

@@ -64,9 +64,7 @@ def _sites_and_dosages(frame: pd.DataFrame, notes: Notes) -> tuple[pd.DataFrame,
     if {"chrom", "pos"} <= set(described.values()):
         sites = frame[list(described)].rename(columns=described).reset_index(drop=True)
         return sites, frame.drop(columns=list(described))
-    in_index, in_columns = (
-        np.mean([is_usual(str(name)) for name in names[:200]] or [0]) for names in frame.axes
-    )
+    in_index, in_columns = (_share_of_marker_names(names[:200]) for names in frame.axes)
     dosages = frame if in_index > max(in_columns, 0.5) else frame.T
     names = [str(name) for name in dosages.index]
     places = [place for name in names if (place := locate_marker(name))]
@@ -76,6 +74,10 @@ def _sites_and_dosages(frame: pd.DataFrame, notes: Notes) -> tuple[pd.DataFrame,
         )
         places = [("unplaced", number) for number in range(1, len(names) + 1)]
     return pd.DataFrame(places, columns=["chrom", "pos"]).assign(marker=names), dosages
+
+
+def _share_of_marker_names(names: pd.Index) -> float:
+    return sum(is_usual(str(name)) for name in names) / max(len(names), 1)
 
 
 def _checked(dosages: pd.DataFrame) -> np.ndarray:

@@ -57,9 +57,8 @@ def update_fingerprints(
     if len(kept) < len(wanted) and len(sites) >= settings.min_markers:
         most = settings.max_duplicate_difference
         near = collect(near_matches(panel.executor, prints, len(kept), most, settings.min_markers))
-        near = near.assign(sample_a=samples[near["earlier"]], sample_b=samples[near["later"]])[
-            matches.columns
-        ]
+        near["sample_a"], near["sample_b"] = samples[near["earlier"]], samples[near["later"]]
+        near = near[matches.columns]
         matches = pd.concat([matches, near], ignore_index=True) if len(matches) else near
     for name, frame in zip(FINGERPRINT_TABLES, (sites, table, matches), strict=True):
         results.add(name, frame)

@@ -35,10 +35,8 @@ def read_map(settings: MapSettings, reach: int = 0) -> tuple[GeneticMap, pd.Data
             notes.append(f"{settings.file}: markers that could not be moved: {failure_summary(failed)}.")
     genetic_map = GeneticMap.from_markers(rows, settings.rate)
     mended = genetic_map.chromosomes.values()
-    misplaced, adjusted = (
-        sum(mapped.misplaced for mapped in mended),
-        sum(mapped.adjusted for mapped in mended),
-    )
+    misplaced = sum(mapped.misplaced for mapped in mended)
+    adjusted = sum(mapped.adjusted for mapped in mended)
     if misplaced or adjusted:
         notes.append(
             f"{settings.file}: to make the map monotone, {misplaced:,} misplaced marker(s) of {len(rows):,} "
@@ -59,6 +57,5 @@ def as_genetic_map(
         MapSettings, {"file": os.fspath(given) if isinstance(given, os.PathLike) else given}
     )
     genetic_map, _, remarks = read_map(settings, max(genotypes.chromosome_lengths.values()))
-    for remark in remarks:
-        notes.note(remark)
+    notes.note_each(remarks)
     return genetic_map

@@ -81,15 +81,11 @@ def _summarise(
     results: Results, name: str, method: str, chromosomes: list[str], counts: list[Counter[str]]
 ) -> None:
     summary = pd.DataFrame({"panel": name, "chrom": chromosomes, "method": method})
-    columns = {
-        "variants": kernels.WRITTEN,
-        "added": kernels.ADDED,
-        "filled": kernels.FILLED,
-        "read": kernels.READ,
-    }
-    for column, key in columns.items():
+    for column, key in (("variants", kernels.WRITTEN), ("added", kernels.ADDED), ("filled", kernels.FILLED)):
         summary[column] = [counted[key] for counted in counts]
-    summary["dropped"] = summary.pop("read") + summary["added"] - summary["variants"]
+    summary["dropped"] = (
+        summary["added"] - summary["variants"] + [counted[kernels.READ] for counted in counts]
+    )
     results.add("imputation_summary", summary)
     results.note(f"{name}: missing calls filled by the method {method}", summary["filled"].sum())
     for tell, texts in ((results.note, _NOTES), (results.warn, _WARNINGS)):

@@ -46,8 +46,7 @@ def settle_names(
     run's fingerprint tables.
     """
     results, roster, target = Results("names"), study.roster, panel.name if panel else None
-    for note in study.notes:
-        results.note(note)
+    results.note_each(study.notes)
     if panel is None:
         samples, _ = settle_by_name(roster, None)
     else:
@@ -110,14 +109,10 @@ def _compare_repeats(
     tolerance = settings.max_repeat_difference
     if tolerance == "auto":
         # Pairs that only share a stem may be siblings, which would raise the tolerance until they passed.
-        differences = _measured(repeated_pairs(roster.samples, target, failed), fingerprints)[
-            "difference"
-        ].to_numpy()
-        tolerance = (
-            repeat_tolerance(differences, usual_difference(fingerprints.prints))
-            if len(differences)
-            else USUAL_TOLERANCE
-        )
+        differences = _measured(repeated_pairs(roster.samples, target, failed), fingerprints)["difference"]
+        tolerance = USUAL_TOLERANCE
+        if len(differences):
+            tolerance = repeat_tolerance(differences.to_numpy(), usual_difference(fingerprints.prints))
 
     def judged(pairs: pd.DataFrame) -> pd.DataFrame:
         pairs = _measured(pairs, fingerprints)

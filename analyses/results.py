@@ -77,9 +77,7 @@ class Results(Notes):
         self.genotypes = genotypes  # Their temporary folder must last until the pending frames are computed.
         self.main = main
         self.store = store or TableStore()
-        self.pending: dict[
-            str, TableData
-        ] = {}  # Those that are not in the store. A frame is not yet computed.
+        self.pending: dict[str, TableData] = {}  # Those outside the store. A frame is not yet computed.
         self.tables: list[str] = []
 
     def add(self, name: str, data: TableData) -> None:

@@ -44,9 +44,7 @@ class Genotypes(Panel):
     """
 
     notes: tuple[Note, ...] = ()
-    temporary_folder: tempfile.TemporaryDirectory[str] | None = (
-        None  # Deleted with the last object that has it.
-    )
+    temporary_folder: tempfile.TemporaryDirectory[str] | None = None  # Deleted with its last holder.
 
     @classmethod
     def from_frame(

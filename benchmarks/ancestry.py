@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import Bench, Result, agree
-from ceara.models.ancestry.accuracy import KnownSegments, copies_on_grid
+from benchmarks.known_segments import KnownSegments, copies_on_grid
 from ceara.models.simulation import Design, Simulation
 from ceara.simulated_files import write_diagnostic_markers, write_panel
 

@@ -31,9 +31,7 @@ from ceara.genome.errors import CearaError, InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
-_pools: dict[
-    int, _Pool
-] = {}  # By their sizes. They outlive a study, since starting one takes a second or two.
+_pools: dict[int, _Pool] = {}  # By size. They outlive a study, since starting one takes a second or two.
 
 
 class LocalExecutor(Executor):
@@ -72,7 +70,7 @@ class LocalExecutor(Executor):
         sums = self.map_each(
             lambda items: add_rows(chain.from_iterable(map(batches, items)), schema, by, packed), shares
         )
-        return add_rows((batch for one in sums for batch in one.to_batches()), schema, by, packed)
+        return add_rows((batch for total in sums for batch in total.to_batches()), schema, by, packed)
 
     def _map_groups(self, function: Callable[[T], R], groups: list[list[T]]) -> list[list[R]]:
         common = cloudpickle.dumps((function, s3_access()), protocol=5)

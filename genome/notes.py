@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 log = logging.getLogger("ceara")
@@ -30,6 +31,10 @@ class Notes:
     def note(self, text: str, count: int | None = None) -> None:
         """Record what was dropped or assumed."""
         self.notes.append(Note("note", text, None if count is None else int(count)))
+
+    def note_each(self, texts: Iterable[str]) -> None:
+        """Record a reader's remarks on a file."""
+        self.notes += [Note("note", text) for text in texts]
 
     def warn(self, text: str, count: int | None = None) -> None:
         """Record what the user should look at, and log it now."""

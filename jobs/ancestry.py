@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ceara.analyses.ancestry.donor_genome import AncestryInputs, donor_genome
-from ceara.analyses.ancestry.members import LabelledPanel
+from ceara.analyses.ancestry.donor_genome import donor_genome
+from ceara.analyses.ancestry.inputs import AncestryInputs, LabelledPanel
 from ceara.formats.samples import read_samples
 from ceara.genome.errors import InputError, some_of
 from ceara.jobs.runtime.context import Context
@@ -15,15 +15,15 @@ _LABELS = ["sample", "clone", "population", "role"]
 
 def run(context: Context) -> None:
     study = context.settings
-    inputs = AncestryInputs() if context.target is None else _inputs(context)
-    context.save(
-        donor_genome(inputs, study.ancestry, study.map, study.regions, study.introgression.window, study.seed)
-    )
+    context.save(donor_genome(_inputs(context), study.ancestry, study.map, study.seed))
 
 
 def _inputs(context: Context) -> AncestryInputs:
     study, settings = context.settings, context.settings.ancestry
-    inputs = AncestryInputs(_labelled_panel(context, None, "target"))
+    inputs = AncestryInputs(study.regions, study.introgression.window)
+    if context.target is None:
+        return inputs
+    inputs.target = _labelled_panel(context, None, "target")
     if study.samples:
         inputs.population_order = read_samples(study.samples)["population"].dropna().tolist()
     if context.has("diagnostic_markers"):

@@ -24,9 +24,8 @@ def run(context: Context) -> None:
         origin = context.environment.setting_digest([settings.file, settings.lift])
 
     def place() -> Results:
-        if not (
-            source := context.site_table("discovered_markers") if settings.discover_in else settings.file
-        ):
+        source = context.site_table("discovered_markers") if settings.discover_in else settings.file
+        if not source:
             return without_markers(panel)
         return diagnostic_markers(panel, source, settings=settings, store=context.large_tables)
 

@@ -24,6 +24,7 @@ def run(context: Context) -> None:
     }
     can_cross = settings.weights and context.has("marker_effects")
     needs_map = can_cross or "segments" in tables or settings.recombinants.intervals
+    lists_clones = settings.checks or settings.crossing.parents
     inputs = SelectionInputs(
         genotypes=context.clone_panel() if context.target else None,
         tables=tables,
@@ -32,9 +33,7 @@ def run(context: Context) -> None:
         marker_effects=partial(context.read, "marker_effects", None) if can_cross else None,
         kinships=load_kinships(context) if can_cross else None,
         genetic_map=load_map(context)[0] if needs_map else GeneticMap(),
-        names=load_names(context)
-        if (settings.checks or settings.crossing.parents) and context.has("names")
-        else None,
+        names=load_names(context) if lists_clones and context.has("names") else None,
         lower_is_better=study.association.lower_is_better if study.association else [],
         genome=study.annotation.genome if study.annotation else None,
     )

@@ -81,9 +81,8 @@ def code_markers(dosages: np.ndarray, method: Method, maf: float = 0.0) -> tuple
         return dosages, variance * used
     if method == "dominance":
         codes = np.stack([-2 * p**2, variance, -2 * (1 - p) ** 2, 0 * p], axis=1).astype(np.float32)
-        return np.take_along_axis(
-            codes, np.nan_to_num(calls, nan=3).astype(np.intp), axis=1
-        ), variance**2 * used
+        genotypes = np.nan_to_num(calls, nan=3).astype(np.intp)
+        return np.take_along_axis(codes, genotypes, axis=1), variance**2 * used
     if method == "scaled":
         variance = squares / max(samples - 1, 1)
         used &= variance > 1e-10

@@ -71,13 +71,11 @@ class MatchCounts:
 
     @property
     def lost(self) -> Counter[str]:
+        mismatched = self.met - self.placed - self.distrusted - self.crowded
         reasons = {
             "they are A/T or C/G SNPs, and the panels differ in strand": self.distrusted,
             "their donor allele is REF at a site with several ALT alleles": self.crowded,
-            "the target panel has other alleles there": self.met
-            - self.placed
-            - self.distrusted
-            - self.crowded,
+            "the target panel has other alleles there": mismatched,
         }
         return +Counter(reasons)
 

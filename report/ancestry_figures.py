@@ -68,8 +68,8 @@ def karyotype(segments: pd.DataFrame, chromosomes: pd.DataFrame, clones: Sequenc
         axes.barh(
             range(len(shown)), (shown["end"] - shown["start"]) / 1e6, 0.7, shown["start"] / 1e6, color=PALE
         )
-        own = segments[(segments["clone"] == clone) & segments["chrom"].isin(row_of)]
-        for chrom, here in own.groupby("chrom"):
+        carried = segments[(segments["clone"] == clone) & segments["chrom"].isin(row_of)]
+        for chrom, here in carried.groupby("chrom"):
             bottom = row_of[chrom] + 0.35
             for copies, runs in here.groupby("copies"):
                 spans = np.c_[runs["start"], runs["end"] - runs["start"] + 1] / 1e6
@@ -86,15 +86,12 @@ def karyotype(segments: pd.DataFrame, chromosomes: pd.DataFrame, clones: Sequenc
 
 
 def cycles_figure(
-    frequencies: pd.DataFrame,
-    classes: pd.DataFrame | None,
-    regions: Sequence[str],
-    generations: Sequence[str],
+    frequencies: pd.DataFrame, classes: pd.DataFrame, regions: Sequence[str], generations: Sequence[str]
 ) -> Figure:
     """Wolfe's Figure 3 as means: frequency and homozygosity by population, and by plots reached."""
     largest = frequencies.groupby("population")["clones"].max().nlargest(_MOST_POPULATIONS).index
     views = [(frequencies[frequencies["population"].isin(largest)], "population", "Population")]
-    if classes is not None:
+    if len(classes):
         names = [
             f"{low:.0f}+" if np.isnan(high) else f"{low:.0f}" if low == high else f"{low:.0f}-{high:.0f}"
             for low, high in classes[["min_plots", "max_plots"]].to_numpy(float)
@@ -153,13 +150,13 @@ def copying_figure(windows: pd.DataFrame) -> Figure:
     return figure
 
 
-def recombination_figure(windows: pd.DataFrame, regions: pd.DataFrame | None) -> Figure:
+def recombination_figure(windows: pd.DataFrame, regions: pd.DataFrame) -> Figure:
     figure, (axes,) = new_figure(height=2.8)
     genome = GenomeAxis.covering(windows["chrom"], windows["end"])
     for chrom, here in windows.groupby("chrom"):
         edges = genome.x(str(chrom), np.r_[here["start"], here["end"].iloc[-1]])
         axes.stairs(here["cm_per_mb"], edges, fill=True, color=BLUE)
-    if regions is not None:
+    if len(regions):
         _mark_regions(axes, genome, regions)
     axes.set_ylabel("cM per Mb")
     genome.draw(axes)
@@ -169,25 +166,15 @@ def recombination_figure(windows: pd.DataFrame, regions: pd.DataFrame | None) ->
 
 def _mark_regions(axes: Axes, genome: GenomeAxis, regions: pd.DataFrame) -> None:
     axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+    style: dict[str, Any] = {"linewidth": 3, "clip_on": False, "transform": axes.get_xaxis_transform()}
     for source, height, colour in (("named", 0.985, BLACK), ("found", 0.955, DONOR)):
         if len(here := regions[regions["source"] == source]):
             ends = (genome.x(here["chrom"], here[end]) for end in ("start", "end"))
-            style: dict[str, Any] = {
-                "linewidth": 3,
-                "clip_on": False,
-                "transform": axes.get_xaxis_transform(),
-            }
             axes.hlines(np.full(len(here), height), *ends, color=colour, label=f"Regions {source}", **style)
 
 
 def _legend(figure: Figure, axes: Axes) -> None:
     # Labels are passed by hand, since matplotlib hides those that start with an underscore.
-    drawn = [
-        artist
-        for artist in (*axes.collections, *axes.lines)
-        if not str(artist.get_label()).startswith("_child")
-    ]
-    if drawn:
-        figure.legend(
-            drawn, [str(artist.get_label()) for artist in drawn], loc="outside lower center", ncols=5
-        )
+    labels = {artist: str(artist.get_label()) for artist in (*axes.collections, *axes.lines)}
+    if named := {artist: label for artist, label in labels.items() if not label.startswith("_child")}:
+        figure.legend(named.keys(), named.values(), loc="outside lower center", ncols=5)

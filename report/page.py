@@ -100,17 +100,9 @@ class Results:
         """Read a table, or only some of it. ``where`` maps a column to a value or a list of values."""
         return self.reader(name, columns, where)
 
-    @classmethod
-    def of(cls, tables: Mapping[str, pd.DataFrame], settings: Any = None) -> Results:
-        """Results that are already in memory."""
-
-        def read(name: str, columns: Sequence[str] | None, where: Filters | None) -> pd.DataFrame:
-            frame = tables[name]
-            for column, wanted in (where or {}).items():
-                frame = frame[frame[column].isin(wanted if pd.api.types.is_list_like(wanted) else [wanted])]
-            return (frame if columns is None else frame[list(columns)]).reset_index(drop=True).copy()
-
-        return cls(settings, tables.__contains__, read)
+    def optional(self, name: str) -> pd.DataFrame:
+        """Read a table, or return an empty frame if the study has none."""
+        return self.table(name) if self.has(name) else pd.DataFrame()
 
 
 def table_listing(name: str, frame: pd.DataFrame, caption: str, **options: Any) -> Listing:

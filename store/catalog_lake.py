@@ -97,11 +97,9 @@ class CatalogLake(Lake):
 
     def read_ledger(self) -> list[dict[str, Any]]:
         try:
-            return (
-                collect_arrow(self.spark.table(self._name("ledger"))).to_pylist()
-                if self._exists("ledger")
-                else []
-            )
+            if not self._exists("ledger"):
+                return []
+            return collect_arrow(self.spark.table(self._name("ledger"))).to_pylist()
         except Exception as error:
             raise self._unusable(error) from error
 
@@ -117,9 +115,8 @@ class CatalogLake(Lake):
         if self._version("ledger") != self._ledger_version:
             raise self.busy()
         add = self._ledger_version is not None and not replace
-        self._ledger_version = self._save("ledger", self._from_arrow(rows.cast(LEDGER_SCHEMA)), add)[
-            "version"
-        ]
+        commit = self._save("ledger", self._from_arrow(rows.cast(LEDGER_SCHEMA)), add)
+        self._ledger_version = commit["version"]
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -179,10 +176,8 @@ class CatalogLake(Lake):
 
     def make_current(self, table: Table, version: int) -> int:
         last = self._last_commit(table.name)
-        restored = last["operation"] == "RESTORE" and str(last["operationParameters"].get("version")) == str(
-            version
-        )
-        if last["version"] == version or restored:
+        restored = last["operationParameters"].get("version") if last["operation"] == "RESTORE" else None
+        if last["version"] == version or str(restored) == str(version):
             return last["version"]
         self.spark.sql(f"RESTORE TABLE {self._name(table.name)} TO VERSION AS OF {int(version)}").collect()
         return self._last_commit(table.name)["version"]

@@ -141,10 +141,9 @@ class FileLake(Lake):
             if frame.columns == table.names:
                 return frame
         # The session lacks Delta's jars or those of the storage, so tasks read the files.
-        files = [[file] for file in delta.files(version)]
         return SparkExecutor(spark).frame(
-            files,
-            lambda own: (b for rows in delta.read_files(own, schema) for b in rows.to_batches()),
+            delta.files(version),
+            lambda file: (batch for rows in delta.read_files([file], schema) for batch in rows.to_batches()),
             schema,
         )
 
@@ -241,16 +240,13 @@ class FileLake(Lake):
         for name, kept in versions.items():
             delta = self._table(name)
             system, inside = locate(delta.folder)
-            needed = (
-                {file.path for version in (*kept, None) for file in delta.files(version)}
-                if delta.exists()
-                else ()
-            )
+            readable = (*kept, None) if delta.exists() else ()
+            needed = {file.path for version in readable for file in delta.files(version)}
             # The lake may be the study's own folder, so only files with Ceara's names go.
-            own = f"{_RANDOM_NAME}.parquet" if name == "ledger" else _TABLE_FILE
+            ours = f"{_RANDOM_NAME}.parquet" if name == "ledger" else _TABLE_FILE
             for info in system.get_file_info(fs.FileSelector(inside, allow_not_found=True, recursive=True)):
                 path = info.path[len(inside) + 1 :]
-                if re.fullmatch(own, path) and path not in needed:
+                if re.fullmatch(ours, path) and path not in needed:
                     system.delete_file(info.path)
                     deleted += 1
         return deleted

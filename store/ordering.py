@@ -66,10 +66,8 @@ def stored_rows(
             chrom, pos = run["chrom"][0].as_py(), numbers_of(run, "pos")
             carried = crowded[2] if crowded[:2] == (chrom, pos[0]) else 0
             summary.may_repeat |= bool(pos[0] <= summary.last.get(chrom, -1)) or _has_repeats(run, pos)
-            at_first, at_last = (
-                np.searchsorted(pos, pos[0], "right"),
-                len(pos) - np.searchsorted(pos, pos[-1]),
-            )
+            at_first = np.searchsorted(pos, pos[0], "right")
+            at_last = len(pos) - np.searchsorted(pos, pos[-1])
             crowded = (chrom, int(pos[-1]), int(at_last) + carried * (pos[0] == pos[-1]))
             full = np.flatnonzero(pos[MAX_ROWS_AT_POSITION:] == pos[:-MAX_ROWS_AT_POSITION])
             if len(full) or carried + at_first > MAX_ROWS_AT_POSITION:
@@ -77,14 +75,9 @@ def stored_rows(
                     f"{origin} has more than the limit of {MAX_ROWS_AT_POSITION:,} variants at "
                     f"{chrom}:{pos[full[0] if len(full) else 0]}. Remove the repeated or unplaced records."
                 )
-            summary.add(
-                RowSummary(
-                    Counter({chrom: len(run) - int(is_invariant(run).sum())}),
-                    {chrom: int(pos[-1])},
-                    Counter({chrom: _hash_sum(run)}),
-                    {chrom: int(pos[0])},
-                )
-            )
+            rows = Counter({chrom: len(run) - int(is_invariant(run).sum())})
+            sites = Counter({chrom: _hash_sum(run)})
+            summary.add(RowSummary(rows, {chrom: int(pos[-1])}, sites, {chrom: int(pos[0])}))
             if len(summary.rows) > MAX_CHROMOSOMES:
                 raise InputError(
                     f"{origin} has more than the limit of {MAX_CHROMOSOMES:,} chromosomes. Check its first column."

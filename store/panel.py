@@ -94,12 +94,8 @@ class Panel:
         """Equal for panels with the same variants in view, whatever their samples."""
         batches = sorted(self.distinct_batches(), key=lambda batch: batch.number)
         filters = [(sites.load().digest(), inside) for sites, inside in self.filters]
-        return digest_of(
-            [(b.sites_digest, b.strand) for b in batches],
-            list(self.layout.chromosomes),
-            self.regions,
-            filters,
-        )
+        variants = [(batch.sites_digest, batch.strand) for batch in batches]
+        return digest_of(variants, list(self.layout.chromosomes), self.regions, filters)
 
     @property
     def digest(self) -> str:
@@ -156,11 +152,9 @@ class Panel:
 
     def without(self, sites: Sites) -> Panel:
         """The variants that are not in ``sites``."""
-        return (
-            replace(self, filters=(*self.filters, (self.executor.share(sites), False)))
-            if len(sites)
-            else self
-        )
+        if not len(sites):
+            return self
+        return replace(self, filters=(*self.filters, (self.executor.share(sites), False)))
 
     def scan(
         self,
@@ -204,10 +198,8 @@ class Panel:
         }
         total = sum(cost_curve(span, cost)[1][-1] for span in self.spans)
         count = self.executor.partitions or tasks or self.executor.task_count(total, _TASK_CALLS)
-        if not cut and not tasks:
-            count *= (
-                1 if self.executor.partitions or total < _TASK_CALLS else 4
-            )  # Chromosomes differ in size.
+        if not (cut or tasks or self.executor.partitions) and total >= _TASK_CALLS:
+            count *= 4  # Chromosomes differ in size.
         work_list = balanced_tasks(self.spans, cost, count, cut)
         return self.lake.scan(self.layout, work_list, columns, work, arrow_schema(schema))
 
@@ -217,10 +209,8 @@ class Panel:
 
     def reader(self, read: Collection[str] = EVERYTHING) -> Callable[[], Iterator[Block]]:
         """A function that a task can call for the blocks, such as a second panel's. Narrow the panel first."""
-        assemble, slabs = (
-            self._assembler(),
-            self.lake.slab_reader(self.layout, self.spans, self.columns(read)),
-        )
+        assemble = self._assembler()
+        slabs = self.lake.slab_reader(self.layout, self.spans, self.columns(read))
         return lambda: assemble(slabs())
 
     def distinct_batches(self) -> list[Batch]:
@@ -238,7 +228,7 @@ class Panel:
         if genotypes:
             if len(columns) == 1 and self.samples and "marker" not in read:
                 columns = {}  # Every batch has the same variants, and only their names come from the first.
-            columns.update({own.batch: sites + genotypes for own in self._chosen()})
+            columns.update({chosen.batch: sites + genotypes for chosen in self._chosen()})
         return columns
 
     def _chosen(self) -> list[BatchSamples]:

@@ -78,8 +78,8 @@ def _read_piece(
         )
         groups = [
             group
-            for group, own in enumerate(bounds)
-            if own is None or (own.max >= span.start and own.min <= span.end)
+            for group, bound in enumerate(bounds)
+            if bound is None or (bound.max >= span.start and bound.min <= span.end)
         ]
         # A batch of many samples has short row groups, so without its calls they are read together.
         for together in [[group] for group in groups] if "calls" in columns or not groups else [groups]:
@@ -109,10 +109,8 @@ class _Cursor:
     def take_below(self, limit: int) -> pa.RecordBatch | None:
         if self.held is None or not (count := int(np.searchsorted(numbers_of(self.held, "pos"), limit))):
             return None
-        taken, self.held = (
-            self.held.slice(0, count),
-            self.held.slice(count) if count < len(self.held) else None,
-        )
+        taken = self.held.slice(0, count)
+        self.held = self.held.slice(count) if count < len(self.held) else None
         return taken
 
 
@@ -130,18 +128,11 @@ def read_slabs(
     samples = sum(batch.sample_count for batch in layout.batches if "calls" in columns.get(batch.number, ()))
     rows = int(np.clip(_SLAB_CALLS // (samples + 1), 64, 1 << 17))
     for span in spans:
-        cursors = [
-            _Cursor(
-                number,
-                _numbered(
-                    _read_piece(folder, piece, span, [*columns[number], "source_order"], rows),
-                    index_of.get(piece.source),
-                ),
-                piece.first,
-            )
-            for piece in span.pieces
-            if (number := batch_of[piece.source]) in columns
-        ]
+        cursors = []
+        for piece in span.pieces:
+            if (number := batch_of[piece.source]) in columns:
+                stored = _read_piece(folder, piece, span, [*columns[number], "source_order"], rows)
+                cursors.append(_Cursor(number, _numbered(stored, index_of.get(piece.source)), piece.first))
         while cursors:
             lowest = min(cursor.bound for cursor in cursors)
             for cursor in cursors:

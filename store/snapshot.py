@@ -73,14 +73,10 @@ class Snapshot:
         self._observe(f"table:{name}")
         if name not in self._tables:
             stage = declared(name).stage
-            reason = next(
-                (found.skipped for found in self.stages if found.name == stage and found.skipped), None
-            )
-            why = (
-                f"was skipped: {reason}"
-                if reason
-                else "has not written it. Run that stage, with its settings."
-            )
+            reason = next((record.skipped for record in self.stages if record.name == stage), None)
+            why = "has not written it. Run that stage, with its settings."
+            if reason:
+                why = f"was skipped: {reason}"
             raise InputError(f"The lake {self.lake.location} has no table {name}: the stage {stage} {why}")
         return self._tables[name]
 

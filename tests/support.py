@@ -101,3 +101,16 @@ def open_study(folder, engine, /, **settings):
     return Study.open(
         folder / "study.yaml", **{"engine" if isinstance(engine, LocalExecutor) else "spark": engine}
     )
+
+
+def report_results(tables, settings=None):
+    """Tables in memory, as the report's sections read them."""
+    from ceara.report.page import Results  # It loads matplotlib, which most tests do without.
+
+    def read(name, columns, where):
+        frame = tables[name]
+        for column, wanted in (where or {}).items():
+            frame = frame[frame[column].isin(wanted if pd.api.types.is_list_like(wanted) else [wanted])]
+        return (frame if columns is None else frame[list(columns)]).reset_index(drop=True).copy()
+
+    return Results(settings, tables.__contains__, read)

@@ -51,11 +51,8 @@ def window_distances(
                 window = windows[-1]
                 stop = min(at + size - window["snps"], len(block))
                 distance.add(calls[at:stop])
-                window.update(
-                    snps=window["snps"] + stop - at,
-                    end=block.pos[stop - 1],
-                    distances=distance.mean()[wanted],
-                )
+                window["snps"] += stop - at
+                window.update(end=block.pos[stop - 1], distances=distance.mean()[wanted])
                 at = stop
         if windows:
             yield pd.DataFrame(windows)
@@ -69,9 +66,7 @@ class WindowPanels:
 
     members: np.ndarray  # panels x samples in each, as indexes into `samples`.
     samples: Sequence[str]
-    borders: Mapping[
-        str, tuple[int, np.ndarray]
-    ]  # A chromosome's first panel, and where each later one starts.
+    borders: Mapping[str, tuple[int, np.ndarray]]  # A chromosome's first panel, and where later ones start.
 
     @classmethod
     def single(cls, samples: Sequence[str]) -> WindowPanels:

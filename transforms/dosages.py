@@ -30,15 +30,9 @@ def dosage_schema(panel: Panel) -> pa.Schema:
 
 def dosage_batches(blocks: Iterable[Block], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     for block in blocks:
-        samples = (
-            pa.array(column, from_pandas=True) for column in np.ascontiguousarray(block.dosages(np.float64).T)
-        )
-        sites = [
-            pa.repeat(block.chrom, len(block)),
-            block.sites["pos"],
-            block.sites["ref"],
-            block.sites["alt"],
-        ]
+        dosages = np.ascontiguousarray(block.dosages(np.float64).T)
+        samples = (pa.array(column, from_pandas=True) for column in dosages)
+        sites = [pa.repeat(block.chrom, len(block)), *block.sites.select(["pos", "ref", "alt"]).columns]
         yield pa.RecordBatch.from_arrays([*sites, *samples], schema=schema)
 
 
@@ -50,7 +44,7 @@ def dosage_frame(panel: Panel) -> Frame:
 def dosage_table(
     panel: Panel, columns: Sequence[str] | None = None, where: Where | None = None
 ) -> pd.DataFrame:
-    """The same on the driver, without Spark."""
+    """Return the wide table as pandas, read on the driver without Spark."""
     if columns is not None:
         sites = declared("dosages").names
         panel = panel.with_samples(

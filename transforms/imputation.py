@@ -52,16 +52,13 @@ class Imputer:
 
     def __call__(self, readers: Readers, counts: Counter[str]) -> Iterator[Block]:
         target, reference = readers
-
         known = whole_chromosome(reference()) if reference and self.beagle else None
         invariant: list[Block] = []
+        lists = []
+        if known:
+            lists = [Sites(pa.table(known.sites).append_column("chrom", pa.repeat(known.chrom, len(known))))]
 
         def counted() -> Iterator[Block]:
-            lists = (
-                [Sites(pa.table(known.sites).append_column("chrom", pa.repeat(known.chrom, len(known))))]
-                if known
-                else []
-            )
             for block in target():
                 if not known and (rows := is_invariant(block.sites)).any():
                     invariant.append(
@@ -231,12 +228,12 @@ def _by_whole_position(results: Iterable[Numbered], pos: np.ndarray) -> Iterator
             held = []
 
 
-def _from_beagle(own: Block, result: Block, genotyped: np.ndarray, counts: Counter[str]) -> Block:
-    """Beagle's haplotypes at the variants of ``own``, whose dosages and measures stay where it has them."""
-    values: dict[str, Any] = own.arrays()
-    before, haplotypes, dosages = own.dosages(), result.haplotypes(), result.dosages()
-    counts[FILLED] += int(np.isnan(before[own.parts[0].rows >= 0]).sum())
-    for rows in own.site_groups():  # Beagle saw each ALT as its own site; a haplotype carries only one.
+def _from_beagle(target: Block, result: Block, genotyped: np.ndarray, counts: Counter[str]) -> Block:
+    """Beagle's haplotypes at the variants of ``target``, whose dosages and measures stay where it has them."""
+    values: dict[str, Any] = target.arrays()
+    before, haplotypes, dosages = target.dosages(), result.haplotypes(), result.dosages()
+    counts[FILLED] += int(np.isnan(before[target.parts[0].rows >= 0]).sum())
+    for rows in target.site_groups():  # Beagle saw each ALT as its own site; a haplotype carries only one.
         carried = haplotypes[rows]
         likeliest = np.argmax(carried * (1 + dosages[rows])[:, :, None], axis=0)
         mended = carried * (np.arange(len(rows))[:, None, None] == likeliest)
@@ -251,4 +248,4 @@ def _from_beagle(own: Block, result: Block, genotyped: np.ndarray, counts: Count
         dosages=np.where(np.isnan(before), dosages, before),
         dosage_r2=np.where(genotyped, values["dosage_r2"], result.measure("dosage_r2")),
     )
-    return Block.of_arrays(own.chrom, own.pos, own.sites["ref"], own.sites["alt"], **values)
+    return Block.of_arrays(target.chrom, target.pos, target.sites["ref"], target.sites["alt"], **values)

@@ -43,12 +43,8 @@ def _add_rows(dosages: np.ndarray, groups: np.ndarray, floor: float, sums: np.nd
     """Add row i to ``sums[groups[i]]`` (groups x 3 x samples), unless that is -1."""
     for i in range(len(dosages)):
         if groups[i] >= 0:
-            row = dosages[i]
-            called, total, homozygous = (
-                sums[groups[i], _CALLED],
-                sums[groups[i], _DOSAGE],
-                sums[groups[i], _HOMOZYGOUS],
-            )
+            row, group = dosages[i], sums[groups[i]]
+            called, total, homozygous = group[_CALLED], group[_DOSAGE], group[_HOMOZYGOUS]
             for j in range(len(row)):
                 known = row[j] == row[j]
                 called[j] += known
@@ -106,11 +102,8 @@ def donor_sums(
             rows, dosages = sites.rows(block), block.dosages(np.float64)
             np.subtract(2, dosages, out=dosages, where=~donor_is_alt[rows, None])
             yield _piece("markers", block.chrom, rows, _sum_columns(dosages, groups, group_count, floor))
-            inside = [
-                np.ones(len(block), bool),
-                *(region.contains(block.chrom, block.pos) for region in regions),
-            ]
-            for index, is_inside in enumerate(inside):
+            inside = [region.contains(block.chrom, block.pos) for region in regions]
+            for index, is_inside in enumerate([np.ones(len(block), bool), *inside]):
                 _add_rows(dosages, np.where(is_inside, index, -1), floor, by_region)
             # The last window so far may go on in this block.
             starts, windows = np.unique(np.r_[last_start, window_start[rows]], return_inverse=True)
@@ -149,12 +142,8 @@ def donor_sums(
 
 def _piece(part: str, chrom: str, keys: np.ndarray, sums: np.ndarray) -> Rows:
     """A row for the driver. Most sums are 0 or alike, so compressed they take a small part of their size."""
-    return {
-        "part": part,
-        "chrom": chrom,
-        "keys": keys[None],
-        "sums": pa.compress(sums.tobytes(), "zstd", asbytes=True),
-    }
+    packed = pa.compress(sums.tobytes(), "zstd", asbytes=True)
+    return {"part": part, "chrom": chrom, "keys": keys[None], "sums": packed}
 
 
 def _unpacked(sums: bytes, *shape: int) -> np.ndarray:

@@ -14,8 +14,7 @@ from ceara.conf.sections.quality import QualitySettings
 from ceara.execution.frames import Frame, Rows
 from ceara.genome.block import Block
 from ceara.genome.records import MEASURES
-from ceara.models.hardy_weinberg import hardy_weinberg_p
-from ceara.models.site_filters import minor_allele_frequency, thinned
+from ceara.models.site_filters import hardy_weinberg_p, minor_allele_frequency, thinned
 from ceara.store.panel import Panel
 
 SAMPLE_STEPS = ("min_sample_call_rate", "min_heterozygosity", "max_heterozygosity")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import fields
 
 import numpy as np
 import pandas as pd
 
-from ceara.analyses.ancestry.members import LabelledPanel
+from ceara.analyses.ancestry.inputs import AncestryInputs, LabelledPanel
 from ceara.analyses.results import Results
 from ceara.conf.sections.ancestry import CopyingSettings
 from ceara.execution.frames import collect
@@ -41,17 +41,19 @@ class _UnsuitablePanel(InputError):
 
 def add_copying(
     results: Results,
-    labelled: LabelledPanel,
-    donor_distances: pd.Series | None,
+    inputs: AncestryInputs,
     markers: pd.DataFrame,
     genetic_map: GeneticMap,
-    regions: Mapping[str, Region],
-    window: int,
-    settings: CopyingSettings,
+    settings: CopyingSettings | None,
 ) -> None:
     """Infer ancestry by haplotype copying, and compare it with the diagnostic ``markers``, if there are any."""
+    if inputs.copying_panel is None or settings is None:
+        return
+    regions, window = inputs.regions, inputs.window
     try:
-        panel, roles = _references_and_samples(results, labelled, donor_distances, settings)
+        panel, roles = _references_and_samples(
+            results, inputs.copying_panel, inputs.donor_distances, settings
+        )
         panel = _within_regions(panel, [regions.get(str(region), region) for region in settings.regions])
         stretches = list(_read_stretches(results, panel, roles, settings, genetic_map))
         if not stretches:
@@ -70,9 +72,8 @@ def add_copying(
     announce(f"{work} should take about {duration(seconds)} on {cores} core(s).")
     results.note(
         f"{work}, with {roles.donors} donor(s) and the recipient(s) "
-        f"{some_of(panel.samples[roles.donors : roles.references], 10)} as references. It leaves out "
-        "sites that "
-        "have several ALT alleles or do not vary among the references"
+        f"{some_of(panel.samples[roles.donors : roles.references], 10)} as references. It leaves out sites "
+        "that have several ALT alleles or do not vary among the references"
         + (f", and keeps one site in {settings.spacing:,} bases." if settings.spacing > 1 else ".")
     )
     given = CopyingParameters(
@@ -130,17 +131,15 @@ def _references_and_samples(
         results.warn(
             f"These samples are references too, so they copy from themselves: {some_of(both)}.", len(both)
         )
-    return panel.with_samples([*references, *samples]), Roles(
-        len(donors), len(recipients), settings.mode == "phased"
-    )
+    roles = Roles(len(donors), len(recipients), settings.mode == "phased")
+    return panel.with_samples([*references, *samples]), roles
 
 
 def _within_regions(panel: Panel, regions: list[Region]) -> Panel:
     if absent := [region for region in regions if panel.spelling(region.chrom) is None]:
         raise InputError(
-            f"ancestry.copying.regions: {some_of(absent)} is neither a name from regions nor on a "
-            "chromosome of "
-            f"the panel {panel.name} ({some_of(panel.chromosomes)})."
+            f"ancestry.copying.regions: {some_of(absent)} is neither a name from regions nor on a chromosome "
+            f"of the panel {panel.name} ({some_of(panel.chromosomes)})."
         )
     return panel.within(*regions) if regions else panel
 

@@ -2,49 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-
 import pandas as pd
 
 from ceara.analyses.ancestry.copying import add_copying
+from ceara.analyses.ancestry.inputs import AncestryInputs
 from ceara.analyses.ancestry.load import add_load
-from ceara.analyses.ancestry.members import LabelledPanel
 from ceara.analyses.ancestry.segments import read_plot_counts, region_rows, segments
-from ceara.analyses.clone_names import CloneNames
 from ceara.analyses.genetic_map import read_map
 from ceara.analyses.markers.diagnostic import already_placed
 from ceara.analyses.results import Results, Skip
 from ceara.conf.sections.ancestry import AncestrySettings, MapSettings
 from ceara.genome.errors import some_of
-from ceara.genome.regions import Region
 from ceara.models.genetic_map import GeneticMap
 from ceara.store.panel import Panel
 from ceara.store.tables import declared
 from ceara.transforms.ancestry.segments import genetic_positions
 
 
-@dataclass
-class AncestryInputs:
-    """What a study has for the analysis. Whatever it lacks, or does not ask for, is None."""
-
-    target: LabelledPanel | None = None
-    markers: pd.DataFrame | None = None
-    population_order: Sequence[str] = ()
-    plot_counts: pd.Series | None = None
-    names: CloneNames | None = None  # For the file ``ancestry.plot_counts``.
-    load_panel: LabelledPanel | None = None
-    copying_panel: LabelledPanel | None = None
-    donor_distances: pd.Series | None = None  # By sample of the copying panel, if discovery measured them.
-
-
 def donor_genome(
-    inputs: AncestryInputs,
-    settings: AncestrySettings,
-    map_settings: MapSettings,
-    regions: Mapping[str, Region],
-    window: int,
-    seed: int,
+    inputs: AncestryInputs, settings: AncestrySettings, map_settings: MapSettings, seed: int
 ) -> Results:
     """Run each part of the ancestry stage that has its inputs. Raise ``Skip`` if none has."""
     target, results = inputs.target, Results()
@@ -54,9 +30,8 @@ def donor_genome(
         raise Skip(why_none)
     longest = max(target.panel.layout.chromosomes.values(), default=0) if target else 0
     genetic_map, failures, notes = read_map(map_settings, longest)
-    for note in notes:
-        results.note(note)
-    spans = region_rows(regions)
+    results.note_each(notes)
+    spans = region_rows(inputs.regions)
     if target and len(markers):
         plot_counts, members = inputs.plot_counts, target.members
         if settings.plot_counts and inputs.names:
@@ -65,12 +40,12 @@ def donor_genome(
             target.panel,
             already_placed(markers),
             genetic_map=genetic_map,
-            regions=regions,
+            regions=inputs.regions,
             populations=members["population"],
             population_order=inputs.population_order,
             donors=members.index[members["role"] == "donor"],
             plot_counts=plot_counts,
-            window=window,
+            window=inputs.window,
             settings=settings,
             seed=seed,
         )
@@ -83,35 +58,16 @@ def donor_genome(
         _add_recombination(results, target.panel if target else None, genetic_map, spans, map_settings)
         if map_settings.lift:
             results.add("map_failures", failures)
-    if inputs.load_panel and settings.load:
-        add_load(
-            results,
-            inputs.load_panel,
-            settings.load.file,
-            spans,
-            settings.generations,
-            inputs.population_order,
-        )
-    if inputs.copying_panel and settings.copying:
-        add_copying(
-            results,
-            inputs.copying_panel,
-            inputs.donor_distances,
-            markers,
-            genetic_map,
-            regions,
-            window,
-            settings.copying,
-        )
+    add_load(results, inputs, spans, settings)
+    add_copying(results, inputs, markers, genetic_map, settings.copying)
     return results
 
 
 def _usable_markers(markers: pd.DataFrame | None) -> tuple[pd.DataFrame, str]:
     """The diagnostic markers whose donor allele is known, and the reason to give if there are none."""
     if markers is None:
-        return pd.DataFrame(
-            columns=declared("diagnostic_markers").names
-        ), "the study has no diagnostic markers"
+        columns = declared("diagnostic_markers").names
+        return pd.DataFrame(columns=columns), "the study has no diagnostic markers"
     why = (
         "the genotypes have no allele letters" if len(markers) else "the genotypes hold no diagnostic marker"
     )

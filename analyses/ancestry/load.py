@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
-from ceara.analyses.ancestry.members import LabelledPanel, ordered_populations
+from ceara.analyses.ancestry.inputs import AncestryInputs, ordered_populations
 from ceara.analyses.results import Results
+from ceara.conf.sections.ancestry import AncestrySettings
 from ceara.formats.allele_list import read_allele_list
 from ceara.genome.errors import InputError
 from ceara.genome.limits import MAX_POSITION
@@ -17,21 +16,18 @@ from ceara.transforms.ancestry.alleles import allele_totals
 
 
 def add_load(
-    results: Results,
-    labelled: LabelledPanel,
-    path: str,
-    regions: pd.DataFrame,
-    generations: Sequence[str],
-    population_order: Sequence[str],
+    results: Results, inputs: AncestryInputs, regions: pd.DataFrame, settings: AncestrySettings
 ) -> None:
-    """Count the alleles listed in ``path``, and compare each of the ``generations`` with the one before."""
-    panel, members = labelled.panel, labelled.members
+    """Count the alleles that ``settings.load`` lists, if any, and compare each generation with the one before."""
+    if inputs.load_panel is None or settings.load is None:
+        return
+    panel, members = inputs.load_panel.panel, inputs.load_panel.members
+    path, generations = settings.load.file, settings.generations
     if not panel.has_alleles:
         results.warn(f"Genetic load is not counted: the panel {panel.name} has no allele letters.")
         return
     listed, notes = read_allele_list(path)
-    for note in notes:
-        results.note(note)
+    results.note_each(notes)
     whole = pd.DataFrame({"region": "genome", "chrom": panel.chromosomes, "start": 1, "end": MAX_POSITION})
     spans = pd.concat([whole, *([regions[whole.columns]] if len(regions) else [])], ignore_index=True)
     spans["chrom"] = spans["chrom"].map(panel.spelling)
@@ -52,7 +48,7 @@ def add_load(
         pieces.append(members.assign(clone=members.index, region=region, **counts))
     loads = pd.concat(pieces, ignore_index=True)
     results.add("genetic_load", loads.drop(columns=["sample", "role"]))
-    order = ordered_populations(members["population"], [*generations, *population_order])
+    order = ordered_populations(members["population"], [*generations, *inputs.population_order])
     series = [generations, *([name] for name in order if name not in generations)] if generations else [order]
     cultivated = loads[np.asarray(loads["role"] != "donor")]
     results.add("load_changes", [load_changes(cultivated, list(dict.fromkeys(names))) for names in series])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ceara.analyses.ancestry.members import ordered_populations
+from ceara.analyses.ancestry.inputs import ordered_populations
 from ceara.analyses.clone_names import CloneNames
 from ceara.analyses.genetic_map import as_genetic_map
 from ceara.analyses.labels import named_regions, populations_of
@@ -135,8 +135,7 @@ def read_plot_counts(path: str, names: CloneNames, genotyped: Sequence[str], res
     plots = table.integers("plots")
     if (plots < 0).any():
         raise table.error(int(plots.argmin()), "plots", "a number of plots cannot be negative. Correct it.")
-    for note in table.notes:
-        results.note(note)
+    results.note_each(table.notes)
     counts = pd.Series(plots).groupby(clones).sum()
     if unknown := counts.index.difference(genotyped).tolist():
         results.note(

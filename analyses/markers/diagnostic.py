@@ -20,8 +20,7 @@ from ceara.models.marker_matching import match_listed
 from ceara.store.panel import Panel
 from ceara.store.site_table import SiteTable
 from ceara.store.tables import declared
-from ceara.transforms.marker_classes import marker_table
-from ceara.transforms.marker_placing import count_matches, placed_markers
+from ceara.transforms.markers import count_matches, marker_table, placed_markers
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -132,8 +131,7 @@ def _place_listed(
 ) -> tuple[int, int]:
     """Add the listed markers that the panel has. Return how many, and how many of them are Strict."""
     listed, notes = read_marker_list(source)
-    for note in notes:
-        results.note(note)
+    results.note_each(notes)
     if rules.lift:
         listed, failures = lift_markers(listed, rules.lift, source_name(source))
         if len(failures):

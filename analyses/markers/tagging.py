@@ -17,7 +17,7 @@ from ceara.models import tag_sweep
 from ceara.store.panel import Panel
 from ceara.store.site_table import SiteTable
 from ceara.transforms.kinship import InSites, kinship_sums
-from ceara.transforms.marker_classes import CLASS_COLUMNS, marker_table
+from ceara.transforms.markers import CLASS_COLUMNS, marker_table
 from ceara.transforms.tagging import PRODUCTS_A_SECOND, ld_with_markers
 
 SWEEP_CLONES = 1000  # Half a million pairs fix a correlation well enough to choose by.

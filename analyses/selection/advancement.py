@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ceara.analyses.results import Skip
-from ceara.analyses.selection.inputs import SelectionInputs
-from ceara.analyses.selection.part_results import PartResults
+from ceara.analyses.selection.inputs import PartResults, SelectionInputs
 from ceara.analyses.selection.targets import Targets
 from ceara.analyses.selection.values import ProgramValues, program_prefix
 from ceara.conf.sections.selection import SelectionSettings

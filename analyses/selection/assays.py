@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ceara.analyses.results import Skip
-from ceara.analyses.selection.inputs import SelectionInputs
-from ceara.analyses.selection.part_results import PartResults
+from ceara.analyses.selection.inputs import PartResults, SelectionInputs
 from ceara.analyses.selection.targets import Targets, overlapping
 from ceara.conf.sections.selection import AssaySettings
 from ceara.execution.frames import collect
@@ -47,9 +46,8 @@ def shortlist_assays(
     snps["neighbours"] = [len(_neighbours(nearby, row, _PRIMER)) for row in snps.itertuples()]
     leads = table.iloc[snps["number"]]
     snps["target"] = leads["target"].to_numpy()
-    snps["is_lead"] = (snps[["pos", "ref", "alt"]].to_numpy() == leads[["pos", "ref", "alt"]].to_numpy()).all(
-        axis=1
-    )
+    site = ["pos", "ref", "alt"]
+    snps["is_lead"] = (snps[site].to_numpy() == leads[site].to_numpy()).all(axis=1)
     # Within a hundredth of r2, a SNP that primers can reach is the better assay.
     snps["tier"], snps["crowded"] = snps["shortfall"].round(2), snps["neighbours"] > 0
     snps = snps.sort_values(["number", "tier", "crowded", *TRACKING_ORDER[1:]], kind="stable")
@@ -59,15 +57,9 @@ def shortlist_assays(
     families = _families(inputs.tables.get("pedigree"), targets.copies.index)
     details = pd.DataFrame([_details(row, targets, families, rankings) for row in snps.itertuples()])
     fasta = Fasta.open(inputs.genome) if inputs.genome else None
-    sequences = {
-        row.Index: _sequence(fasta, row, nearby, settings.flank) if fasta else (None, None)
-        for row in snps.sort_values(
-            ["chrom", "pos"]
-        ).itertuples()  # A gzip file is read a chromosome at a time.
-    }
-    snps = snps.join(details).join(
-        pd.DataFrame.from_dict(sequences, "index", columns=["sequence", "sequence_problem"])
-    )
+    by_position = snps.sort_values(["chrom", "pos"])  # A gzip file is read a chromosome at a time.
+    flanked = [_sequence(fasta, row, nearby, settings.flank) for row in by_position.itertuples()]
+    snps = snps.join(details).join(pd.DataFrame(flanked, by_position.index, ["sequence", "sequence_problem"]))
     results = PartResults()
     results.add("assays", snps[declared("assays").names])
     return results.with_caveats(_caveats(results, snps, targets, has_fasta=fasta is not None))
@@ -76,11 +68,8 @@ def shortlist_assays(
 def _search_region(target: Any, window: int) -> Region:
     if target.kind == "region":
         return Region(target.chrom, target.start, target.end)
-    return Region(
-        target.chrom,
-        int(max(min(target.start, target.pos - window), 1)),
-        int(max(target.end, target.pos + window)),
-    )
+    start, end = min(target.start, target.pos - window), max(target.end, target.pos + window)
+    return Region(target.chrom, int(max(start, 1)), int(end))
 
 
 def _neighbours(nearby: pd.DataFrame, snp: Any, reach: int) -> pd.DataFrame:
@@ -118,19 +107,21 @@ def _details(
     }
 
 
-def _sequence(fasta: Fasta, snp: Any, nearby: pd.DataFrame, flank: int) -> tuple[str | None, str | None]:
+def _sequence(
+    fasta: Fasta | None, snp: Any, nearby: pd.DataFrame, flank: int
+) -> tuple[str | None, str | None]:
     """The sequence to order, or why there is none."""
+    if fasta is None:
+        return None, None
     if not snp.ref:
         return None, "the genotypes have no allele letters"
     if snp.chrom not in fasta or snp.pos > fasta.length(snp.chrom):
         return None, "the position is not in the FASTA"
     start = max(snp.pos - flank, 1)
     letters = fasta.fetch(snp.chrom, start, snp.pos + flank)
-    if letters[snp.pos - start] not in (
-        snp.ref,
-        snp.alt,
-    ):  # Either will do: some files' REF is the major allele.
-        return None, f"the FASTA has {letters[snp.pos - start]} here, which is neither allele"
+    base = letters[snp.pos - start]
+    if base not in (snp.ref, snp.alt):  # Either will do: some files' REF is the major allele.
+        return None, f"the FASTA has {base} here, which is neither allele"
     others = _neighbours(nearby, snp, flank)
     marks = zip(others["start"] - start, others["ref"], others["alt"], strict=True)
     return kasp_sequence(letters, snp.pos - start, (snp.ref, snp.alt), marks), None

@@ -14,8 +14,8 @@ from ceara.analyses.clone_names import CloneNames
 from ceara.analyses.genetic_map import as_genetic_map
 from ceara.analyses.kinships import Kinships
 from ceara.analyses.results import Results, Skip, panel_of, settings_of
+from ceara.analyses.selection.inputs import PartResults
 from ceara.analyses.selection.merit import Merit, as_merits
-from ceara.analyses.selection.part_results import PartResults
 from ceara.analyses.selection.targets import Targets, overlapping
 from ceara.analyses.selection.values import program_prefix
 from ceara.conf.sections.selection import CrossingSettings
@@ -78,11 +78,8 @@ def plan_crosses(
     genetic_map = as_genetic_map(genetic_map, genotypes, results)
     kinships = Kinships.of(kinship_analysis.kinship(genotypes) if kinship is None else kinship)
     merits = as_merits(merit, weights, genotypes, results)
-    listed = None
-    if settings.parents:
-        listed = _listed_parents(
-            settings, genotypes.samples, names or CloneNames.of(genotypes.samples), results
-        )
+    names = names or CloneNames.of(genotypes.samples)
+    listed = _listed_parents(settings, genotypes.samples, names, results) if settings.parents else None
     relationships = kinships.load("all")
     tables: dict[str, list[pd.DataFrame]] = {"crosses": [], "cross_traits": [], "cross_regions": []}
     caveats = []
@@ -141,8 +138,7 @@ def _listed_parents(
     path = str(settings.parents)
     synonyms = {"clone": ("parent", "accession", "germplasmName", "name"), "sex": (), "max_uses": ()}
     table = read_table(path, required=("clone",), synonyms=synonyms)
-    for note in table.notes:
-        notes.note(note)
+    notes.note_each(table.notes)
     clones = pd.Index(names.reconcile(table.names("clone", required=True), path, notes), name="clone")
     parents = pd.DataFrame({"sex": "both", "max_uses": float(settings.max_parent_uses)}, clones)
     if clones.has_duplicates:
@@ -231,16 +227,12 @@ def _cross_tables(
         allowed=allowed,
         chosen=names.index.isin(offered[plan]),
     )
-    return {
-        "crosses": [crosses.sort_values("usefulness", ascending=False, kind="stable")],
-        "cross_traits": [
-            names.assign(
-                trait=trait, mean=predicted.trait_means[:, i], variance=predicted.trait_variances[:, i]
-            )
-            for i, trait in enumerate(traits)
-        ],
-        "cross_regions": regions,
-    }
+    by_trait = [
+        names.assign(trait=trait, mean=predicted.trait_means[:, i], variance=predicted.trait_variances[:, i])
+        for i, trait in enumerate(traits)
+    ]
+    best_first = crosses.sort_values("usefulness", ascending=False, kind="stable")
+    return {"crosses": [best_first], "cross_traits": by_trait, "cross_regions": regions}
 
 
 def _donor_shares(

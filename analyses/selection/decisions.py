@@ -10,9 +10,8 @@ from ceara.analyses.results import Results, Skip
 from ceara.analyses.selection.advancement import rank_clones
 from ceara.analyses.selection.assays import shortlist_assays
 from ceara.analyses.selection.crossing import plan_crosses
-from ceara.analyses.selection.inputs import SelectionInputs
+from ceara.analyses.selection.inputs import PartResults, SelectionInputs
 from ceara.analyses.selection.merit import Merit
-from ceara.analyses.selection.part_results import PartResults
 from ceara.analyses.selection.pedigree import check_pedigree
 from ceara.analyses.selection.recombinants import find_recombinants
 from ceara.analyses.selection.targets import Targets, follow_targets
@@ -66,16 +65,10 @@ def _cross_unculled(
     if inputs.marker_effects is None:
         raise Skip("No crosses are planned: they need prediction.marker_effects.")
     culled = rankings[rankings["culled_by"].notna()]
-    merits = [
-        Merit(
-            program.program,
-            gebvs,
-            program.coefficients,
-            inputs.marker_effects,
-            set(culled["clone"][culled["program"] == program.program]),
-        )
-        for program, gebvs in breeding
-    ]
+    merits = []
+    for program, gebvs in breeding:
+        left_out = set(culled["clone"][culled["program"] == program.program])
+        merits.append(Merit(program.program, gebvs, program.coefficients, inputs.marker_effects, left_out))
     return plan_crosses(
         inputs.genotypes,
         merits,

@@ -1,14 +1,16 @@
-"""What selection works from."""
+"""What the parts of selection work from, and what each returns."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import pandas as pd
 
 from ceara.analyses.clone_names import CloneNames
 from ceara.analyses.kinships import Kinships
+from ceara.analyses.results import Results
 from ceara.conf.sections.selection import SelectionSettings
 from ceara.models.genetic_map import GeneticMap
 from ceara.store.panel import Panel
@@ -59,3 +61,15 @@ def tables_to_read(
         if settings.checks is None:
             parts["plot_values"] = (["clone", "entry_type"], None)
     return parts
+
+
+class PartResults(Results):
+    """Results with ``caveats``: the notes on what was absent or calls for care, which the report puts first."""
+
+    caveats: Sequence[str] = ()
+
+    def with_caveats(self, caveats: Sequence[str]) -> Self:
+        self.caveats = caveats
+        for caveat in caveats:
+            self.note(caveat)
+        return self

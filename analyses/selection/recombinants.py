@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ceara.analyses.results import Skip
-from ceara.analyses.selection.inputs import SelectionInputs
-from ceara.analyses.selection.part_results import PartResults
+from ceara.analyses.selection.inputs import PartResults, SelectionInputs
 from ceara.analyses.selection.targets import Targets, overlapping
 from ceara.conf.sections.selection import RecombinantSettings
 from ceara.genome.errors import InputError, some_of
@@ -177,9 +176,8 @@ def _named_crossovers(panel: Panel, settings: RecombinantSettings) -> list[dict[
         chrom = panel.spelling(interval.chrom)
         if chrom is None:
             raise InputError(
-                f"selection.recombinants.intervals.{name} is on the chromosome {interval.chrom}, "
-                "but the genotypes "
-                f"have {some_of(panel.chromosomes)}. Mend its name."
+                f"selection.recombinants.intervals.{name} is on the chromosome {interval.chrom}, but the "
+                f"genotypes have {some_of(panel.chromosomes)}. Mend its name."
             )
         end = max(min(interval.end, panel.chromosome_lengths[chrom]), interval.start)
         rows.append({"crossover": name, "region": None, "chrom": chrom, "start": interval.start, "end": end})

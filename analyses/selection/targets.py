@@ -96,15 +96,8 @@ def _regions(inputs: SelectionInputs, segments: pd.DataFrame, notes: Notes) -> l
                 f"No clone has a donor segment in the region {region.region}, so selection leaves it out."
             )
         else:
-            kept.append(
-                {
-                    "target": region.region,
-                    "kind": "region",
-                    "chrom": region.chrom,
-                    "start": span[0],
-                    "end": span[1],
-                }
-            )
+            place = {"chrom": region.chrom, "start": span[0], "end": span[1]}
+            kept.append({"target": region.region, "kind": "region", **place})
     return kept
 
 
@@ -136,9 +129,7 @@ def _loci(inputs: SelectionInputs, settings: SelectionSettings, notes: Notes) ->
         )
     rows = [_locus_target(locus, settings, inputs.lower_is_better) for locus in distinct[: settings.max_loci]]
     for number, row in enumerate(rows):
-        if any(
-            row["target"] == other["target"] for other in rows[:number]
-        ):  # Such as markers all named alike.
+        if row["target"] in [other["target"] for other in rows[:number]]:  # Such as markers all named alike.
             row["target"] += f" {row['chrom']}:{row['pos']}"
     return rows
 

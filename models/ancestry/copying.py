@@ -186,11 +186,8 @@ def _advance_each(
         keep, cross = stay[site + backwards], jump[site + backwards]
         _alt_chances(reference[site], flip, alt)
         for copy in range(2):
-            row, kept, allele = (
-                state[copy],
-                product[slot if len(product) > 1 else 0, copy],
-                alleles[site, copy],
-            )
+            row, allele = state[copy], alleles[site, copy]
+            kept = product[slot if len(product) > 1 else 0, copy]
             first, second = row[:half].sum(), row[half:].sum()
             scale = 1.0 / (first + second)
             for a in range(2):

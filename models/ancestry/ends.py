@@ -55,10 +55,8 @@ def sharpen_ends(
     high = np.c_[segments["start_high"] - 1, segments["end_high"]][own]
     inner = (low >= extent[0]) & (high < extent[1])
     middle, same = (at[1:] + at[:-1]) // 2, whose[1:] == whose[:-1]
-    low[1:], high[:-1] = (
-        np.maximum(low[1:], (middle + 1) * same),
-        np.where(same, np.minimum(high[:-1], middle), high[:-1]),
-    )
+    low[1:] = np.maximum(low[1:], (middle + 1) * same)
+    high[:-1] = np.where(same, np.minimum(high[:-1], middle), high[:-1])
     low, high = np.maximum(low, at - _FURTHEST_MOVE), np.minimum(high, at + _FURTHEST_MOVE)
     changes = np.c_[whose, before, after, low, high][inner]
     at[inner] = _median_changes(np.ascontiguousarray(changes), pos, codes, table)

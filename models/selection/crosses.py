@@ -71,12 +71,6 @@ def donor_shares(
     return homozygous, mean[female] + mean[male] - homozygous
 
 
-def group_coancestry(female: np.ndarray, male: np.ndarray, coancestry: np.ndarray) -> float:
-    """c'Fc, with c each parent's share of the crosses: the inbreeding if their progeny mate at random."""
-    share = np.bincount(np.concatenate([female, male]), minlength=len(coancestry)) / (2 * len(female))
-    return float(share @ coancestry @ share)
-
-
 def choose_crosses(
     female: np.ndarray, male: np.ndarray, merit: np.ndarray, *, count: int, max_uses: np.ndarray
 ) -> np.ndarray:

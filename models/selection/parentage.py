@@ -164,10 +164,8 @@ class _Search:
                 ]
                 if best := self._best_pair(child, [(parents[1 - side], other) for other in others]):
                     proposals[side] = best[1]
-                    pair[side].verdict, pair[side].reason = (
-                        "rejected",
-                        "another clone fits, where this does not",
-                    )
+                    pair[side].verdict = "rejected"
+                    pair[side].reason = "another clone fits, where this does not"
                     pair[1 - side].verdict, pair[1 - side].reason = "confirmed", ""
                     break
         elif standing:

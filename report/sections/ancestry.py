@@ -12,7 +12,7 @@ from ceara.report.ancestry_figures import (
     karyotype,
     recombination_figure,
 )
-from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text
+from ceara.report.page import Chart, Facts, Part, Results, Section, Text, table_listing
 
 _PAINTED = 4
 _MOST_REGIONS = 4
@@ -33,10 +33,8 @@ def sections(results: Results) -> list[Section]:
 
 def _segments(results: Results) -> Section | None:
     segments, chromosomes = results.table("segments"), results.table("ancestry_chromosomes")
-    regions, shares = (
-        results.table("donor_regions"),
-        results.table("ancestry_proportions", where={"region": "genome"}),
-    )
+    regions = results.table("donor_regions")
+    shares = results.table("ancestry_proportions", where={"region": "genome"})
     if shares.empty:
         return None
     shares = shares.drop(columns="region").sort_values("proportion", ascending=False, kind="stable")
@@ -45,11 +43,9 @@ def _segments(results: Results) -> Section | None:
     markers, reliable = chromosomes["markers"].sum(), chromosomes["reliable_markers"].sum()
     parts: list[Part] = [
         Text(
-            "A hidden Markov model reads each clone's diagnostic markers along the chromosome and "
-            "calls 0, 1 or 2 "
-            "donor copies. It learns from the population which markers are false, so its shares are "
-            "corrected "
-            "for the background that the window means carry."
+            "A hidden Markov model reads each clone's diagnostic markers along the chromosome and calls 0, 1 "
+            "or 2 donor copies. It learns from the population which markers are false, so its shares are "
+            "corrected for the background that the window means carry."
         ),
         Facts(
             {
@@ -61,39 +57,24 @@ def _segments(results: Results) -> Section | None:
         ),
     ]
     if len(blind):
-        parts.append(
-            Text(
-                f"No marker is reliable on chromosome {some_of(blind, 20)}, so no segment is called "
-                "there. A filter "
-                "on allele frequency does this where segments are absent or rare.",
-                warning=True,
-            )
-        )
+        text = f"No marker is reliable on chromosome {some_of(blind, 20)}, so no segment is called there. "
+        text += "A filter on allele frequency does this where segments are absent or rare."
+        parts.append(Text(text, warning=True))
     paper = None
     if results.has("marker_frequencies"):
         paper = results.table("marker_frequencies", ["chrom", "pos", "clones", "frequency"])
     caption = (
         "Donor frequency from segments over all clones, beside each marker's own. Bars mark the regions."
     )
-    parts.append(
-        Chart(
-            "donor_frequency", frequency_figure(segments, len(shares), chromosomes, regions, paper), caption
-        )
-    )
+    figure = frequency_figure(segments, len(shares), chromosomes, regions, paper)
+    parts.append(Chart("donor_frequency", figure, caption))
     if len(regions):
-        parts.append(
-            Listing("donor_regions", regions, "Named regions, and the common regions found.", "donor_regions")
-        )
+        parts.append(table_listing("donor_regions", regions, "Named regions, and the common regions found."))
     parts += _karyotypes(results, segments, chromosomes, shares["clone"].tolist())
     parts += [
-        Listing(
-            "ancestry_proportions",
-            shares,
-            "Each clone's donor share by length of segment.",
-            "ancestry_proportions",
-        ),
-        Listing("segments", segments, "Donor segments, with the bounds of each end.", "segments"),
-        Listing("ancestry_chromosomes", chromosomes, "The model on each chromosome.", "ancestry_chromosomes"),
+        table_listing("ancestry_proportions", shares, "Each clone's donor share by length of segment."),
+        table_listing("segments", segments, "Donor segments, with the bounds of each end."),
+        table_listing("ancestry_chromosomes", chromosomes, "The model on each chromosome."),
     ]
     finding = f"Donor segments make up {shares['proportion'].mean():.1%} of the average clone"
     if len(found):
@@ -117,9 +98,8 @@ def _karyotypes(
         )
     clones = [name for name in asked if name in known] or ranked[:_PAINTED]
     caption = (
-        "Painted karyotypes. A half-filled bar is one donor copy and a full bar two; the calls are "
-        "unphased, so "
-        "the side means nothing. Thin lines show how far an end is uncertain."
+        "Painted karyotypes. A half-filled bar is one donor copy and a full bar two; the calls are unphased, "
+        "so the side means nothing. Thin lines show how far an end is uncertain."
     )
     for first in range(0, len(clones), _PAINTED):
         figure = karyotype(segments, chromosomes, clones[first : first + _PAINTED])
@@ -131,36 +111,30 @@ def _leading_regions(results: Results) -> list[str]:
     """The named regions or, if there are none, the commonest of those found."""
     regions = results.table("donor_regions")
     named = regions[regions["source"] == "named"]
-    return (named if len(named) else regions.nlargest(_MOST_REGIONS, "frequency"))["region"].tolist()[
-        :_MOST_REGIONS
-    ]
+    leading = named if len(named) else regions.nlargest(_MOST_REGIONS, "frequency")
+    return leading["region"].head(_MOST_REGIONS).tolist()
 
 
 def _selection(results: Results) -> Section | None:
     frequencies = results.table("region_frequencies")
     if frequencies.empty:
         return None
-    classes = results.table("region_advancement") if results.has("region_advancement") else None
-    classes = classes if classes is not None and len(classes) else None
+    classes = results.optional("region_advancement")
     parts: list[Part] = [
         Text(
-            "Frequency is the donor's share of a region, and homozygosity the share with two donor "
-            "copies. The "
-            "test for a shortage of homozygotes assumes random mating: crosses between carriers and "
-            "non-carriers "
-            "also give too few."
+            "Frequency is the donor's share of a region, and homozygosity the share with two donor copies. "
+            "The test for a shortage of homozygotes assumes random mating: crosses between carriers and "
+            "non-carriers also give too few."
         )
     ]
-    if frequencies["population"].nunique() > 1 or classes is not None:
+    if frequencies["population"].nunique() > 1 or len(classes):
         generations = results.settings.ancestry.generations if results.settings else []
         figure = cycles_figure(frequencies, classes, ["genome", *_leading_regions(results)], generations)
-        by_plots = ", and by the number of plots that a clone reached" if classes is not None else ""
+        by_plots = ", and by the number of plots that a clone reached" if len(classes) else ""
         parts.append(
             Chart("selection_cycles", figure, f"Donor frequency and homozygosity by population{by_plots}.")
         )
-    parts.append(
-        Listing("region_frequencies", frequencies, "Each region in each population.", "region_frequencies")
-    )
+    parts.append(table_listing("region_frequencies", frequencies, "Each region in each population."))
     findings = []
     if len(short := _significant(frequencies, "shortage_p")):
         row = short.iloc[0]
@@ -168,18 +142,11 @@ def _selection(results: Results) -> Section | None:
             f"Population {row['population']} has {row['homozygotes']:.0f} clones homozygous for the donor in "
             f"{row['region']}, where random mating would give {row['expected_homozygotes']:.0f}."
         )
-    if classes is not None:
+    if len(classes):
         trends = results.table("advancement_trends")
         parts += [
-            Listing(
-                "region_advancement",
-                classes,
-                "Each region by the plots that clones reached.",
-                "region_advancement",
-            ),
-            Listing(
-                "advancement_trends", trends, "Trends with plots, within populations.", "advancement_trends"
-            ),
+            table_listing("region_advancement", classes, "Each region by the plots that clones reached."),
+            table_listing("advancement_trends", trends, "Trends with plots, within populations."),
         ]
         dropped = _significant(trends[trends["measure"] == "homozygosity"], "p")
         if len(dropped := dropped[dropped["correlation"] < 0]):
@@ -211,17 +178,11 @@ def _load(results: Results) -> Section | None:
                 "Mean homozygous load": f"{loads['homozygous'].mean():,.1f}",
             }
         ),
-        Listing(
-            "load_changes",
-            results.table("load_changes"),
-            "Mean load, against the population before.",
-            "load_changes",
+        table_listing(
+            "load_changes", results.table("load_changes"), "Mean load, against the population before."
         ),
-        Listing(
-            "genetic_load",
-            loads.sort_values("total", kind="stable"),
-            "Genome-wide load, lowest first.",
-            "genetic_load",
+        table_listing(
+            "genetic_load", loads.sort_values("total", kind="stable"), "Genome-wide load, lowest first."
         ),
     ]
     return Section("Genetic load", parts)
@@ -251,15 +212,8 @@ def _copying(results: Results) -> Section | None:
         ),
     ]
     if len(agreement):
-        worst_first = agreement.sort_values("agreement")
-        parts.append(
-            Listing(
-                "copying_agreement",
-                worst_first,
-                "Agreement in each clone, lowest first.",
-                "copying_agreement",
-            )
-        )
+        caption = "Agreement in each clone, lowest first."
+        parts.append(table_listing("copying_agreement", agreement.sort_values("agreement"), caption))
     return Section("Ancestry by haplotype copying", parts)
 
 
@@ -267,7 +221,7 @@ def _recombination(results: Results) -> Section | None:
     windows, suppression = results.table("recombination"), results.table("region_recombination")
     if windows.empty:
         return None
-    regions = results.table("donor_regions") if results.has("donor_regions") else None
+    regions = results.optional("donor_regions")
     length, bases = windows["cm"].sum(), (windows["end"] - windows["start"] + 1).sum()
     parts: list[Part] = [
         Facts({"Map length": f"{length:,.0f} cM", "Mean rate": f"{1e6 * length / bases:.2f} cM/Mb"}),
@@ -277,9 +231,7 @@ def _recombination(results: Results) -> Section | None:
     ]
     if len(suppression):
         caption = "Recombination in each region. Suppression is 1 minus its rate over the background's."
-        parts.append(Listing("region_recombination", suppression, caption, "region_recombination"))
-    if results.has("map_failures") and len(failures := results.table("map_failures")):
-        parts.append(
-            Listing("map_failures", failures, "Markers of the map that could not be moved.", "map_failures")
-        )
+        parts.append(table_listing("region_recombination", suppression, caption))
+    if len(failures := results.optional("map_failures")):
+        parts.append(table_listing("map_failures", failures, "Markers of the map that could not be moved."))
     return Section("Genetic map", parts)

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ceara.genome.chromosomes import chromosome_key
 from ceara.report.genome_images import DosageImage, by_chromosome
-from ceara.report.page import Chart, Listing, Part, Results, Section, Text
+from ceara.report.page import Chart, Part, Results, Section, Text, table_listing
 from ceara.report.style import BLACK, BLUE, DOSAGE_COLOURS, GenomeAxis, colours, new_figure, shorten
 
 _MOST_POPULATIONS, _MOST_REGIONS, _MOST_ROWS = 11, 4, 900
@@ -60,15 +60,10 @@ def sections(results: Results) -> list[Section]:
         homozygosity=("homozygosity", "mean"),
     )
     parts += [
-        Listing(
-            "population_introgression",
-            means,
-            "Each population's mean donor proportion and homozygosity.",
-            "population_introgression",
+        table_listing(
+            "population_introgression", means, "Each population's mean donor proportion and homozygosity."
         ),
-        Listing(
-            "introgression", _wide(shares), "Each clone's donor proportion and homozygosity.", "introgression"
-        ),
+        table_listing("introgression", _wide(shares), "Each clone's donor proportion and homozygosity."),
     ]
     return [Section("Introgression", parts, [*_findings(shares, means)[: 2 - len(doubts)], *doubts])]
 
@@ -132,13 +127,13 @@ def _maps(results: Results, rows: _Rows, axis: GenomeAxis) -> list[Chart]:
                 panel, image.values(), rows, GenomeAxis({chrom: axis.lengths[chrom]}, {chrom: 0})
             )
             panel.set_xlabel(f"Chromosome {shorten(chrom)} (Mb)")
-            for name, _, region in (found for found in regions if found[1] == chrom):
+            above: dict[str, Any] = {
+                "transform": panel.get_xaxis_transform(),
+                "color": BLUE,
+                "clip_on": False,
+            }
+            for name, _, region in (named for named in regions if named[1] == chrom):
                 span = np.clip([region.start, region.end], 0, axis.lengths[chrom])
-                above: dict[str, Any] = {
-                    "transform": panel.get_xaxis_transform(),
-                    "color": BLUE,
-                    "clip_on": False,
-                }
                 panel.plot(span, [1.012, 1.012], linewidth=3, solid_capstyle="butt", **above)
                 panel.text(span.mean(), 1.025, shorten(name), ha="center", va="bottom", **above)
         _colour_key(figure, panels, drawn)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ceara.report.genome_images import by_chromosome
-from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text
+from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text, table_listing
 from ceara.report.style import BLACK, BLUE, GREEN, GREY, ORANGE, SYMBOLS, VERMILION, GenomeAxis, new_figure
 
 _KINDS = {
@@ -41,17 +41,17 @@ def sections(results: Results) -> list[Section]:
         density,
         Listing("marker_counts", counts, "Markers on each chromosome that has diagnostic ones.", "markers"),
     ]
-    if results.has("window_distances") and len(windows := results.table("window_distances")):
+    if len(windows := results.optional("window_distances")):
         parts.append(_distances(windows))
-    if results.has("donor_distances") and len(samples := results.table("donor_distances")):
+    if len(samples := results.optional("donor_distances")):
         caption = (
             "Each cultivated sample's distance to the donor, and the windows whose recipient panel it is in."
         )
         ranked = samples.sort_values("distance", ascending=False)
-        parts.append(Listing("donor_distances", ranked, caption, "donor_distances"))
-    if results.has("tag_sweep") and len(sweep := results.table("tag_sweep")):
+        parts.append(table_listing("donor_distances", ranked, caption))
+    if len(sweep := results.optional("tag_sweep")):
         caption = "The tag thresholds that were tried, and the correlations between the resulting kinships."
-        parts += [_sweep(sweep), Listing("tag_sweep", sweep, caption, "tag_sweep")]
+        parts += [_sweep(sweep), table_listing("tag_sweep", sweep, caption)]
     return [Section("Diagnostic markers", parts)]
 
 
@@ -88,11 +88,8 @@ def _distances(windows: pd.DataFrame) -> Chart:
     axis = GenomeAxis.covering(windows.chrom, windows.end)
     x, dropped = axis.x(windows.chrom, (windows.start + windows.end) / 2), windows.dropped.to_numpy(bool)
     figure, (level, spread) = new_figure(2, height=4.4, sharex=True, height_ratios=[2, 1])
-    dots: dict[str, Any] = {
-        "linestyle": "",
-        "markersize": 3 if len(windows) < 1000 else 1.2,
-        "rasterized": True,
-    }
+    size = 3 if len(windows) < 1000 else 1.2
+    dots: dict[str, Any] = {"linestyle": "", "markersize": size, "rasterized": True}
     series = (("max", "Largest", ORANGE), ("median", "Median", GREEN), ("mean", "Mean", BLUE))
     for (column, label, colour), symbol in zip(series, SYMBOLS[2::-1], strict=True):
         level.plot(x, windows[column], marker=symbol, color=colour, label=label, **dots)

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ceara.genome.errors import some_of
-from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text
+from ceara.report.page import Chart, Facts, Part, Results, Section, Text, table_listing
 from ceara.report.style import BLUE, GREY, VERMILION, new_figure
 
 _RECORDS = ["plots", "clone_values"]
@@ -26,8 +26,7 @@ _LISTINGS = {
 def sections(results: Results) -> list[Section]:
     if not results.has("names"):
         return []
-    tables = {name: results.table(name) for name in _LISTINGS if results.has(name)}
-    tables = {name: table for name, table in tables.items() if len(table)}
+    tables = {name: table for name in _LISTINGS if len(table := results.optional(name))}
     if not tables and not results.has("clones"):
         return []
     names = results.table("names", where={"source": _RECORDS})
@@ -46,21 +45,16 @@ def sections(results: Results) -> list[Section]:
         )
         if pairs["difference"].notna().any():
             parts.append(_difference_chart(pairs, pairs["tolerance"].max()))
-    parts += [Listing(name, table, _LISTINGS[name], source=name) for name, table in tables.items()]
+    parts += [table_listing(name, table, _LISTINGS[name]) for name, table in tables.items()]
     if results.has("samples"):
         samples = results.table("samples")
         odd = samples[
             (samples["status"] != "used") | ~samples["method"].isin(["exact", "listed", "own_name"])
         ]
         if len(odd):
-            odd = odd.sort_values("status", kind="stable")[
-                ["panel", "sample", "clone", "method", "status", "used"]
-            ]
-            parts.append(
-                Listing(
-                    "samples", odd, "Samples that were set aside, or joined under another name.", "samples"
-                )
-            )
+            odd = odd[["panel", "sample", "clone", "method", "status", "used"]]
+            caption = "Samples that were set aside, or joined under another name."
+            parts.append(table_listing("samples", odd.sort_values("status", kind="stable"), caption))
     return [Section("Names and identity", parts, findings[:2])]
 
 
@@ -93,8 +87,5 @@ def _difference_chart(pairs: pd.DataFrame, limit: float) -> Chart:
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside right upper")
-    return Chart(
-        "repeated_samples",
-        figure,
-        "How much the samples of one clone differ. Beyond the limit, one is taken as mislabelled.",
-    )
+    caption = "How much the samples of one clone differ. Beyond the limit, one is taken as mislabelled."
+    return Chart("repeated_samples", figure, caption)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
-from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text
+from ceara.report.page import Chart, Facts, Part, Results, Section, Text, table_listing
 from ceara.report.style import BLUE, GREY, VERMILION, new_figure, shorten
 
 _STEPS = {
@@ -52,11 +52,11 @@ def _quality(results: Results) -> Section:
         caption = (
             "The filters, in the order that they ran. Untested variants pass: their files lack the measure."
         )
-        parts.append(Listing("quality_steps", shown, caption, source="quality_steps"))
+        parts.append(table_listing("quality_steps", shown, caption))
     parts.append(_sample_chart(samples, steps))
     if removed["samples"]:
         dropped = samples[samples["step"].notna()].sort_values("call_rate")
-        parts.append(Listing("dropped_samples", dropped, "The samples that were removed.", "dropped_samples"))
+        parts.append(table_listing("dropped_samples", dropped, "The samples that were removed."))
     finding = f"Quality control removed {removed['samples']:,} samples and {removed['variants']:,} variants."
     return Section("Quality control", parts, [finding] if any(removed.values()) else [])
 
@@ -104,6 +104,6 @@ def _imputation(results: Results) -> Section:
     parts: list[Part] = [
         Text(text),
         Facts({label: int(count) for label, count in facts.items()}),
-        Listing("imputation_summary", listing, "Imputation on each chromosome.", source="imputation_summary"),
+        table_listing("imputation_summary", listing, "Imputation on each chromosome."),
     ]
     return Section("Imputation", parts)

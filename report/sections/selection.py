@@ -42,10 +42,6 @@ def sections(results: Results) -> list[Section]:
     return built
 
 
-def _optional(results: Results, name: str) -> pd.DataFrame:
-    return results.table(name) if results.has(name) else pd.DataFrame()
-
-
 def _beside(
     frame: pd.DataFrame, long: pd.DataFrame, on: list[str], by: str, value: str, label: str
 ) -> pd.DataFrame:
@@ -56,14 +52,16 @@ def _beside(
     return frame.merge(wide.add_suffix(f" ({label})").reset_index(), on=on, how="left")
 
 
-def _listing(name: str, frame: pd.DataFrame, caption: str, source: str, **options: Any) -> Listing:
+def _listing(
+    name: str, frame: pd.DataFrame, caption: str, source: str | None = None, **options: Any
+) -> Listing:
     """A table without its empty columns, or a programme column that says nothing."""
     if "program" in frame and frame["program"].nunique() < 2:
         frame = frame.drop(columns="program")
     if len(frame):
         frame = frame.dropna(axis=1, how="all")
     headings = {column: column for column in frame if column.endswith(")")}
-    return Listing(name, frame, caption, source, headings, **options)
+    return Listing(name, frame, caption, source or name, headings, **options)
 
 
 def _some(names: Iterable[str]) -> str:
@@ -83,7 +81,7 @@ def _by_program(frame: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
 
 def _advancement(results: Results) -> Content:
     rankings, traits = results.table("rankings"), results.table("ranking_traits")
-    status = _optional(results, "clone_status")
+    status = results.optional("clone_status")
     chosen = rankings[rankings["advance"]]
     shown = pd.concat([chosen, rankings[~rankings["advance"]].sort_values("rank", kind="stable")])
     columns = ["program", "rank", "clone", "advance", "index", "reliability", "above_checks", "culled_by"]
@@ -105,9 +103,8 @@ def _advancement(results: Results) -> Content:
     parts: list[Part] = [
         Facts(facts),
         Text(
-            "The index adds up "
-            f"{' or '.join(_BASES[basis] for basis in rankings['basis'].unique())}, with these "
-            f"weights for one {unit}: {weights}. Every value is a difference from the population's mean."
+            f"The index adds up {' or '.join(_BASES[basis] for basis in rankings['basis'].unique())}, with "
+            f"these weights for one {unit}: {weights}. Every value is a difference from the population's mean."
         ),
         _listing(
             "advancement_list",
@@ -154,9 +151,8 @@ def _crossing(results: Results) -> Content:
         _listing(
             "crossing_plan",
             detailed(plan),
-            "The set with the highest total usefulness within the caps. Usefulness is the expected "
-            "index of a "
-            "family's best progeny; homozygous is the share of progeny with two copies of a donor region.",
+            "The set with the highest total usefulness within the caps. Usefulness is the expected index of "
+            "a family's best progeny; homozygous is the share of progeny with two copies of a donor region.",
             "crosses",
             shown=_IN_VIEW,
         ),
@@ -181,26 +177,16 @@ def _crossing(results: Results) -> Content:
 def _assays(results: Results) -> Content:
     assays = results.table("assays")
     best = assays[assays["rank"] == 1]
-    columns = [
-        "target",
-        "rank",
-        "marker",
-        "chrom",
-        "pos",
-        "favourable_allele",
-        "tracking_allele",
-        "is_lead",
-        "r2",
-    ]
+    columns = ["target", "rank", "marker", "chrom", "pos"]
+    columns += ["favourable_allele", "tracking_allele", "is_lead", "r2"]
     rates = [column for column in assays if column.endswith("_rate")]
     parts: list[Part] = [
         Facts({"Loci and regions": len(best), "SNPs listed": len(assays)}),
         _listing(
             "assay_shortlist",
             assays[[*columns, *rates, "worst_family", "neighbours", "sequence_problem"]],
-            "Errors are counted in this population, against a region's called segments or a locus's "
-            "lead marker. "
-            "Neither is the causal variant, so try each assay on the parents first.",
+            "Errors are counted in this population, against a region's called segments or a locus's lead "
+            "marker. Neither is the causal variant, so try each assay on the parents first.",
             "assays",
             shown=_IN_VIEW,
         ),
@@ -218,21 +204,21 @@ def _assays(results: Results) -> Content:
 
 
 def _recombinants(results: Results) -> Content:
-    found, wanted = _optional(results, "recombinants"), _optional(results, "wanted_crossovers")
-    parts: list[Part] = [Facts({"Recombinant clones": found["clone"].nunique() if len(found) else 0})]
+    broken, wanted = results.optional("recombinants"), results.optional("wanted_crossovers")
+    parts: list[Part] = [Facts({"Recombinant clones": broken["clone"].nunique() if len(broken) else 0})]
     findings = ["No clone has a donor segment that is broken inside a region."]
-    if len(found):
+    if len(broken):
         breaks = results.table("recombinant_breakpoints")
         breaks["breakpoints (Mb)"] = [
             f"{a / 1e6:.2f}-{b / 1e6:.2f}" for a, b in breaks[["start", "end"]].to_numpy()
         ]
         intervals = breaks.groupby(["region", "clone"], as_index=False)["breakpoints (Mb)"].agg("; ".join)
-        shown = found.merge(intervals, on=["region", "clone"]).sort_values("rank", kind="stable")
+        shown = broken.merge(intervals, on=["region", "clone"]).sort_values("rank", kind="stable")
         first = ["region", "rank", "clone", "breakpoints (Mb)"]
         parts += [
             Chart(
                 "recombinants",
-                figures.recombinants(found, breaks, results.table("selection_targets")),
+                figures.recombinants(broken, breaks, results.table("selection_targets")),
                 "Donor copies along each region in its best recombinants. Black bars hold the crossovers.",
             ),
             _listing(
@@ -241,11 +227,10 @@ def _recombinants(results: Results) -> Content:
                 "Ranked in each region by the favourable donor loci kept, then by the least donor length, "
                 "unfavourable loci and load. The progeny to screen are for a further crossover in "
                 "the next interval.",
-                "recombinants",
             ),
         ]
         findings = [
-            f"A donor segment is broken inside a region in {_count(found['clone'].nunique(), 'clone')}."
+            f"A donor segment is broken inside a region in {_count(broken['clone'].nunique(), 'clone')}."
         ]
         keepers = shown[
             (shown["favourable_loci"] > 0) & (shown["favourable_kept"] == shown["favourable_loci"])
@@ -256,7 +241,7 @@ def _recombinants(results: Results) -> Content:
             )
     if len(wanted):
         caption = "Progeny of a heterozygous carrier to screen for one crossover that keeps the wanted side."
-        parts.append(_listing("wanted_crossovers", wanted, caption, "wanted_crossovers"))
+        parts.append(_listing("wanted_crossovers", wanted, caption))
     return parts, findings
 
 
@@ -271,9 +256,8 @@ def _pedigree(results: Results) -> Content:
         _listing(
             "pedigree_check",
             shown[[*first, "conflict_ratio", "trio_ratio", "proposed_ratio", "markers", "reason"]],
-            "A parent proposed by a trio fits together with the other parent. One proposed by a duo "
-            "could as well "
-            "be the clone's offspring.",
+            "A parent proposed by a trio fits together with the other parent. One proposed by a duo could as "
+            "well be the clone's offspring.",
             "pedigree_checks",
             clone_columns=("clone", "parent", "proposed"),
         ),

@@ -71,9 +71,8 @@ TABLES = (
     ),
     _ancestry.table(
         "ancestry_dosages",
-        "Mean donor copies from `segments`, in windows of `introgression.window`. A window where no "
-        "clone has "
-        "a segment has no rows.",
+        "Mean donor copies from `segments`, in windows of `introgression.window`. A window where no clone "
+        "has a segment has no rows.",
         CLONE,
         CHROM,
         START,

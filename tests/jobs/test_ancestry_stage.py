@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 import yaml
 
+from benchmarks.known_segments import copies_on_grid
 from ceara import InputError, Study
 from ceara.demo import write_demo
-from ceara.models.ancestry.accuracy import copies_on_grid
 from ceara.models.simulation import DESIGNS
 from ceara.report.page import Chart, Results
 from ceara.report.pictures import picture

@@ -13,11 +13,10 @@ from ceara.formats.vcf_writer import vcf_header, vcf_records
 from ceara.genome.block import Block
 from ceara.genome.errors import InputError
 from ceara.models.imputation import assign_folds, fill_by_lasso
-from ceara.report.page import Results
 from ceara.report.sections.quality import sections
 from ceara.transforms.imputation import by_lasso, by_mean
 from tests.genotype_files import read_file
-from tests.support import open_study, write_vcf
+from tests.support import open_study, report_results, write_vcf
 
 
 @pytest.fixture
@@ -63,7 +62,7 @@ def test_the_mean_makes_a_new_panel_of_what_passed(tmp_path, local):
         [1, 0, 2, 2],
         [2, 0, 0, 0],
     ]
-    assert "gbs_imputed" in sections(Results.of({"imputation_summary": summary}))[0].parts[0].text
+    assert "gbs_imputed" in sections(report_results({"imputation_summary": summary}))[0].parts[0].text
 
     layout, notes = study.panel().layout, study.table("notes")
     (tmp_path / "samples.csv").write_text("sample,role,population\nd,exclude,other\n")

@@ -15,7 +15,7 @@ from ceara.report.sections.population_relationships import relationship_section
 from ceara.report.style import house_style
 from ceara.store.tables.population import TABLES
 from tests.population_support import admixed, share_error
-from tests.support import open_study, write_vcf
+from tests.support import open_study, report_results, write_vcf
 
 OFF = dict.fromkeys(["pca", "admixture", "relationships", "diversity", "ld"], False)
 CLONES = [f"S{i:03}" for i in range(90)]
@@ -71,7 +71,7 @@ def results_of(study):
             tables[table.name] = study.table(table.name)
         except InputError:
             continue
-    return Results.of(tables, study.settings)
+    return report_results(tables, study.settings)
 
 
 def drawn(study):

@@ -7,11 +7,10 @@ import pandas as pd
 import pytest
 
 from ceara.genome.errors import InputError
-from ceara.report.page import Results
 from ceara.report.pictures import picture
 from ceara.report.sections.quality import sections
 from ceara.report.style import house_style
-from tests.support import open_study, write_vcf
+from tests.support import open_study, report_results, write_vcf
 
 SITES, SAMPLES = 600, 40
 HEADER = """##fileformat=VCFv4.2
@@ -119,7 +118,7 @@ def test_the_same_samples_sites_and_counts_as_plink(tmp_path, local, program, vc
     assert (steps["removed"] > 0).all()
     with house_style():
         [section] = sections(
-            Results.of({name: study.table(name) for name in study.tables() if "geno" not in name})
+            report_results({name: study.table(name) for name in study.tables() if "geno" not in name})
         )
         assert all(picture(part.figure) for part in section.parts if hasattr(part, "figure"))
     assert f"{SITES - len(dosages)} variants" in section.findings[0]

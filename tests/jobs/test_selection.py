@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 
 from ceara import InputError
-from ceara.report.page import Chart, Listing, Results
+from ceara.report.page import Chart, Listing
 from ceara.report.pictures import picture
 from ceara.report.sections.selection import sections
 from ceara.report.style import house_style
 from tests.breeding import Genome
-from tests.support import open_study
+from tests.support import open_study, report_results
 
 GENOME, SPACING, QTL = Genome(8, 101), 60, 250
 POS = np.tile(np.arange(1, 102) * SPACING, 8)
@@ -150,7 +150,7 @@ def test_the_report_leads_with_the_three_lists(programme):
     study = programme["run"]()
     names = ["selection_parts", "rankings", "ranking_traits", "clone_status", "crosses", "cross_traits"]
     tables = {name: study.table(name) for name in [*names, "cross_regions", "assays", "pedigree_checks"]}
-    built = sections(Results.of(tables, study.settings))
+    built = sections(report_results(tables, study.settings))
     assert [section.title for section in built[:3]] == [
         "Clones to advance",
         "Crosses to make",
@@ -166,7 +166,7 @@ def test_the_report_leads_with_the_three_lists(programme):
     assert "no donor region" in built[3].parts[0].text
     with house_style():
         assert picture(next(part for part in built[1].parts if isinstance(part, Chart)).figure)[1:4] == b"PNG"
-    assert sections(Results.of({})) == []
+    assert sections(report_results({})) == []
 
 
 def test_another_assembly_gives_no_sequence(programme):

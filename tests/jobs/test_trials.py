@@ -6,12 +6,12 @@ import pytest
 from scipy.stats import pearsonr
 
 from ceara import InputError
-from ceara.report.page import Chart, Results
+from ceara.report.page import Chart
 from ceara.report.pictures import picture
 from ceara.report.sections.trials import sections
 from ceara.report.style import house_style
 from ceara.store.tables.trials import TABLES
-from tests.support import open_study
+from tests.support import open_study, report_results
 
 
 def field_book(seed=0):
@@ -107,7 +107,7 @@ def drawn(study):
     names = [table.name for table in TABLES if table.name in study.tables()]
     with house_style():
         found = sections(
-            Results.of({name: study.table(name) for name in [*names, "plot_counts"]}, study.settings)
+            report_results({name: study.table(name) for name in [*names, "plot_counts"]}, study.settings)
         )
         assert picture(next(part for part in found[0].parts if isinstance(part, Chart)).figure)
     return found

@@ -7,7 +7,6 @@ from ceara.models.selection import gametes
 from ceara.models.selection.crosses import (
     choose_crosses,
     donor_shares,
-    group_coancestry,
     possible_crosses,
     predict_crosses,
     selection_intensity,
@@ -112,7 +111,6 @@ def test_donor_shares_follow_mendel_along_the_region():
     )
     np.testing.assert_allclose(homozygous, [0.25, 0.5, 0, 0.25 * 0.75])
     np.testing.assert_allclose(carriers, [0.75, 1, 0.5, 0.75 * 0.75 + 0.5 * 0.25])
-    assert group_coancestry(np.array([0, 0]), np.array([1, 2]), np.eye(3) / 2) == pytest.approx(0.1875)
 
 
 def test_index_reliability_is_the_squared_accuracy_of_the_index():

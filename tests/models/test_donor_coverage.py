@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from ceara.models.ancestry.accuracy import copies_on_grid
+from benchmarks.known_segments import copies_on_grid
 from ceara.models.ancestry.coverage import (
     find_regions,
     frequency_track,

@@ -4,7 +4,7 @@ from math import factorial
 
 import numpy as np
 
-from ceara.models.hardy_weinberg import hardy_weinberg_p
+from ceara.models.site_filters import hardy_weinberg_p
 
 
 def exact_p(none, one, two):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.linalg import expm
 
-from ceara.models.ancestry.accuracy import KnownSegments, copies_on_grid
+from benchmarks.known_segments import KnownSegments, copies_on_grid
 from ceara.models.ancestry.ends import _median_changes, sharpen_ends
 from ceara.models.ancestry.kernels import encode_dosages
 from ceara.models.ancestry.marker_hmm import Chain, HmmOptions, Loci, MarkerHmm, MarkerPriors, fit_marker_hmm

@@ -13,8 +13,9 @@ from ceara.conf.settings import Settings
 from ceara.report import build
 from ceara.report.document import render_html
 from ceara.report.listings import show
-from ceara.report.page import Chart, Download, Facts, Listing, Results, Section, Text
+from ceara.report.page import Chart, Download, Facts, Listing, Section, Text
 from ceara.report.style import new_figure
+from tests.support import report_results
 
 ODD_NAMES = [
     "<script>",
@@ -53,7 +54,7 @@ def clone_sections(results):
 
 def built(areas, **settings):
     """The sections and figure files of areas that are given as functions."""
-    files, results = {}, Results.of({}, Settings(report=ReportSettings(**settings)))
+    files, results = {}, report_results({}, Settings(report=ReportSettings(**settings)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(build, "area_sections", lambda area, results: areas[area](results))
         sections = build.build_sections(results, files.__setitem__, list(areas))

@@ -4,10 +4,11 @@ import pytest
 
 from ceara.conf.settings import Settings
 from ceara.report.genome_images import DosageImage, by_chromosome
-from ceara.report.page import Chart, Listing, Results
+from ceara.report.page import Chart, Listing
 from ceara.report.pictures import picture
 from ceara.report.sections import introgression
 from ceara.report.style import GenomeAxis, house_style
+from tests.support import report_results
 
 
 @pytest.mark.parametrize("pixels", [5, 40, 200])
@@ -41,7 +42,7 @@ def test_a_window_reaches_only_so_far_into_a_gap():
 
 def test_many_scaffolds_are_read_once_each():
     table = pd.DataFrame({"chrom": [f"scaffold{number}" for number in range(101)], "pos": range(101)})
-    parts = dict(by_chromosome(Results.of({"t": table}), "t", list(table.chrom), ["pos"]))
+    parts = dict(by_chromosome(report_results({"t": table}), "t", list(table.chrom), ["pos"]))
     assert [part.pos.item() for part in parts.values()] == list(range(101))
 
 
@@ -63,7 +64,7 @@ def test_many_populations_and_a_clone_without_calls():
     tables["ancestry_dosages"] = windows.iloc[:0]
 
     with house_style():
-        (section,) = introgression.sections(Results.of(tables, Settings(regions={"absent": "7"})))
+        (section,) = introgression.sections(report_results(tables, Settings(regions={"absent": "7"})))
         charts = [part for part in section.parts if isinstance(part, Chart)]
         assert all(picture(chart.figure).startswith(b"\x89PNG") for chart in charts)
 

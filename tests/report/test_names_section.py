@@ -1,8 +1,9 @@
 import pandas as pd
 
 from ceara.conf.settings import Settings
-from ceara.report.page import Chart, Facts, Results
+from ceara.report.page import Chart, Facts
 from ceara.report.sections.names import sections
+from tests.support import report_results
 
 
 def test_a_conflict_reaches_the_opening_page():
@@ -14,10 +15,10 @@ def test_a_conflict_reaches_the_opening_page():
             pairs, columns=["clone", "sample_a", "sample_b", "markers", "difference", "tolerance", "verdict"]
         ),
     }
-    (section,) = sections(Results.of(tables, Settings()))
+    (section,) = sections(report_results(tables, Settings()))
     assert section.parts[0] == Facts(
         {"Clones with genotypes": 2, "Clones with plots or values": 3, "Clones with both": 1}
     )
     assert len(section.findings) == 1 and "samples of K do not agree" in section.findings[0]
     assert any(isinstance(part, Chart) for part in section.parts)
-    assert sections(Results.of({})) == []
+    assert sections(report_results({})) == []

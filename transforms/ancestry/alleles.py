@@ -63,10 +63,8 @@ def allele_totals(panel: Panel, listed: pd.DataFrame, spans: pd.DataFrame) -> di
         wanted, intervals = shared.load()
         for block in blocks:
             rows, dosages = listed_dosages(block, wanted[block.chrom])
-            pos, here = (
-                wanted[block.chrom]["pos"].to_numpy()[rows],
-                intervals[intervals["chrom"] == block.chrom],
-            )
+            pos = wanted[block.chrom]["pos"].to_numpy()[rows]
+            here = intervals[intervals["chrom"] == block.chrom]
             low, high = np.searchsorted(pos, here["start"]), np.searchsorted(pos, here["end"], side="right")
             if parts := [dosages[a:b] for a, b in zip(low, high, strict=True) if b > a]:
                 yield {

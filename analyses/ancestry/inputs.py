@@ -1,12 +1,14 @@
-"""Who a panel's columns are, and the order of their populations."""
+"""What the analyses of ancestry work from."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
+from ceara.analyses.clone_names import CloneNames
+from ceara.genome.regions import Region
 from ceara.store.panel import Panel
 
 
@@ -22,6 +24,22 @@ class LabelledPanel:
         """Put the rows in the panel's order. A column without a population is in ``all``."""
         members = rows.reindex(panel.samples).rename_axis(None)
         return cls(panel, members.assign(population=members["population"].fillna("all")))
+
+
+@dataclass
+class AncestryInputs:
+    """What a study has for the analysis. Whatever it lacks, or does not ask for, is None."""
+
+    regions: Mapping[str, Region]
+    window: int
+    target: LabelledPanel | None = None
+    markers: pd.DataFrame | None = None
+    population_order: Sequence[str] = ()
+    plot_counts: pd.Series | None = None
+    names: CloneNames | None = None  # For the file ``ancestry.plot_counts``.
+    load_panel: LabelledPanel | None = None
+    copying_panel: LabelledPanel | None = None
+    donor_distances: pd.Series | None = None  # By sample of the copying panel, if discovery measured them.
 
 
 def ordered_populations(populations: Iterable[str], first: Sequence[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The tiny demo, from its files through every stage on Spark to its report in Chromium, with one clone named like markup."""
+"""The tiny demo, through every stage on Spark to its report in Chromium, with one clone named like markup."""
 
 import base64
 import re

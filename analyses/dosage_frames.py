@@ -28,9 +28,8 @@ def frame_records(frame: pd.DataFrame, notes: Notes) -> tuple[list[str], bool, I
     if repeated := dosages.columns[pd.Index(samples).duplicated()].tolist():
         raise InputError(f"The frame repeats the sample {some_of(repeated)}. Give each its own name.")
     pos = pd.to_numeric(sites["pos"], errors="coerce").to_numpy(float, na_value=np.nan)
-    if len(
-        bad := np.flatnonzero(~((pos >= 0) & (pos <= MAX_POSITION) & (pos % 1 == 0)) | sites["chrom"].isna())
-    ):
+    is_position = (pos >= 0) & (pos <= MAX_POSITION) & (pos % 1 == 0)
+    if len(bad := np.flatnonzero(~is_position | sites["chrom"].isna())):
         raise InputError(
             f"The frame's marker {bad[0] + 1} has no chromosome, or no whole position. Mend or drop it."
         )

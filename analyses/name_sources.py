@@ -50,12 +50,8 @@ def read_study_names(
     sheet = read_samples(samples_file) if samples_file else pd.DataFrame(columns=list(COLUMNS))
     aliases = read_aliases(aliases_file) if aliases_file else pd.DataFrame()
     pedigree = read_pedigree(pedigree_file) if pedigree_file else None
-    notes = [
-        note
-        for table in (sheet, aliases, pedigree)
-        if table is not None
-        for note in table.attrs.pop("notes", [])
-    ]
+    tables = [table for table in (sheet, aliases, pedigree) if table is not None]
+    notes = [note for table in tables for note in table.attrs.pop("notes", [])]
     names: dict[str, Sequence[str]] = {}
     if plots:
         names["plots"] = plots.clones()
@@ -125,11 +121,7 @@ def join_findings(
         yield "note" if joined else "warning", text, joined
     kinds = (
         ("note", unmatched["reason"] == NO_RECORDS, "analysed sample(s) have no plots or values"),
-        (
-            "warning",
-            unmatched["reason"].isin([AMBIGUOUS, KEPT_APART]),
-            "name(s) fit no one clone",
-        ),
+        ("warning", unmatched["reason"].isin([AMBIGUOUS, KEPT_APART]), "name(s) fit no one clone"),
         ("warning", unmatched["source"] == "samples", "sample(s) of the samples file have no genotypes"),
     )
     recorded = set(roster.clones_in(*RECORDS))

@@ -41,11 +41,7 @@ def session_at_hand() -> bool:
     """Whether ``get_session`` would find a session rather than start one."""
     from pyspark.sql import SparkSession
 
-    if (
-        "PYSPARK_GATEWAY_PORT" in os.environ
-        or "SPARK_REMOTE" in os.environ
-        or SparkSession.getActiveSession()
-    ):
+    if os.environ.keys() & {"PYSPARK_GATEWAY_PORT", "SPARK_REMOTE"} or SparkSession.getActiveSession():
         return True
     return getattr(sys.modules["pyspark"].SparkContext, "_active_spark_context", None) is not None
 

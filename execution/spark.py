@@ -124,11 +124,11 @@ class SparkExecutor(Executor):
                 yield {"group": numbered[0], "result": pickle.dumps(function(item), protocol=5)}
 
         shared = list(enumerate(map(self.share, groups)))
-        found = collect_arrow(self.frame(shared, produce, "group long, result binary"))
-        if len(found) != sum(map(len, groups)):
+        pickled = collect_arrow(self.frame(shared, produce, "group long, result binary"))
+        if len(pickled) != sum(map(len, groups)):
             raise CearaError("Spark lost the results of some tasks. Run the study again.")
         results: list[list[R]] = [[] for _ in groups]
-        for group, result in zip(found["group"].to_pylist(), found["result"], strict=True):
+        for group, result in zip(pickled["group"].to_pylist(), pickled["result"], strict=True):
             results[group].append(pickle.loads(result.as_buffer()))
         return results
 
@@ -142,8 +142,8 @@ class SparkExecutor(Executor):
             result = function(partition_number(), batches)
             yield pa.RecordBatch.from_pydict({"result": [pickle.dumps(result, protocol=5)]})
 
-        found = collect_arrow(self.transform(frame, task, arrow_schema("result binary")))
-        return [pickle.loads(result.as_buffer()) for result in found["result"]]
+        pickled = collect_arrow(self.transform(frame, task, arrow_schema("result binary")))
+        return [pickle.loads(result.as_buffer()) for result in pickled["result"]]
 
     def add_up(self, frame: Frame, by: Sequence[str] = (), packed: Any = None) -> pa.Table:
         from pyspark.sql.pandas.types import to_arrow_schema

@@ -54,8 +54,8 @@ class GeneticMap:
         for key, rows in markers.groupby(markers["chrom"].map(keys), sort=False):
             if rows["pos"].nunique() > 1:
                 chromosomes[key] = monotone_map(str(rows["chrom"].iloc[0]), rows["pos"], rows["cm"])
-        genetic = sum(float(np.ptp(one.cm)) for one in chromosomes.values())
-        physical = sum(float(np.ptp(one.pos)) for one in chromosomes.values())
+        genetic = sum(float(np.ptp(mapped.cm)) for mapped in chromosomes.values())
+        physical = sum(float(np.ptp(mapped.pos)) for mapped in chromosomes.values())
         return cls(chromosomes, rate or (1e6 * genetic / physical if genetic > 0 else DEFAULT_RATE))
 
     def covers(self, chrom: str) -> bool:
@@ -81,15 +81,15 @@ class GeneticMap:
         The first and last windows are cut to the anchors, since nothing was measured beyond them.
         """
         pieces = []
-        for one in sorted(self.chromosomes.values(), key=lambda one: natural_order(one.chrom)):
-            first, last = int(one.pos[0]), int(one.pos[-1])
+        for mapped in sorted(self.chromosomes.values(), key=lambda mapped: natural_order(mapped.chrom)):
+            first, last = int(mapped.pos[0]), int(mapped.pos[-1])
             edges = np.unique(np.clip(np.arange(0, last + size, size), first - 1, last))
-            length = np.diff(np.interp(edges, one.pos, one.cm))
+            length = np.diff(np.interp(edges, mapped.pos, mapped.cm))
             columns = {
-                "chrom": one.chrom,
+                "chrom": mapped.chrom,
                 "start": edges[:-1] + 1,
                 "end": edges[1:],
-                "anchors": np.diff(np.searchsorted(one.pos, edges, side="right")),
+                "anchors": np.diff(np.searchsorted(mapped.pos, edges, side="right")),
                 "cm": length,
                 "cm_per_mb": 1e6 * length / np.diff(edges),
             }
@@ -106,20 +106,22 @@ class GeneticMap:
         region with no such part is left out.
         """
         rows, genetic, physical = [], 0.0, 0.0
-        for key, one in self.chromosomes.items():
+        for key, mapped in self.chromosomes.items():
             here = regions[np.array([chromosome_key(name) == key for name in regions["chrom"]], dtype=bool)]
-            spans = np.clip(here[["start", "end"]].to_numpy(np.float64) - [1, 0], one.pos[0], one.pos[-1])
+            spans = np.clip(
+                here[["start", "end"]].to_numpy(np.float64) - [1, 0], mapped.pos[0], mapped.pos[-1]
+            )
             for name, span in zip(here["region"], spans, strict=True):
                 if span[1] > span[0]:
-                    length = float(np.ptp(np.interp(span, one.pos, one.cm)))
+                    length = float(np.ptp(np.interp(span, mapped.pos, mapped.cm)))
                     rows.append((name, length, 1e6 * length / np.ptp(span)))
-            edges = np.unique(np.r_[one.pos[0], spans.ravel(), one.pos[-1]])
+            edges = np.unique(np.r_[mapped.pos[0], spans.ravel(), mapped.pos[-1]])
             outside = ~((edges[:-1, None] >= spans[:, 0]) & (edges[:-1, None] < spans[:, 1])).any(axis=1)
-            genetic += np.diff(np.interp(edges, one.pos, one.cm))[outside].sum()
+            genetic += np.diff(np.interp(edges, mapped.pos, mapped.cm))[outside].sum()
             physical += np.diff(edges)[outside].sum()
-        found = pd.DataFrame(rows, columns=["region", "cm", "cm_per_mb"])
+        rates = pd.DataFrame(rows, columns=["region", "cm", "cm_per_mb"])
         background = 1e6 * genetic / physical if genetic > 0 else np.nan
-        return found.assign(background_cm_per_mb=background, suppression=1 - found["cm_per_mb"] / background)
+        return rates.assign(background_cm_per_mb=background, suppression=1 - rates["cm_per_mb"] / background)
 
 
 def monotone_map(chrom: str, pos: ArrayLike, cm: ArrayLike) -> ChromosomeMap:

@@ -81,7 +81,7 @@ class MatchCounts:
 
 
 def match_discovered(
-    found: pa.Table, block: Block, one_strand: bool
+    discovered: pa.Table, block: Block, one_strand: bool
 ) -> tuple[dict[str, pa.Array], MatchCounts]:
     """Markers of another panel, in order of position and with both alleles, on a block of the target.
 
@@ -90,15 +90,15 @@ def match_discovered(
     the marker. Sites without REF are matched by position, and oriented only if the marker has their counted
     allele.
     """
-    rows, entries, place = _pairs_by_position(block.pos, found["pos"].to_numpy())
-    own = block.sites.select(["ref", "alt"]).take(rows)
-    theirs = found.select(["ref", "alt", "donor_allele"]).take(entries)
-    own = _with_discovered_alts(own, theirs, one_strand)
-    (ref, alt), (one, other, donor) = own.columns, (column.combine_chunks() for column in theirs.columns)
+    rows, entries, place = _pairs_by_position(block.pos, discovered["pos"].to_numpy())
+    target = block.sites.select(["ref", "alt"]).take(rows)
+    source = discovered.select(["ref", "alt", "donor_allele"]).take(entries)
+    target = _with_discovered_alts(target, source, one_strand)
+    (ref, alt), (one, other, donor) = target.columns, (column.combine_chunks() for column in source.columns)
     unlettered = _equal(ref, "")
     swapped = _equal(ref, other) & _equal(alt, one) & _equal(pc.binary_length(one), pc.binary_length(other))
     direct = (_equal(ref, one) & _equal(alt, other)) | swapped | unlettered
-    (ref_code, alt_code), (one_code, other_code) = base_codes(own), base_codes(theirs)
+    (ref_code, alt_code), (one_code, other_code) = base_codes(target), base_codes(source)
     nothing_counted = unlettered & _equal(alt, NOTHING_COUNTED)
     unoriented = unlettered & ~(_equal(alt, one) | _equal(alt, other) | nothing_counted)
     turned = (ref_code + one_code == 3) & (alt_code + other_code == 3)
@@ -119,7 +119,7 @@ def match_discovered(
         donor = pc.if_else(pa.array(flipped), pc.if_else(pa.array(is_alt), alt, ref), donor)
     markers = {
         "pos": block.sites["pos"].take(rows[kept]),
-        **{name: found[name].take(entries[kept]) for name in ("kind", "donor_frequency")},
+        **{name: discovered[name].take(entries[kept]) for name in ("kind", "donor_frequency")},
         **{name: column.take(kept) for name, column in (("ref", ref), ("alt", alt), ("donor_allele", donor))},
         "donor_is_alt": pa.array(is_alt[kept], mask=unoriented[kept]),
     }
@@ -135,14 +135,14 @@ def match_discovered(
     return markers, counts
 
 
-def _with_discovered_alts(own: pa.RecordBatch, theirs: pa.Table, one_strand: bool) -> pa.RecordBatch:
+def _with_discovered_alts(target: pa.RecordBatch, source: pa.Table, one_strand: bool) -> pa.RecordBatch:
     """Give each invariant site the allele of the discovered SNP that is not its REF."""
-    ref, (one, other) = base_codes(own)[0], base_codes(theirs)
+    ref, (one, other) = base_codes(target)[0], base_codes(source)
     choices = [(one, other), (other, one), *[(3 - one, 3 - other), (3 - other, 3 - one)] * (not one_strand)]
     alt = np.select([ref == first for first, _ in choices], [second for _, second in choices], -1)
-    given = _equal(own["alt"], NO_ALT) & (np.min([ref, alt, one, other], axis=0) >= 0)
-    letters = pc.if_else(pa.array(given), BASES.take(np.where(given, alt, 0)), own["alt"])
-    return pa.record_batch({"ref": own["ref"], "alt": letters})
+    given = _equal(target["alt"], NO_ALT) & (np.min([ref, alt, one, other], axis=0) >= 0)
+    letters = pc.if_else(pa.array(given), BASES.take(np.where(given, alt, 0)), target["alt"])
+    return pa.record_batch({"ref": target["ref"], "alt": letters})
 
 
 def _pairs_by_position(these: np.ndarray, those: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -39,7 +39,6 @@ def advancement(rankings: pd.DataFrame) -> Figure:
 def crosses(table: pd.DataFrame) -> Figure:
     programs = list(table.groupby("program", sort=False))[:_PANELS]
     figure, panels = new_figure(len(programs), 2, height=3 * len(programs), sharey="row")
-    legend: dict[str, Artist] = {}
     for row, (program, rows) in enumerate(programs):
         left, right = panels[2 * row : 2 * row + 2]
         for label, chosen, colour, symbol, size in (
@@ -52,16 +51,15 @@ def crosses(table: pd.DataFrame) -> Figure:
                 axes.scatter(*points, s=size, c=colour, marker=symbol, label=label, rasterized=True)
         left.set(xlabel="Mean index of the progeny", ylabel="Usefulness")
         left.set_title(shorten(program) if len(programs) > 1 else "")
-        legend |= dict(zip(*left.get_legend_handles_labels()[::-1], strict=True))
         right.set(xlabel="Expected inbreeding of the progeny")
-    figure.legend(legend.values(), legend.keys(), loc="outside upper right", ncols=len(legend))
+    style.legend_above(figure)
     return figure
 
 
-def recombinants(found: pd.DataFrame, breakpoints: pd.DataFrame, targets: pd.DataFrame) -> Figure:
+def recombinants(broken: pd.DataFrame, breakpoints: pd.DataFrame, targets: pd.DataFrame) -> Figure:
     """The regions with the most recombinants, a panel each."""
-    names = found["region"].value_counts(sort=False).nlargest(_PANELS).index
-    shown = [found[found["region"] == name].head(_CLONES_A_REGION) for name in names]
+    names = broken["region"].value_counts(sort=False).nlargest(_PANELS).index
+    shown = [broken[broken["region"] == name].head(_CLONES_A_REGION) for name in names]
     heights = [len(rows) + 2 for rows in shown]
     figure, panels = new_figure(
         len(shown), height=0.16 * sum(heights) + 0.7 * len(shown), height_ratios=heights
@@ -75,11 +73,13 @@ def recombinants(found: pd.DataFrame, breakpoints: pd.DataFrame, targets: pd.Dat
     for axes, name, rows in zip(panels, names, shown, strict=True):
         chrom, start, end = regions.loc[name, ["chrom", "start", "end"]]
         for height, clone in enumerate(rows["clone"]):
-            own = breakpoints[(breakpoints["region"] == name) & (breakpoints["clone"] == clone)]
-            edges = np.array([start, *own["pos"], end]) / 1e6
-            fills = [shades[copies] for copies in (own["copies_before"].iloc[0], *own["copies_after"])]
+            breaks = breakpoints[(breakpoints["region"] == name) & (breakpoints["clone"] == clone)]
+            edges = np.array([start, *breaks["pos"], end]) / 1e6
+            fills = [shades[copies] for copies in (breaks["copies_before"].iloc[0], *breaks["copies_after"])]
             axes.barh(height, np.diff(edges), left=edges[:-1], height=0.75, color=fills)
-            axes.hlines([height] * len(own), own["start"] / 1e6, own["end"] / 1e6, style.BLACK, linewidth=2.5)
+            axes.hlines(
+                [height] * len(breaks), breaks["start"] / 1e6, breaks["end"] / 1e6, style.BLACK, linewidth=2.5
+            )
         loci = targets[(targets["chrom"].map(chromosome_key) == chromosome_key(chrom))]
         loci = loci[loci["favourable_is_donor"].notna() & (loci["start"] <= end) & (loci["end"] >= start)]
         for pos, good in zip(loci["pos"], loci["favourable_is_donor"], strict=True):

@@ -86,13 +86,13 @@ class Assembler:
             for batch in self.layout.batches
             if batch.number in records
         }
-        sites, found = align(list(aligned.values()))
-        rows_of = dict(zip(aligned, found, strict=True))
+        sites, batch_rows = align(list(aligned.values()))
+        rows_of = dict(zip(aligned, batch_rows, strict=True))
         parts = []
-        for own in (own for own in self.chosen if own.batch in records):
-            batch, rows = aligned[own.batch], rows_of[own.batch]
-            if own.stack:
-                newest = newest_batches(self.layout, own.stack, records, numbers_of(sites, "pos"))
-                rows = np.where(newest == own.batch, rows, -1)
-            parts.append(BatchPart(batch.records, batch.sample_count, rows, own.places, own.columns))
+        for samples in (samples for samples in self.chosen if samples.batch in records):
+            batch, rows = aligned[samples.batch], rows_of[samples.batch]
+            if samples.stack:
+                newest = newest_batches(self.layout, samples.stack, records, numbers_of(sites, "pos"))
+                rows = np.where(newest == samples.batch, rows, -1)
+            parts.append(BatchPart(batch.records, batch.sample_count, rows, samples.places, samples.columns))
         return Block(chrom, sites, parts, self.sample_count)

@@ -6,7 +6,7 @@ import pickle
 import tempfile
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -60,8 +60,8 @@ def staged_rows(
 
                 def sink(source: str, stored: Iterable[pa.RecordBatch]) -> None:
                     for run in stored:
-                        own = dict(zip(run.schema.names, run.columns, strict=True))
-                        writer.write_batch(record_batch({**blank, **own}, wide))
+                        columns = dict(zip(run.schema.names, run.columns, strict=True))
+                        writer.write_batch(record_batch(blank | columns, wide))
 
                 result = produce(item, sink)
             spill.seek(0)
@@ -79,12 +79,11 @@ def staged_rows(
 
 
 def staged_results(staged: DataFrame, staging: str) -> tuple[list[Any], list[StoredPiece]]:
-    own = staged.where(staged["staging"] == staging)
-    results = collect_arrow(own.where(own["result"].isNotNull()).select("task", "result")).sort_by("task")
-    pieces = piece_rows(own.where(own["result"].isNull()))
-    return [pickle.loads(result) for result in results["result"].to_pylist()], [
-        StoredPiece(**row) for row in pieces.to_pylist()
-    ]
+    rows = staged.where(staged["staging"] == staging)
+    results = collect_arrow(rows.where(rows["result"].isNotNull()).select("task", "result")).sort_by("task")
+    pieces = piece_rows(rows.where(rows["result"].isNull()))
+    loaded = [pickle.loads(result) for result in results["result"].to_pylist()]
+    return loaded, [StoredPiece(**row) for row in pieces.to_pylist()]
 
 
 def of_sources(genotypes: DataFrame, sources: Collection[str]) -> DataFrame:
@@ -117,7 +116,7 @@ def span_rows(layout: Layout, tasks: Tasks, columns: Columns) -> pa.Table:
         if batch.number in columns
         for index, source in enumerate(batch.sources)
     }
-    spans = [(task, span) for task, own in enumerate(tasks) for span in own]
+    spans = [(task, span) for task, of_task in enumerate(tasks) for span in of_task]
     rows = {
         (piece.source, read[piece.source], piece.chrom, span.start, span.end, task, number)
         for number, (task, span) in enumerate(spans)
@@ -132,16 +131,14 @@ def in_tasks(genotypes: DataFrame, places: DataFrame, tasks: Tasks, columns: Col
     from pyspark.sql import functions as sql
 
     stretches = {
-        (piece.chrom, span.start, span.end) for own in tasks for span in own for piece in span.pieces
+        (piece.chrom, span.start, span.end) for spans in tasks for span in spans for piece in span.pieces
     }
     if len(stretches) <= _FILTERED_SPANS:
         wanted = sql.lit(False)
         for chrom, start, end in stretches:
             wanted |= (sql.col("chrom") == chrom) & sql.col("pos").between(start, end)
         genotypes = genotypes.where(wanted)
-    names = dict.fromkeys(
-        ["task", "span", "batch", "source_order", *(n for own in columns.values() for n in own)]
-    )
+    names = dict.fromkeys(["task", "span", "batch", "source_order", *chain(*columns.values())])
     joined = genotypes.join(sql.broadcast(places), ["source", "chrom"]).withColumn(
         "source_order", sql.col("file_order") + sql.col("source_order") % (1 << FILE_SHIFT)
     )
@@ -173,12 +170,10 @@ def _split(
 ) -> Iterator[tuple[int, UnalignedRows]]:
     span, batch = numbers_of(rows, "span"), numbers_of(rows, "batch")
     for number in np.unique(span).tolist():
-        records = {
-            own: rows.select([*columns[own], "source_order"]).take(
-                np.flatnonzero((span == number) & (batch == own))
-            )
-            for own in np.unique(batch[span == number]).tolist()
-        }
+        records = {}
+        for in_span in np.unique(batch[span == number]).tolist():
+            chosen = np.flatnonzero((span == number) & (batch == in_span))
+            records[in_span] = rows.select([*columns[in_span], "source_order"]).take(chosen)
         yield rows["task"][int(np.argmax(span == number))].as_py(), (chromosomes[number], records)
 
 
@@ -188,10 +183,10 @@ def scan_task(
     work: Callable[[Iterator[UnalignedRows]], Iterable[Rows]],
     schema: pa.Schema,
 ) -> Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]:
-    chromosomes = [span.chrom for own in tasks for span in own]
+    chromosomes = [span.chrom for spans in tasks for span in spans]
 
     def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for _, own in groupby(slabs_of(batches, chromosomes, columns), lambda pair: pair[0]):
-            yield from (record_batch(rows, schema) for rows in work(slab for _, slab in own))
+        for _, slabs in groupby(slabs_of(batches, chromosomes, columns), lambda pair: pair[0]):
+            yield from (record_batch(rows, schema) for rows in work(slab for _, slab in slabs))
 
     return task

@@ -273,10 +273,10 @@ def _files_of(folder: str, version: int, log_entry: FileStamp) -> list[DataFile]
 
 def _has_rows_like(file: pq.ParquetFile, group: int, where: Where) -> bool:
     """It looks at the group's statistics, and then at the filter's own columns, which are quick to read."""
-    own = {name: wanted for name, wanted in where.items() if name in file.schema_arrow.names}
-    if not may_match(file.metadata.row_group(group), own):
+    filters = {name: wanted for name, wanted in where.items() if name in file.schema_arrow.names}
+    if not may_match(file.metadata.row_group(group), filters):
         return False
-    return not own or len(matching(file.read_row_group(group, list(own)), own)) > 0
+    return not filters or len(matching(file.read_row_group(group, list(filters)), filters)) > 0
 
 
 def _read_group(path: str, group: int, columns: Sequence[str]) -> pa.Table:

@@ -144,7 +144,7 @@ class Ledger:
 
     def published(self, run: int | None = None) -> list[StageRecord]:
         """The stages of a complete run, in their order; by default, of the last one."""
-        complete = {found.number: found for found in self.runs() if found.state == "complete"}
+        complete = {listed.number: listed for listed in self.runs() if listed.state == "complete"}
         if run is not None and run not in complete:
             readable = ", ".join(map(str, complete)) or "none"
             raise InputError(

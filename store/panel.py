@@ -111,7 +111,7 @@ class Panel:
         return {chromosome_key(chrom): chrom for chrom in self.layout.chromosomes}
 
     def on(self, spark: SparkSession | None) -> Self:
-        """The same genotypes, with their tasks on this Spark session; unchanged without one."""
+        """Return these genotypes with their tasks on this Spark session; unchanged without one."""
         if spark is None:
             return self
         lake = copy.copy(self.lake)

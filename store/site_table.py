@@ -74,13 +74,13 @@ class SiteTable:
         """Each block, with the rows from its first position to its last."""
         runs, load = self._reader
         for block in blocks:
-            found = [self.schema.empty_table()]
+            near = [self.schema.empty_table()]
             for run in runs.get(chromosome_key(block.chrom), ()):
                 if run.first <= block.pos[-1] and run.last >= block.pos[0]:
                     rows = load(run.part)[run.start : run.stop]
                     start, stop = np.searchsorted(rows["pos"].to_numpy(), [block.pos[0], block.pos[-1] + 1])
-                    found.append(rows[start:stop])
-            yield block, pa.concat_tables(found).combine_chunks()
+                    near.append(rows[start:stop])
+            yield block, pa.concat_tables(near).combine_chunks()
 
 
 def shared_parts(executor: Executor, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> list[TablePart]:

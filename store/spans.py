@@ -18,7 +18,7 @@ def _span(chrom: str, start: int, end: int, pieces: Iterable[StoredPiece]) -> Ta
 
 
 def merged_regions(regions: Iterable[Region]) -> list[Region]:
-    """The same positions, in regions that do not overlap and are named by ``chromosome_key``."""
+    """Join the regions that overlap or touch, and name their chromosomes by ``chromosome_key``."""
     merged: list[Region] = []
     for chrom, start, end in sorted((chromosome_key(r.chrom), r.start, r.end) for r in regions):
         if merged and merged[-1].chrom == chrom and start <= merged[-1].end + 1:
@@ -39,10 +39,10 @@ def shared_regions(these: Iterable[Region], those: Iterable[Region]) -> list[Reg
     """The positions that lie in both."""
     others = _by_chromosome(merged_regions(those))
     return [
-        Region(one.chrom, max(one.start, other.start), min(one.end, other.end))
-        for one in merged_regions(these)
-        for other in others.get(one.chrom, ())
-        if one.start <= other.end and other.start <= one.end
+        Region(region.chrom, max(region.start, other.start), min(region.end, other.end))
+        for region in merged_regions(these)
+        for other in others.get(region.chrom, ())
+        if region.start <= other.end and other.start <= region.end
     ]
 
 
@@ -53,9 +53,9 @@ def whole_spans(
     stored, wanted = _by_chromosome(pieces), _by_chromosome(regions or ())
     spans = []
     for chrom in chromosomes:
-        own = stored.get(chromosome_key(chrom), [])
+        on_chromosome = stored.get(chromosome_key(chrom), [])
         for region in wanted.get(chromosome_key(chrom), [Region(chrom, 0)] if regions is None else []):
-            if inside := _span(chrom, region.start, region.end, own).pieces:
+            if inside := _span(chrom, region.start, region.end, on_chromosome).pieces:
                 first, last = min(piece.first for piece in inside), max(piece.last for piece in inside)
                 spans.append(TaskSpan(chrom, max(first, region.start), min(last, region.end), inside))
     return spans

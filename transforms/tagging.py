@@ -48,11 +48,8 @@ def ld_with_markers(panel: Panel, markers: Sites, maf: float = 0.0) -> Frame:
     ``maf``, has 0 for both, and as a marker adds nothing. Only a tile of r2 exists at any time.
     """
     samples = len(panel.samples)
-    require_memory(
-        8 * len(markers) * samples,
-        f"Tagging with {len(markers):,} markers",
-        "set markers.tag_threshold: none",
-    )
+    purpose = f"Tagging with {len(markers):,} markers"
+    require_memory(8 * len(markers) * samples, purpose, "set markers.tag_threshold: none")
     matrix, count = np.empty((len(markers), samples), np.float32), 0
     for block in panel.only(markers).blocks(read=("dosages",)):
         rows, varies = _unit_rows(block, maf)
@@ -71,12 +68,8 @@ def ld_with_markers(panel: Panel, markers: Sites, maf: float = 0.0) -> Frame:
                     left, right = rows[band], diagnostic[first : first + _TILE_MARKERS]
                     out = tile[: len(left) * len(right)].reshape(len(left), len(right))
                     _add_squares(np.matmul(left, right.T, out=out), total[band], largest[band])
-            yield {
-                "chrom": block.chrom,
-                "site": block.site,
-                "total_ld": total,
-                "max_ld": np.minimum(largest, 1),
-            }
+            np.minimum(largest, 1, out=largest)
+            yield {"chrom": block.chrom, "site": block.site, "total_ld": total, "max_ld": largest}
 
     tasks = panel.executor.task_count(float(panel.variant_estimate) * count * samples, _TASK_PRODUCTS)
     schema = "chrom string, site long, total_ld double, max_ld double"

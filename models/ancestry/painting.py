@@ -18,17 +18,6 @@ from ceara.models.ancestry.coverage import (
     track_peak,
 )
 
-REGION_COLUMNS = (
-    "region",
-    "chrom",
-    "start",
-    "end",
-    "source",
-    "markers",
-    "frequency",
-    "peak",
-    "peak_frequency",
-)
 _LEAST_HAPLOTYPES = 3  # In a handful of clones, one carrier does not make a region common.
 _CELLS = 2_000_000
 
@@ -99,13 +88,10 @@ class Painting:
         for name, chrom, start, end, source in spans:
             painted = self.chromosomes[chrom]
             seen = max(start, painted.start), end
-            measures = (
-                painted.reliable(*seen),
-                self.frequency(chrom, *seen),
-                *track_peak(*self.tracks[chrom], *seen),
-            )
-            rows.append((name, chrom, start, end, source, *measures))
-        return pd.DataFrame(rows, columns=list(REGION_COLUMNS))
+            measures = painted.reliable(*seen), self.frequency(chrom, *seen)
+            rows.append((name, chrom, start, end, source, *measures, *track_peak(*self.tracks[chrom], *seen)))
+        measured = ["markers", "frequency", "peak", "peak_frequency"]
+        return pd.DataFrame(rows, columns=["region", "chrom", "start", "end", "source", *measured])
 
     def states(self, regions: pd.DataFrame) -> pd.DataFrame:
         """``region_states`` for the ``genome`` and each region; a clone has rows only where it has calls."""
@@ -117,9 +103,8 @@ class Painting:
             length += painted.called * (painted.end - painted.start + 1)
             copies += np.bincount(clone, bases * count, clones)
             homozygous += np.bincount(clone, bases * (count == 2), clones)
-        genome = pd.DataFrame({"dosage": copies, "homozygosity": homozygous}).div(
-            np.maximum(length, 1), axis=0
-        )
+        divisor = np.maximum(length, 1)
+        genome = pd.DataFrame({"dosage": copies / divisor, "homozygosity": homozygous / divisor})
         pieces = [genome[length > 0].assign(region="genome")]
         for name, chrom, start, end, peak in regions[["region", "chrom", "start", "end", "peak"]].to_numpy():
             painted = self.chromosomes[chrom]

@@ -30,13 +30,13 @@ def call_segments(model: MarkerHmm, codes: NDArray[np.uint8], extent: tuple[int,
         return pd.DataFrame({name: np.empty(0, np.int64) for name in SEGMENT_COLUMNS})
     pieces, first = [], 0
     for posterior in model.posteriors(codes):
-        found = segments_from_posterior(
+        runs = segments_from_posterior(
             posterior[kept], model.loci.pos[kept], model.loci.cm[kept], extent, useful[kept]
         )
-        found["clone"] += first
+        runs["clone"] += first
         # A clone without a single call has only the prior to go by.
         called = codes[:, first : first + posterior.shape[2]].min(axis=0) != MISSING
-        pieces.append(found[called[found["clone"].to_numpy() - first]])
+        pieces.append(runs[called[runs["clone"].to_numpy() - first]])
         first += posterior.shape[2]
     return pd.concat(pieces, ignore_index=True)
 

@@ -65,9 +65,9 @@ class Register:
     def match(self, name: str, synonyms: Sequence[str] = ()) -> Match:
         """The clone for a name. ``synonyms`` are the name's own, and are tried if it fits nothing."""
         for cut, stem in enumerate(self.stems.of(name)):
-            found = self._match_whole(stem)
-            if found.candidates:
-                return Match(found.candidates, "sample_name") if cut else found
+            whole = self._match_whole(stem)
+            if whole.candidates:
+                return Match(whole.candidates, "sample_name") if cut else whole
         through = [clone for synonym in synonyms for clone in self._match_whole(synonym).candidates]
         return Match(tuple(dict.fromkeys(through)), "synonym") if through else _NO_MATCH
 

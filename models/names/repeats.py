@@ -35,9 +35,9 @@ def repeated_pairs(samples: pd.DataFrame, target: str | None, failed: Failed = (
 
 def stem_pairs(samples: pd.DataFrame, target: str | None, failed: Failed = ()) -> pd.DataFrame:
     """As ``repeated_pairs``, for samples that no table names and that differ only in a laboratory's part."""
-    own = samples[samples["panel"] == target]
-    few = own["stem"].map(own["stem"].value_counts()) <= _MOST_OF_ONE_STEM
-    return repeated_pairs(own[few].assign(clone=own["stem"][few]), target, failed)
+    in_target = samples[samples["panel"] == target]
+    few = in_target["stem"].map(in_target["stem"].value_counts()) <= _MOST_OF_ONE_STEM
+    return repeated_pairs(in_target[few].assign(clone=in_target["stem"][few]), target, failed)
 
 
 def join_stems(samples: pd.DataFrame, target: str | None, pairs: pd.DataFrame) -> pd.DataFrame:
@@ -74,9 +74,8 @@ def repeat_tolerance(differences: np.ndarray, between_clones: float) -> float:
 def verdicts(markers: np.ndarray, difference: np.ndarray, most: float, min_markers: int) -> np.ndarray:
     """Few markers can show that two samples differ, but it takes many to show that they do not."""
     conflict = (difference > most) & (markers >= min(_FEWEST_FOR_CONFLICT, min_markers))
-    return np.where(conflict, "conflict", np.where(markers >= min_markers, "same", "unconfirmed")).astype(
-        object
-    )
+    confirmed = markers >= min_markers
+    return np.select([conflict, confirmed], ["conflict", "same"], "unconfirmed").astype(object)
 
 
 def settle_samples(
@@ -139,7 +138,7 @@ def _choose(
     voters = [sample for sample in members if methods[sample] == "listed"] or members
     if any(methods[sample] == "exact" for sample in voters):
         voters = [sample for sample in voters if methods[sample] != "spelling"]
-    against = {one: sum(frozenset((one, other)) in conflicts for other in voters) for one in voters}
+    against = {voter: sum(frozenset((voter, other)) in conflicts for other in voters) for voter in voters}
     # A sample with hardly any calls conflicts with none, and must not settle a dispute between the others.
     voters = [sample for sample in voters if against[sample]] or voters
     backed = [sample for sample in voters if 2 * against[sample] < len(voters)]
@@ -158,14 +157,14 @@ def duplicate_groups(matches: pd.DataFrame, clone_of_sample: Mapping[str, str]) 
     codes, samples = pd.factorize(np.concatenate([matches["sample_a"], matches["sample_b"]]))
     links = coo_matrix((np.ones(len(matches)), tuple(codes.reshape(2, -1))), shape=(len(samples),) * 2)
     component = dict(zip(samples, connected_components(links, directed=False)[1], strict=True))
-    found = pd.DataFrame(
+    grouped = pd.DataFrame(
         [(clone, component[sample]) for sample, clone in clone_of_sample.items() if sample in component],
         columns=["clone", "group"],
     )
-    found = found[found.duplicated("group", keep=False)]
-    found = found.assign(group=pd.factorize(found["group"])[0] + 1)
+    grouped = grouped[grouped.duplicated("group", keep=False)]
+    grouped = grouped.assign(group=pd.factorize(grouped["group"])[0] + 1)
     a, b = (matches[end].map(clone_of_sample).astype(object) for end in ("sample_a", "sample_b"))
     both_ways = pd.concat([matches.assign(clone=a, nearest=b), matches.assign(clone=b, nearest=a)])
     nearest = both_ways.dropna(subset=["clone", "nearest"]).sort_values(["difference", "nearest"])
-    found = found.merge(nearest.drop_duplicates("clone"), on="clone", how="left")
-    return found[columns].sort_values("group", kind="stable", ignore_index=True)
+    grouped = grouped.merge(nearest.drop_duplicates("clone"), on="clone", how="left")
+    return grouped[columns].sort_values("group", kind="stable", ignore_index=True)

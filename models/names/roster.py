@@ -42,8 +42,8 @@ class Roster:
     by_family: Sequence[str]  # The samples that were joined without a leading family name.
 
     def clones_in(self, *sources: str) -> dict[str, None]:
-        found = (clone_of(*entry) for source in sources for entry in self.matches.get(source, {}).items())
-        return dict.fromkeys(found)
+        clones = (clone_of(*entry) for source in sources for entry in self.matches.get(source, {}).items())
+        return dict.fromkeys(clones)
 
     def names(self) -> pd.DataFrame:
         """source, name, clone and method, for every name but the samples'."""
@@ -81,7 +81,7 @@ def build_roster(sources: Sources) -> Roster:
                 register.add_synonym(name, clone)
             for synonym in synonyms.get(name, ()):
                 register.add_synonym(synonym, clone)
-    found = [
+    sample_matches = [
         Match((given_clones.get(clone, clone),), "listed")
         if clone is not None
         else register.match(sample, _synonyms_of(sample, register, sources.sample_synonyms))
@@ -89,23 +89,23 @@ def build_roster(sources: Sources) -> Roster:
     ]
     stems = [
         None if match.candidates else register.stems.shortest(sample)
-        for sample, match in zip(listed["sample"], found, strict=True)
+        for sample, match in zip(listed["sample"], sample_matches, strict=True)
     ]
     by_family: list[str] = []
     for rows in sources.samples.groupby("panel", sort=False).indices.values():
         in_panel = dict(zip(listed["sample"].to_numpy()[rows], rows, strict=True))
-        own = {sample: found[row] for sample, row in in_panel.items()}
-        for sample, match in match_without_family(register, own).items():
-            own[sample], stems[in_panel[sample]] = match, None
+        panel_matches = {sample: sample_matches[row] for sample, row in in_panel.items()}
+        for sample, match in match_without_family(register, panel_matches).items():
+            panel_matches[sample], stems[in_panel[sample]] = match, None
             by_family.append(sample)
-        for sample, match in (own | _repeated_names(own)).items():
-            found[in_panel[sample]] = match
+        for sample, match in (panel_matches | _repeated_names(panel_matches)).items():
+            sample_matches[in_panel[sample]] = match
     samples = listed[["sample", "population", "role"]].assign(
         stem=pd.Series(_spelled_alike(stems, set(sources.sheet["sample"])), dtype=object),
         panel=sources.samples["panel"].to_numpy(),
-        clone=pd.Series([match.clone for match in found], dtype=object),
-        method=[match.method for match in found],
-        candidates=pd.Series([match.candidates for match in found], dtype=object),
+        clone=pd.Series([match.clone for match in sample_matches], dtype=object),
+        method=[match.method for match in sample_matches],
+        candidates=pd.Series([match.candidates for match in sample_matches], dtype=object),
     )
     used = set(listed["listed_as"])
     unused = [name for name in sources.sheet["sample"] if name not in used]
@@ -154,14 +154,10 @@ def match_file(
     direct = {name: Match((renamed[name],), "listed") for name in distinct if name in renamed}
     direct = direct if as_samples > as_clones else {}
     owners = _synonym_owners(distinct, synonyms or {})
-    matches = register.match_distinct(
-        (
-            name
-            for name in distinct
-            if name not in direct and (name not in owners or name in register.aliases)
-        ),
-        synonyms,
-    )
+    rest = [
+        name for name in distinct if name not in direct and (name not in owners or name in register.aliases)
+    ]
+    matches = register.match_distinct(rest, synonyms)
     matches.update(direct)
     for name, owner in owners.items():
         matches.setdefault(name, Match((clone_of(owner, matches[owner]),), "synonym"))
@@ -176,14 +172,20 @@ def rows_for(sheet: pd.DataFrame, samples: Sequence[str], patterns: Sequence[str
     """
     rows = {name: row for row, name in enumerate(sheet["sample"])}
     present = set(samples)
-    spare = Register((name for name in rows if name not in present), patterns)
+    other_rows = Register((name for name in rows if name not in present), patterns)
 
     def row_name(sample: str) -> Match:
         exact = [name for name in (sample, name_in_file(sample)) if name in rows]
-        return Match((exact[0],), "exact") if exact else spare.match(sample) if spare.clones else Match()
+        return (
+            Match((exact[0],), "exact")
+            if exact
+            else other_rows.match(sample)
+            if other_rows.clones
+            else Match()
+        )
 
     matches = {sample: row_name(sample) for sample in samples}
-    matches |= match_without_family(spare, matches)
+    matches |= match_without_family(other_rows, matches)
     numbers = [rows.get(matches[sample].clone, -1) for sample in samples]
     chosen = sheet.reset_index(drop=True).reindex(numbers).astype(object)
     chosen = chosen.where(chosen.notna(), None).reset_index(drop=True)
@@ -204,4 +206,4 @@ def _synonym_owners(names: Mapping[str, None], synonyms: Synonyms) -> dict[str, 
         for other in others:
             if other in names and other not in synonyms:
                 owners.setdefault(other, []).append(owner)
-    return {name: found[0] for name, found in owners.items() if len(found) == 1}
+    return {name: claimants[0] for name, claimants in owners.items() if len(claimants) == 1}

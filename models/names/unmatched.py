@@ -26,16 +26,16 @@ Entry = tuple[str, str, str, Sequence[str]]  # Source, name, reason, and the can
 
 def unmatched_names(roster: Roster, samples: pd.DataFrame, target: str | None) -> pd.DataFrame:
     """``samples`` is the roster's after ``settle_samples``. The likeliest slips come first."""
-    own = samples[samples["panel"] == target]
-    genotyped = set(own["clone"][own["used"]])
+    in_target = samples[samples["panel"] == target]
+    genotyped = set(in_target["clone"][in_target["used"]])
     recorded = roster.clones_in(*RECORDS)
     lost = {
         candidates[0]: _LOST_SAMPLE[status]
-        for candidates, status in own[["candidates", "status"]].values
+        for candidates, status in in_target[["candidates", "status"]].values
         if len(candidates) == 1 and status in _LOST_SAMPLE
     }
     from_samples: list[Entry] = []
-    for sample, clone, status, candidates in own[["sample", "clone", "status", "candidates"]].values:
+    for sample, clone, status, candidates in in_target[["sample", "clone", "status", "candidates"]].values:
         if status in ("ambiguous", "conflict"):
             reason = AMBIGUOUS if status == "ambiguous" else "conflicts with the clone's other samples"
             from_samples.append(("genotypes", sample, reason, candidates))
@@ -47,15 +47,15 @@ def unmatched_names(roster: Roster, samples: pd.DataFrame, target: str | None) -
             clone = clone_of(name, match)
             if match.method == "own_name" and match.candidates and clone not in genotyped:
                 from_files.append((source, name, KEPT_APART if match.clone else AMBIGUOUS, match.candidates))
-            elif len(own) and clone not in genotyped:
+            elif len(in_target) and clone not in genotyped:
                 from_files.append((source, name, lost.get(clone, NO_SAMPLE), ()))
     # A name that has found its partner is rarely the one that a lone name was meant to be.
     lone_clones = [clone for clone in recorded if clone not in genotyped] or list(recorded)
-    lone_samples = [name for _, name, _, _ in from_samples] if recorded else list(own["sample"])
+    lone_samples = [name for _, name, _, _ in from_samples] if recorded else list(in_target["sample"])
     unused: list[Entry] = [("samples", name, "no genotypes", ()) for name in roster.unused_rows]
     rows = [
         *_with_candidates(from_samples, lone_clones, roster),
-        *_with_candidates(from_files, lone_samples or list(own["sample"]), roster),
+        *_with_candidates(from_files, lone_samples or list(in_target["sample"]), roster),
         *_with_candidates(unused, list(samples["sample"].unique()), roster),
     ]
     frame = pd.DataFrame(rows, columns=COLUMNS).astype({"similarity": float})
@@ -68,7 +68,7 @@ def _with_candidates(entries: list[Entry], pool: Sequence[str], roster: Roster) 
     )
     rows = []
     for source, name, reason, known in entries:
-        found = [(1.0, other) for other in known] or next(nearest)
-        candidates = "; ".join(other for _, other in found[:3]) or None
-        rows.append((source, name, reason, candidates, round(found[0][0], 3) if found else None))
+        ranked = [(1.0, other) for other in known] or next(nearest)
+        candidates = "; ".join(other for _, other in ranked[:3]) or None
+        rows.append((source, name, reason, candidates, round(ranked[0][0], 3) if ranked else None))
     return rows

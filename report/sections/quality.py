@@ -24,8 +24,8 @@ _METHODS = {"mean": "each marker's mean", "lasso": "a lasso on neighbouring mark
 
 
 def sections(results: Results) -> list[Section]:
-    found = [_quality(results)] if results.has("sample_quality") else []
-    return found + ([_imputation(results)] if results.has("imputation_summary") else [])
+    checked = [_quality(results)] if results.has("sample_quality") else []
+    return checked + ([_imputation(results)] if results.has("imputation_summary") else [])
 
 
 def _quality(results: Results) -> Section:

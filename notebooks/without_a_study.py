@@ -56,4 +56,4 @@ display(ceara.scan(genotypes, values)["association_scans"])
 
 predictions = ceara.predict(genotypes, values)
 display(predictions.to_frame())
-display(ceara.plan_crosses(genotypes, predictions, settings={"crosses": 5}).to_frame())
+display(ceara.plan_crosses(genotypes, predictions, settings={"crosses": 5}).to_frame().query("chosen"))

@@ -73,7 +73,7 @@ def test_the_local_engine_needs_neither_spark_nor_java(tmp_path):
         (["export", "study.yaml", "window_dosage"], "Did you mean window_dosages"),
         (["export", "study.yaml", "blups"], "has no table blups"),
         (["diff", "study.yaml"], "no earlier complete run"),
-        (["check", "study.yaml"], "Nothing is at"),
+        (["check", "study.yaml"], "no file matches"),
     ],
 )
 def test_the_users_mistakes_exit_with_2(tmp_path, monkeypatch, arguments, said):

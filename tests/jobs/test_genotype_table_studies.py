@@ -32,8 +32,8 @@ def dosages(study):
     return matrix_text(table.iloc[:, :4].fillna("").to_numpy(), table.iloc[:, 4:].to_numpy(float))
 
 
-def copied(name, folder, spark):
-    return Study.open(shutil.copytree(STUDIES / name, folder / name) / "study.yaml", spark=spark)
+def copied(name, folder, engine):
+    return Study.open(shutil.copytree(STUDIES / name, folder / name) / "study.yaml", engine=engine)
 
 
 @pytest.mark.parametrize("name", EXPECTED)

@@ -10,8 +10,8 @@ from ceara.demo import write_demo
 from tests.support import assert_same_tables, linked_calls, open_study, write_vcf
 
 
-def run(shared, tmp_path, spark, name, *stages):
-    study = Study.open(shared / "studies" / f"{name}.yaml", tmp_path / "lake", spark)
+def run(shared, tmp_path, engine, name, *stages):
+    study = Study.open(shared / "studies" / f"{name}.yaml", tmp_path / "lake", engine=engine)
     study.run(*stages)
     return study
 

@@ -6,8 +6,8 @@ import pandas as pd
 from ceara import Study
 
 
-def run(shared, name, stage, lake, spark):
-    study = Study.open(shared / "studies" / f"{name}.yaml", lake=lake, spark=spark)
+def run(shared, name, stage, lake, engine):
+    study = Study.open(shared / "studies" / f"{name}.yaml", lake=lake, engine=engine)
     study.run(stage)
     return study
 

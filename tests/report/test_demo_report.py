@@ -27,6 +27,7 @@ def study(tmp_path_factory, spark):
         path.write_text(path.read_text().replace(carrier, ODD_NAME))
     samples = pd.read_csv(path := file.parent / "data/samples.csv")
     samples.replace({"clone": {carrier: ODD_NAME}}).to_csv(path, index=False)
+    file.write_text(file.read_text() + "imputation: mean\n")
     return Study.open(file, spark=spark)
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ceara.jobs import markers as markers_stage
 from ceara.store import delta_files
 from ceara.store.site_table import SiteTable
 from tests.support import assert_same_tables, open_study, write_vcf
@@ -30,7 +29,7 @@ def small_pieces(monkeypatch):
     def shrink():
         monkeypatch.setattr(delta_files, "_ROW_GROUP", 7)
         monkeypatch.setattr("ceara.store.assembler.BLOCK_CALLS", 16 * 23)
-        monkeypatch.setattr(markers_stage, "_SEEN_ROWS", 0)
+        monkeypatch.setattr("ceara.analyses.markers.diagnostic._ROWS_THROUGH_DRIVER", 0)
 
     return shrink
 

@@ -144,6 +144,8 @@ def settings_of(section: type[S], given: S | Mapping[str, Any] | None) -> S:
     """Return a section of the study file from its keys, with defaults for the rest."""
     if isinstance(given, section):
         return given
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"Give the settings as a dict, with keys of: {', '.join(section.model_fields)}.")
     try:
         return section.model_validate(given or {})
     except ValidationError as error:

@@ -46,8 +46,11 @@ def as_merits(
     if isinstance(given, Results):
         predicted, rows = given, given["predictions"].rename(columns={"gebv": "value"})
     else:
+        if isinstance(given, pd.DataFrame) and {"trait", "gebv"} <= set(given):
+            given = given.assign(value=given["gebv"])
         rows = as_clone_values(given, notes)
         predicted = predict(genotypes, rows, settings={"dominance": False})
+        notes.notes += [note for note in predicted.notes if note.level == "warning"]
     if "marker_effects" not in predicted:
         raise InputError(
             "Crosses need the markers' effects. Call predict with genotypes, and with marker_effects on."
@@ -58,7 +61,9 @@ def as_merits(
             "and ALT count in a cross's variance, which may then be too low."
         )
     traits = list(rows["trait"].unique())
-    weights = {} if weights is None else dict(weights)
+    if not isinstance(weights, Mapping | pd.Series | None):
+        raise InputError(f"Give the weights by trait, as in {{{traits[0]!r}: 1}}.")
+    weights = {} if weights is None else {str(trait): weight for trait, weight in weights.items()}
     if not weights and len(traits) > 1:
         raise InputError(
             f"The merit has the traits {some_of(traits)}. Give weights, as in {{{traits[0]!r}: 1}}."

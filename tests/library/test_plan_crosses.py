@@ -76,3 +76,17 @@ def test_predictions_from_other_variants_are_warned_of(programme):
         genotypes.within("1"), ceara.predict(genotypes, values["DM"]), settings=CROSSING
     )
     assert any("other variants" in note.text for note in plan.notes)
+
+
+def test_the_table_of_predictions_serves_as_merit(programme):
+    _, genotypes, values = programme
+    predicted = ceara.predict(genotypes, values.set_axis([0, 1], axis=1))
+    from_results, from_table = (
+        ceara.plan_crosses(genotypes, merit, weights={0: 2, 1: -1}, settings=CROSSING).to_frame()["mean"]
+        for merit in (predicted, predicted.to_frame())
+    )
+    np.testing.assert_allclose(sorted(from_table), sorted(from_results))
+    with pytest.raises(InputError, match="weights by trait"):
+        ceara.plan_crosses(genotypes, predicted, weights=-1)
+    with pytest.raises(InputError, match="as a dict"):
+        ceara.plan_crosses(genotypes, predicted, settings=4)

@@ -40,6 +40,15 @@ def log_determinant(factor: np.ndarray) -> float:
     return 2 * float(np.log(np.diag(factor)).sum())
 
 
+def cross_product(left: sparse.csr_matrix, right: sparse.csr_matrix) -> np.ndarray:
+    """left' right, as a dense matrix. Rows that are nearly full, such as the checks', go through BLAS."""
+    heavy = np.diff(right.indptr) > max(50, right.shape[1] // 12)
+    product = left[heavy].toarray().T @ right[heavy].toarray()
+    light = (left[~heavy].T @ right[~heavy]).tocoo()
+    product[light.row, light.col] += light.data
+    return product
+
+
 class Projection:
     """Multiplication by P = V^-1 - V^-1 X (X'V^-1 X)^-1 X'V^-1. `covariance` is overwritten."""
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ceara.models.reml.dense import rotate
-from ceara.models.reml.optimise import RESIDUAL_FLOOR, maximise, standard_errors
+from ceara.models.reml.optimise import RESIDUAL_FLOOR, Limits, Uncertainty, maximise
 from ceara.models.reml.records import FitError, Records, Term
 from ceara.models.reml.sparse import SparseLikelihood
 
@@ -57,12 +57,13 @@ def fit_reml(records: Records, terms: Sequence[Term], *, start: Mapping[str, flo
     else:
         evaluate = rotate(records, terms).evaluate
     first = even_start(records, sizes) if start is None else np.array([start[name] for name in names])
-    optimum = maximise(evaluate, first, scale=records.variance, warm=start is not None)
-    if independent and optimum.variances[-1] <= 1.01 * RESIDUAL_FLOOR * records.variance:
+    optimum = maximise(evaluate, first, Limits.with_residual(len(names), records.variance), warm=start is not None)
+    if independent and optimum.parameters[-1] <= 1.01 * RESIDUAL_FLOOR * records.variance:
         raise FitError("no residual variation: repeated records agree exactly")
+    errors = Uncertainty(optimum.evaluation.information, optimum.parameters > 0).errors(np.eye(len(names)))
     return RemlFit(
-        variances=dict(zip(names, optimum.variances.tolist(), strict=True)),
-        errors=dict(zip(names, standard_errors(optimum).tolist(), strict=True)),
+        variances=dict(zip(names, optimum.parameters.tolist(), strict=True)),
+        errors=dict(zip(names, np.where(np.isinf(errors), np.nan, errors).tolist(), strict=True)),
         loglik=float(optimum.evaluation.loglik),
         records=len(records),
         fixed_effects=records.fixed.shape[1],

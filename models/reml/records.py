@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from ceara.genome.errors import CearaError
 
-class FitError(ValueError):
+
+class FitError(CearaError, ValueError):
     """This model cannot be fitted to these records. The message is the reason, for a table row."""
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from ceara.models.reml.dense import check_order, cholesky, log_determinant
+from ceara.models.reml.dense import check_order, cholesky, cross_product, log_determinant
 from ceara.models.reml.optimise import Evaluation
 from ceara.models.reml.records import Records, Term
 
@@ -60,20 +60,6 @@ def _choose_absorbed(terms: Sequence[Term]) -> tuple[list[Term], np.ndarray]:
         work = float(total - len(block_of)) ** 3 + 100 * (np.bincount(block_of).astype(float) ** 3).sum()
         choices.append((work, inside, block_of))
     return min(choices, key=lambda choice: choice[0])[1:]
-
-
-def _heavy_rows(matrix: sparse.csr_matrix) -> np.ndarray:
-    """Rows so full (checks, grown in most trials) that BLAS beats a sparse product."""
-    return np.diff(matrix.indptr) > max(50, matrix.shape[1] // 12)
-
-
-def _cross_product(left: sparse.csr_matrix, right: sparse.csr_matrix) -> np.ndarray:
-    """left' right, as a dense matrix."""
-    heavy = _heavy_rows(right)
-    product = left[heavy].toarray().T @ right[heavy].toarray()
-    light = (left[~heavy].T @ right[~heavy]).tocoo()
-    product[light.row, light.col] += light.data
-    return product
 
 
 @dataclass(frozen=True)
@@ -147,7 +133,7 @@ class SparseLikelihood:
             penalty[span] = 1 / ratio
         inverse, log_det = self.blocks.invert(penalty[: self.absorbed])
         transfer = inverse @ self.border
-        schur = _cross_product(-self.border, transfer)
+        schur = cross_product(-self.border, transfer)
         schur[self.corner.row, self.corner.col] += self.corner.data
         schur[np.diag_indices_from(schur)] += penalty[self.absorbed :]
         factor = cholesky(schur)

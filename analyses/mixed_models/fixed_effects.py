@@ -1,0 +1,213 @@
+"""A formula's traits and fixed effects, without aliased columns, and their Wald tests."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from formulaic import Formula, ModelSpec
+from formulaic.errors import DataMismatchWarning, FormulaicError
+from scipy import sparse
+from scipy.linalg import solve_triangular
+from scipy.special import chdtrc
+
+from ceara.analyses.mixed_models.observations import Observations
+from ceara.execution.machine import require_memory
+from ceara.genome.errors import InputError, some_of
+from ceara.genome.notes import Notes
+
+# A column is aliased if the columns before it leave less than this share of its sum of squares.
+ALIASED = 1e-10
+_CONTEXT = {"np": np, "factor": lambda values: values.astype("category")}
+
+
+@contextmanager
+def _reading(formula: str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("error", DataMismatchWarning)
+            yield
+    except (FormulaicError, DataMismatchWarning, SyntaxError) as error:
+        raise InputError(f"The formula {formula!r} cannot be used: {str(error).splitlines()[0]}") from None
+
+
+def _columns_of(data: pd.DataFrame, formula: Formula) -> pd.DataFrame:
+    """The formula's columns, in types that formulaic reads as R would, and without unused categories."""
+    everything = Observations(data, np.arange(len(data)), np.zeros(len(data), dtype=int), [""])
+    columns = {}
+    for factor in (factor for term in formula for factor in term.factors):
+        if factor.eval_method.value == "lookup" and factor.expr not in data:
+            everything.column(factor.expr)
+    for name in [name for name in data if isinstance(name, str) and name in str(formula)]:
+        column = data[name].reset_index(drop=True)
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            column = column.cat.remove_unused_categories()
+        elif pd.api.types.is_numeric_dtype(column):
+            column = column if isinstance(column.dtype, np.dtype) else column.astype(float)
+        else:
+            column = column.astype(object).infer_objects()
+            column = column if pd.api.types.is_numeric_dtype(column) else column.astype("category")
+        columns[name] = column
+    return pd.DataFrame(columns, index=range(len(data)))
+
+
+def _traits(data: pd.DataFrame, left: str) -> pd.DataFrame:
+    """A column for each trait on the left of a formula."""
+    if left in data:
+        left = f"`{left}`"
+    elif bound := re.fullmatch(r"cbind\((.*)\)", left):
+        left = re.sub(r",(?![^()]*\))", "+", bound[1])
+    formula = Formula(f"0 + {left}", _ordering="none")
+    columns = _columns_of(data, formula)
+    everything = Observations(data, np.arange(len(data)), np.zeros(len(data), dtype=int), [""])
+    for name in formula.required_variables & set(columns):
+        columns[name] = everything.numbers(name)
+    traits = pd.DataFrame(formula.get_model_matrix(columns, context=_CONTEXT, na_action="ignore"), dtype=float)
+    is_given = columns[list(formula.required_variables & set(columns))].notna().all(axis=1).to_numpy()
+    for name, values in traits.items():
+        if (faulty := np.isinf(values.to_numpy()) | (values.isna().to_numpy() & is_given)).any():
+            raise InputError(f"{name} is not a finite number in {everything.where(faulty)}.")
+        if values.isna().all():
+            raise InputError(f"{name} has no values.")
+    return traits
+
+
+def independent_columns(matrix: sparse.csc_matrix) -> np.ndarray:
+    """Which columns are not combinations of those before them, by a Cholesky factor that skips the others."""
+    gram = (matrix.T @ matrix).toarray()
+    sizes = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+    gram /= np.outer(sizes, sizes)
+    kept = np.zeros(len(gram), dtype=bool)
+    for start in range(0, len(gram), 64):
+        end = min(start + 64, len(gram))
+        gram[start:, start:end] -= gram[start:, :start] @ gram[start:end, :start].T
+        for j in range(start, end):
+            column = gram[j:, j] - gram[j:, start:j] @ gram[j, start:j]
+            kept[j] = column[0] > ALIASED
+            gram[j:, j] = column / np.sqrt(column[0]) if kept[j] else 0
+    return kept
+
+
+def _centring(matrix: sparse.csc_matrix, terms: np.ndarray) -> sparse.csc_matrix:
+    """T, such that `matrix` T has covariates far from zero centred on the term that spans the mean, if one does."""
+    count, width = matrix.shape
+    means = np.asarray(matrix.sum(axis=0)).ravel() / count
+    is_far = means**2 > 0.99 * np.asarray(matrix.power(2).sum(axis=0)).ravel() / count
+    for term in np.unique(terms):
+        if (matrix @ (is_own := terms == term) == 1).all():
+            shift = sparse.csc_matrix(is_own[:, None]) @ sparse.csc_matrix(means * (is_far & ~is_own))
+            return sparse.csc_matrix(sparse.identity(width) - shift)
+    return sparse.identity(width, format="csc")
+
+
+@dataclass(frozen=True)
+class FixedEffects:
+    """Each trait has its own copy of the formula's columns. `columns` describes those that are fitted.
+
+    `matrix` is the design times `centring`, which leaves the likelihood as it is and keeps its digits.
+    """
+
+    spec: ModelSpec
+    formula: str
+    matrix: sparse.csr_matrix
+    centring: sparse.csc_matrix
+    columns: pd.DataFrame
+
+    def table(self, estimates: np.ndarray, covariance: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The estimates and their covariance, for the formula's own columns."""
+        covariance = self.centring @ (self.centring @ covariance).T
+        table = self.columns[["trait", "term", "effect"]].assign(
+            estimate=self.centring @ estimates, std_error=np.sqrt(covariance.diagonal())
+        )
+        return table, pd.DataFrame(covariance, table.index, table.index)
+
+    def design(self, data: pd.DataFrame) -> sparse.csr_matrix:
+        """The formula's columns for new rows."""
+        with _reading(self.formula):
+            columns = _columns_of(data, self.spec.formula)
+            if (absent := columns[list(self.spec.required_variables & set(columns))].isna().any()).any():
+                raise InputError(f"The new rows lack values of {some_of(absent.index[absent])}.")
+            return sparse.csr_matrix(self.spec.get_model_matrix(columns, context=_CONTEXT))
+
+    def wald_tests(self, estimates: np.ndarray, covariance: np.ndarray) -> pd.DataFrame:
+        """Each term after those before it, and after all terms that do not contain it. Both are chi-square."""
+        factors = {str(term): {f.expr for f in term.factors} - {"1"} for term in self.spec.terms}
+        rows = []
+        for trait, own in self.columns.reset_index(drop=True).groupby("trait", sort=False):
+            sizes, terms = np.sqrt(covariance.diagonal()[own.index]), own["term"].to_numpy()
+            precision = np.linalg.inv(covariance[np.ix_(own.index, own.index)] / np.outer(sizes, sizes))
+            sums = precision @ (estimates[own.index] / sizes)
+            in_order = _explained(precision, sums, np.arange(len(sums)))
+            for term in dict.fromkeys(terms):
+                is_own = terms == term
+                others = [name for name, parts in factors.items() if not parts >= factors.get(term, set())]
+                order = np.append(np.flatnonzero(np.isin(terms, [*others, "Intercept"]) & ~is_own), np.flatnonzero(is_own))
+                last = _explained(precision, sums, order)[-is_own.sum() :]
+                rows.append((trait, term, is_own.sum(), in_order[is_own].sum(), last.sum()))
+        table = pd.DataFrame(rows, columns=["trait", "term", "df", "sequential", "conditional"])
+        table.insert(4, "p_sequential", chdtrc(*table[["df", "sequential"]].to_numpy(float).T))
+        return table.assign(p_conditional=chdtrc(*table[["df", "conditional"]].to_numpy(float).T))
+
+
+def _explained(precision: np.ndarray, sums: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """The sum of squares that each of these columns adds to those before it."""
+    return solve_triangular(np.linalg.cholesky(precision[np.ix_(order, order)]), sums[order], lower=True) ** 2
+
+
+def read_formula(data: pd.DataFrame, formula: str, notes: Notes) -> tuple[Observations, np.ndarray, FixedEffects]:
+    """The records that a formula can use, their values, and their fixed effects."""
+    left, tilde, right = (part.strip() for part in str(formula).partition("~"))
+    if not (left and tilde and right):
+        raise InputError(f"A formula has traits, a tilde and fixed effects, as 'DM ~ site', not {formula!r}.")
+    if "|" in right:
+        raise InputError(f"{formula!r} has a bar. Give random terms apart, as random=[ceara.Random('clone')].")
+    with _reading(formula):
+        traits, parsed = _traits(data, left), Formula(right)
+        rows = np.flatnonzero(traits.notna().any(axis=1))
+        if len(rows) < len(data):
+            notes.note(f"Rows without a value of {some_of(traits)} were left out", len(data) - len(rows))
+        columns = _columns_of(data.iloc[rows], parsed)
+        is_complete = columns[list(parsed.required_variables & set(columns))].notna().all(axis=1).to_numpy()
+        if not is_complete.any():
+            raise InputError(f"No row has both a trait and all the fixed effects of {formula!r}.")
+        if not is_complete.all():
+            notes.warn("Rows that lack a value of a fixed effect were left out", (~is_complete).sum())
+            columns = _columns_of(data.iloc[rows := rows[is_complete]], parsed)
+        made = parsed.get_model_matrix(columns, context=_CONTEXT, output="sparse", na_action="ignore")
+    spec, values = made.model_spec, traits.to_numpy()[rows]
+    design = sparse.csr_matrix(made, dtype=float) if spec.column_names else sparse.csr_matrix((len(rows), 0))
+    trait, row = np.nonzero(~np.isnan(values.T))
+    records = Observations(data, rows[row], trait, list(traits))
+    if (faulty := ~np.isfinite(design @ np.ones(design.shape[1]))).any():
+        raise InputError(f"A fixed effect of {formula!r} is not finite in {records.where(faulty[row])}.")
+    width = design.shape[1] * len(records.traits)
+    require_memory(40.0 * width**2, f"A model with {width:,} fixed effects", "make the largest factor random")
+    return records, values[row, trait], _without_aliases(spec, formula, design[row], records, notes)
+
+
+def _without_aliases(
+    spec: ModelSpec, formula: str, design: sparse.csr_matrix, records: Observations, notes: Notes
+) -> FixedEffects:
+    names, terms = np.array(spec.column_names, dtype=object), np.empty(design.shape[1], dtype=object)
+    for term, own in spec.term_indices.items():
+        terms[own] = "Intercept" if str(term) == "1" else str(term)
+    blocks, centrings, tables = [], [], []
+    for number, trait in enumerate(records.traits):
+        own = design[records.trait == number].tocsc()
+        if not own.shape[0]:
+            raise InputError(f"No row has both {trait} and all the fixed effects of {formula!r}.")
+        kept = independent_columns(own @ _centring(own, terms))
+        if not kept.all():
+            text = f"Fixed effects of {trait} that are aliased or have no records were dropped: {some_of(names[~kept])}"
+            notes.note(text, (~kept).sum())
+        centrings.append(_centring(own[:, kept], terms[kept]))
+        blocks.append(own[:, kept] @ centrings[-1])
+        table = {"trait": trait, "term": terms[kept], "effect": names[kept], "column": np.flatnonzero(kept)}
+        tables.append(pd.DataFrame(table, f"{trait}:" + names[kept] if records.has_traits else names[kept]))
+    matrix, centring = sparse.block_diag(blocks, format="csr"), sparse.block_diag(centrings, format="csc")
+    return FixedEffects(spec, formula, matrix, centring, pd.concat(tables))

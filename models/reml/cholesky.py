@@ -1,0 +1,190 @@
+"""A supernodal sparse Cholesky factor, with solves and the inverse on the factor's own pattern.
+
+The pattern is analysed once and factorised at every iteration. Small supernodes run in compiled loops, and
+large ones in LAPACK.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import blas, lapack
+from scipy.sparse.linalg import spilu
+
+from ceara.models.reml import cholesky_kernels as kernels
+from ceara.models.reml.dense import cross_product
+
+# A supernode with more arithmetic than this repays the calls to LAPACK.
+LARGE_WORK = 150_000
+# Right-hand sides are solved this many at a time.
+BATCH = 48
+
+
+def _minimum_degree(pattern: sparse.csr_matrix) -> np.ndarray:
+    """SuperLU's multiple minimum degree order. SciPy gives it only with a factor, so ask for an empty one."""
+    if pattern.shape[0] < 2:
+        return np.arange(pattern.shape[0])
+    weak = sparse.csc_matrix((np.full(pattern.nnz, 1e-9), pattern.indices, pattern.indptr), pattern.shape)
+    factor = spilu(
+        weak + sparse.identity(pattern.shape[0], format="csc"),
+        drop_tol=0.5,
+        fill_factor=1,
+        drop_rule="basic",
+        permc_spec="MMD_AT_PLUS_A",
+        diag_pivot_thresh=0,
+        relax=1,
+        panel_size=1,
+        options={"SymmetricMode": True},
+    )
+    return np.argsort(factor.perm_c)
+
+
+def _permuted(pattern: sparse.csr_matrix, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rows = pattern[order]
+    return rows.indptr.astype(np.int64), np.argsort(order)[rows.indices]
+
+
+def _tree(starts: np.ndarray, columns: np.ndarray, count: int) -> np.ndarray:
+    parent = np.full(count, -1)
+    kernels.elimination_tree(starts, columns, parent, parent.copy())
+    return parent
+
+
+class SparseCholesky:
+    """The factor of any positive definite matrix with the symmetric `pattern`.
+
+    The rows marked `dense` come last, in their order, as one full block that `pattern` need not show.
+    Row i of the matrix is row `place[i]` of the factor, and right-hand sides are in the factor's order.
+    """
+
+    def __init__(self, pattern: sparse.csr_matrix, dense: np.ndarray | None = None) -> None:
+        self.size = size = pattern.shape[0]
+        is_last = np.diff(pattern.indptr) > max(100, 5 * np.sqrt(size))
+        if dense is not None:
+            is_last |= dense
+        order, last = np.flatnonzero(~is_last), np.flatnonzero(is_last)
+        count = len(order)
+        order = order[_minimum_degree(pattern[order][:, order])]
+        place = np.empty(count, dtype=np.int64)
+        tree = _tree(*_permuted(pattern, np.concatenate([order, last])), count)
+        kernels.postorder(tree, np.ones(count, dtype=np.int64), place)
+        order = np.concatenate([order[np.argsort(place)], last])
+        self.place = np.argsort(order)
+        starts, columns = _permuted(pattern, order)
+        parent, counts = _tree(starts, columns, count), np.zeros(count, dtype=np.int64)
+        kernels.walk_rows(starts, columns, np.arange(size), parent, np.full(count, -1), counts, counts[:0])
+        opens = np.zeros(size + 1, dtype=bool)
+        kernels.mark_supernodes(parent, counts, opens)
+        opens[[count, size]] = True
+        first, node_of = np.flatnonzero(opens), np.cumsum(opens[:-1]) - 1
+        ends = first[1:][first[1:] <= count] - 1
+        self._widths = widths = np.diff(first)
+        self._heights = heights = np.append(counts[ends], 0)[: len(widths)]
+        row_starts = np.append(0, np.cumsum(heights))
+        rows = np.empty(row_starts[-1], dtype=np.int64)
+        above = np.where(parent[ends] < 0, -1, node_of[parent[ends]])
+        kernels.walk_rows(starts, columns, node_of, above, np.full(len(ends), -1), row_starts.copy(), rows)
+        offsets = np.append(0, np.cumsum(widths * (widths + heights)))
+        self.nodes = (first, row_starts, rows, offsets, node_of)
+        work = widths * (widths**2 / 3 + widths * heights + heights**2.0)
+        self.arithmetic = float(work.sum())
+        self.entries = int(offsets[-1])
+        self._large = np.flatnonzero((work > LARGE_WORK) & (widths > 2)).tolist()
+        self._diagonal = self.locate(np.arange(size), np.arange(size))
+        self.indices = np.zeros(size, dtype=np.int64)  # Room for the kernels' work.
+
+    def locate(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Where these entries of the pattern, in the factor's order, lie among the values."""
+        places = np.empty(len(rows), dtype=np.int64)
+        kernels.locate(self.nodes, np.maximum(rows, columns), np.minimum(rows, columns), places)
+        return places
+
+    def last_block(self, values: np.ndarray) -> np.ndarray:
+        """The block of the dense rows, as a view."""
+        return self._blocks(values, len(self._widths) - 1)[0]
+
+    def _blocks(self, values: np.ndarray, node: int) -> tuple[np.ndarray, np.ndarray]:
+        width, own = self._widths[node], values[self.nodes[3][node] : self.nodes[3][node + 1]]
+        return own[: width**2].reshape(width, width).T, own[width**2 :].reshape(width, -1).T
+
+    def _rows(self, node: int) -> tuple[slice, np.ndarray]:
+        first, row_starts, rows = self.nodes[:3]
+        return slice(first[node], first[node + 1]), rows[row_starts[node] : row_starts[node + 1]]
+
+    def _runs(self) -> Iterator[tuple[int, int]]:
+        """Runs of small supernodes. Each but the last ends at a large one."""
+        return zip([0, *(node + 1 for node in self._large)], [*self._large, len(self._widths)], strict=True)
+
+    def factorise(self, values: np.ndarray) -> float:
+        """Replace the lower triangle `values` by its factor, and return the matrix's log-determinant."""
+        block = np.empty(self._heights.max() ** 2)
+        for begin, node in self._runs():
+            if not kernels.factorise(self.nodes, begin, node, values, block, self.indices):
+                raise np.linalg.LinAlgError("not positive definite")
+            if node == len(self._widths):
+                break
+            square, below = self._blocks(values, node)
+            if lapack.dpotrf(square, lower=True, overwrite_a=True, clean=False)[1]:
+                raise np.linalg.LinAlgError("not positive definite")
+            if height := len(below):
+                blas.dtrsm(1.0, square, below, side=1, lower=True, trans_a=True, overwrite_b=True)
+                update = block[: height**2].reshape(height, height).T
+                blas.dsyrk(1.0, below, c=update, lower=True, overwrite_c=True)
+                kernels.exchange(self.nodes, node, values, block, self.indices, False)
+        return 2 * float(np.log(values[self._diagonal]).sum())
+
+    def invert(self, values: np.ndarray) -> None:
+        """Replace the factor by the entries of the inverse on its pattern (Takahashi et al. 1973)."""
+        block, column = np.empty(self._heights.max() ** 2), np.empty(self.size)
+        for begin, node in reversed(list(self._runs())):
+            if node < len(self._widths):
+                square, below = self._blocks(values, node)
+                if height := len(below):
+                    kernels.exchange(self.nodes, node, values, block, self.indices, True)
+                    transfer = blas.dtrsm(1.0, square, below, side=1, lower=True)
+                    known = block[: height**2].reshape(height, height).T
+                    below[:] = blas.dsymm(-1.0, known, transfer, lower=True)
+                lapack.dpotri(square, lower=True, overwrite_c=True)
+                if height:
+                    square -= transfer.T @ below
+            kernels.invert(self.nodes, begin, node, values, block, self.indices, column)
+
+    def diagonal(self, values: np.ndarray) -> np.ndarray:
+        """The diagonal of `values`, in the matrix's order."""
+        return values[self._diagonal[self.place]]
+
+    def forward(self, factor: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """L^-1 `sums`, for a matrix of columns."""
+        sums = np.array(sums, order="C")
+        for begin, node in self._runs():
+            kernels.forward(self.nodes, begin, node, factor, sums.ravel(), sums.shape[1])
+            if node < len(self._widths):
+                (square, below), (own, rows) = self._blocks(factor, node), self._rows(node)
+                if sums[own].any():
+                    blas.dtrsm(1.0, square, sums[own].T, side=1, lower=True, trans_a=True, overwrite_b=True)
+                    sums[rows] -= below @ sums[own]
+        return sums
+
+    def solve(self, factor: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """C^-1 `sums`, for one vector."""
+        sums = self.forward(factor, sums[:, None]).ravel()
+        for begin, node in reversed(list(self._runs())):
+            if node < len(self._widths):
+                (square, below), (own, rows) = self._blocks(factor, node), self._rows(node)
+                sums[own] = blas.dtrsv(square, sums[own] - sums[rows] @ below, lower=True, trans=1)
+            kernels.backward(self.nodes, begin, node, factor, sums)
+        return sums
+
+    def quadratic_form(self, factor: np.ndarray, sums: np.ndarray | sparse.spmatrix) -> np.ndarray:
+        """`sums`' C^-1 `sums`. Sparse columns, such as one trial's, touch few rows of the factor."""
+        if isinstance(sums, np.ndarray):
+            half = self.forward(factor, sums)
+            return half.T @ half
+        columns, parts = sparse.csc_matrix(sums), []
+        for start in range(0, columns.shape[1], BATCH):
+            half = self.forward(factor, columns[:, start : start + BATCH].toarray(order="C"))
+            parts.append(sparse.csr_matrix(half))
+        halves = sparse.hstack(parts, format="csr")
+        return cross_product(halves, halves)

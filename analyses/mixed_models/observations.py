@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ceara.analyses.mixed_models.terms import Columns
+from ceara.formats.pedigree import name_text
 from ceara.genome.errors import InputError, some_of
 
 TRAIT = "trait"
@@ -17,8 +18,7 @@ TRAIT = "trait"
 
 def text_of(labels: Iterable[object]) -> pd.Index:
     """Labels as text, so that 7, 7.0 and "7" are one name."""
-    whole = (int(label) if isinstance(label, float) and label.is_integer() else label for label in labels)
-    return pd.Index([str(label) for label in whole], dtype=object)
+    return pd.Index([name_text(label) for label in labels], dtype=object)
 
 
 def resembling(name: object, choices: Iterable[object]) -> str:

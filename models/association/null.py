@@ -12,9 +12,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg
 
 from ceara.models.pca import principal_components
+from ceara.models.reml.optimise import Limits, maximise
+from ceara.models.reml.spectral import SpectralLikelihood
 
 # TASSEL and GEMMA both search ratios from 1e-5 to 1e5. The margin lets interpolation reach the ends.
 GRID_MARGIN = 3
@@ -97,18 +99,21 @@ class RemlProjection:
 def best_ratio(
     eigenvalues: np.ndarray, response: np.ndarray, cofactors: np.ndarray, degrees: int
 ) -> tuple[float, float]:
-    """The REML estimate of the ratio and its log-likelihood: the best point of a grid, then Brent's method."""
+    """The REML estimate of the ratio, from 1e-5 to 1e5, and its log-likelihood.
 
-    def loglik(log_ratios: np.ndarray) -> np.ndarray:
-        return RemlProjection.at(np.exp(log_ratios), eigenvalues, response, cofactors).loglik(degrees)
-
-    grid = LOG_RATIOS[GRID_MARGIN:-GRID_MARGIN:2]
-    best = int(np.argmax(loglik(grid)))
-    bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-    found = optimize.minimize_scalar(
-        lambda point: -loglik(np.array([point]))[0], bounds=bounds, method="bounded", options={"xatol": 1e-5}
-    )
-    return float(np.exp(found.x)), float(-found.fun)
+    The likelihood may have several maxima, so the climb starts from the best point of a grid.
+    """
+    ratios = np.exp(LOG_RATIOS[GRID_MARGIN:-GRID_MARGIN:2])
+    grid = RemlProjection.at(ratios, eigenvalues, response, cofactors)
+    best = int(np.argmax(logliks := grid.loglik(degrees)))
+    unit, spare = np.sqrt(grid.squares[best] / degrees), degrees + len(cofactors) - len(response)
+    if grid.squares[0] <= 1e-12 * (response @ response) + 1e-200:  # Nothing is left to explain.
+        return float(ratios[best]), float(logliks[best])
+    likelihood = SpectralLikelihood(eigenvalues, response / unit, cofactors, spare)
+    optimum = maximise(likelihood.evaluate, np.array([ratios[best], 1]), Limits.with_residual(2, 1), warm=True)
+    genetic, residual = optimum.parameters + optimum.step
+    ratio = np.clip([genetic / residual], ratios[0], ratios[-1])
+    return float(ratio[0]), float(RemlProjection.at(ratio, eigenvalues, response, cofactors).loglik(degrees)[0])
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import blas, eigh, lapack
+from scipy.linalg import eigh
 
 from ceara.models.prediction.gblup import mean_diagonals, weighted_kernel
 from ceara.models.reml import FitError, Records
-from ceara.models.reml.dense import DenseLikelihood, check_order, cholesky, log_determinant
+from ceara.models.reml.dense import DenseLikelihood, check_order
 from ceara.models.reml.fit import even_start
-from ceara.models.reml.optimise import Evaluation, maximise
+from ceara.models.reml.optimise import Limits, maximise
+from ceara.models.reml.spectral import SpectralLikelihood
 
 # Iteration stops within a seventieth of a standard error, and the last step is taken to first order.
 TOLERANCE = 1e-4
@@ -28,42 +29,6 @@ class FoldFit:
     gebv: np.ndarray
     variances: np.ndarray | None = None
     reason: str | None = None
-
-
-class _HeldOutLikelihood:
-    """The training clones' likelihood, in the eigenvectors of all clones' weighted kinship.
-
-    Giving each held-out clone a fixed effect of its own removes it from REML exactly. V is then diagonal,
-    and one eigendecomposition serves every fold.
-    """
-
-    def __init__(
-        self, values: np.ndarray, vectors: np.ndarray, held_out: np.ndarray, rotated: np.ndarray
-    ) -> None:
-        self.derivatives = np.vstack([values, np.ones(len(values))])
-        self.response = rotated[0]
-        self.fixed = np.vstack([rotated[1], vectors[held_out]])
-
-    def evaluate(self, variances: np.ndarray) -> Evaluation:
-        spread = variances @ self.derivatives
-        root = 1 / np.sqrt(spread)
-        whitened = (self.fixed * root).T
-        factor = cholesky(blas.dsyrk(1.0, whitened, trans=True, lower=True).T)
-        inverse = lapack.dtrtri(factor, lower=True)[0]
-        basis = blas.dtrmm(1.0, inverse, whitened, side=1, lower=True, trans_a=True, overwrite_b=True)
-
-        def project(rows: np.ndarray) -> np.ndarray:
-            scaled = rows * root
-            return (scaled - (scaled @ basis) @ basis.T) * root
-
-        projected = project(self.response)
-        working = self.derivatives * projected
-        slopes = project(working).T
-        traces = self.derivatives @ ((1 - np.einsum("ij,ij->i", basis, basis)) / spread)
-        deviance = np.log(spread).sum() + log_determinant(factor) + self.response @ projected
-        return Evaluation(
-            -0.5 * deviance, working @ projected, traces, 0.5 * working @ slopes, projected, slopes
-        )
 
 
 def fit_folds(
@@ -101,11 +66,14 @@ def fit_folds(
             else:
                 padded = np.zeros((2, len(values)))
                 padded[:, training] = records.response, records.fixed[:, 0]
-                evaluate = _HeldOutLikelihood(*spectrum, held_out, padded @ spectrum[1]).evaluate
+                response, mean = padded @ spectrum[1]
+                # A fixed effect for each held-out clone removes it, so one eigendecomposition serves every fold.
+                fixed = np.vstack([mean, spectrum[1][held_out]])
+                evaluate = SpectralLikelihood(spectrum[0], response, fixed).evaluate
             variances, projected = maximise(
                 evaluate,
                 cold if start is None else start,
-                scale=records.variance,
+                Limits.with_residual(len(cold), records.variance),
                 warm=start is not None,
                 tolerance=tolerance,
             ).extrapolate()

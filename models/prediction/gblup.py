@@ -10,7 +10,7 @@ import numpy as np
 from ceara.models.reml import FitError, Records
 from ceara.models.reml.dense import DenseLikelihood, check_order
 from ceara.models.reml.fit import even_start
-from ceara.models.reml.optimise import RESIDUAL_FLOOR, maximise
+from ceara.models.reml.optimise import RESIDUAL_FLOOR, Limits, maximise
 
 
 def weighted_kernel(kernel: np.ndarray, rows: np.ndarray, root_weights: np.ndarray) -> np.ndarray:
@@ -58,8 +58,8 @@ def fit_gblup(
     matrices = [weighted_kernel(kernel, trained, root) for kernel in kernels.values()]
     likelihood = DenseLikelihood(records.response, records.fixed, matrices, records.loglik_constant)
     start = even_start(records, mean_diagonals(list(kernels.values()), trained))
-    optimum = maximise(likelihood.evaluate, start, scale=records.variance)
-    variances = dict(zip([*kernels, "residual"], optimum.variances.tolist(), strict=True))
+    optimum = maximise(likelihood.evaluate, start, Limits.with_residual(len(start), records.variance))
+    variances = dict(zip([*kernels, "residual"], optimum.parameters.tolist(), strict=True))
     coefficients = root * optimum.evaluation.projected
     prior = np.sum([variances[name] * np.diag(kernel) for name, kernel in kernels.items()], axis=0)
     covariance = np.zeros((len(trained), len(prior)))
@@ -68,7 +68,7 @@ def fit_gblup(
         part = variances[name] * kernel[trained]
         parts[name] = coefficients @ part
         covariance += root[:, None] * part
-    explained = np.einsum("ij,ij->j", covariance, likelihood.projection(optimum.variances)(covariance))
+    explained = np.einsum("ij,ij->j", covariance, likelihood.projection(optimum.parameters)(covariance))
     reliability = np.clip(np.divide(explained, prior, out=np.zeros(len(prior)), where=prior > 0), 0, 1)
     without_error = variances["residual"] <= 1.01 * RESIDUAL_FLOOR * records.variance
     return Gblup(variances, float(optimum.evaluation.loglik), coefficients, parts, reliability, without_error)

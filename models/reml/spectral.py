@@ -37,11 +37,14 @@ class DiagonalProjection:
 
 
 class SpectralLikelihood:
-    """One trait with V = diag(s_g `eigenvalues` + s_e). The log-likelihood lacks its constant."""
+    """One trait with V = diag(s_g `eigenvalues` + s_e). The log-likelihood lacks its constant.
 
-    def __init__(self, eigenvalues: np.ndarray, response: np.ndarray, fixed: np.ndarray) -> None:
+    `spare` counts further contrasts whose eigenvalue, response and fixed effects are all zero.
+    """
+
+    def __init__(self, eigenvalues: np.ndarray, response: np.ndarray, fixed: np.ndarray, spare: int = 0) -> None:
         self.derivatives = np.vstack([eigenvalues, np.ones(len(eigenvalues))])
-        self.response, self.fixed = response, fixed
+        self.response, self.fixed, self.spare = response, fixed, spare
 
     def evaluate(self, variances: np.ndarray) -> Evaluation:
         spread = variances @ self.derivatives
@@ -50,7 +53,8 @@ class SpectralLikelihood:
         working = self.derivatives * projected
         slopes = project(working).T
         traces = self.derivatives @ ((1 - np.einsum("ij,ij->i", project.basis, project.basis)) / spread)
-        deviance = project.log_determinants + self.response @ projected
+        traces[-1] += self.spare / variances[-1]
+        deviance = project.log_determinants + self.response @ projected + self.spare * np.log(variances[-1])
         return Evaluation(-0.5 * deviance, working @ projected, traces, 0.5 * working @ slopes, projected, slopes)
 
 

@@ -6,7 +6,7 @@ large ones in LAPACK.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from bisect import bisect_left
 
 import numpy as np
 from scipy import sparse
@@ -14,12 +14,11 @@ from scipy.linalg import blas, lapack
 from scipy.sparse.linalg import spilu
 
 from ceara.models.reml import cholesky_kernels as kernels
-from ceara.models.reml.dense import cross_product
 
 # A supernode with more arithmetic than this repays the calls to LAPACK.
-LARGE_WORK = 150_000
-# Right-hand sides are solved this many at a time.
-BATCH = 48
+LARGE_WORK = 60_000
+# Sparse right-hand sides are solved for about this many rows at a time.
+STRETCH = 512
 
 
 def _minimum_degree(pattern: sparse.csr_matrix) -> np.ndarray:
@@ -93,7 +92,7 @@ class SparseCholesky:
         self.entries = int(offsets[-1])
         self._large = np.flatnonzero((work > LARGE_WORK) & (widths > 2)).tolist()
         self._diagonal = self.locate(np.arange(size), np.arange(size))
-        self.indices = np.zeros(size, dtype=np.int64)  # Room for the kernels' work.
+        self._indices = np.zeros(size, dtype=np.int64)  # Room for the kernels' work.
 
     def locate(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Where these entries of the pattern, in the factor's order, lie among the values."""
@@ -113,15 +112,16 @@ class SparseCholesky:
         first, row_starts, rows = self.nodes[:3]
         return slice(first[node], first[node + 1]), rows[row_starts[node] : row_starts[node + 1]]
 
-    def _runs(self) -> Iterator[tuple[int, int]]:
+    def _runs(self, start: int, end: int) -> list[tuple[int, int]]:
         """Runs of small supernodes. Each but the last ends at a large one."""
-        return zip([0, *(node + 1 for node in self._large)], [*self._large, len(self._widths)], strict=True)
+        large = self._large[bisect_left(self._large, start) : bisect_left(self._large, end)]
+        return list(zip([start, *(node + 1 for node in large)], [*large, end], strict=True))
 
     def factorise(self, values: np.ndarray) -> float:
         """Replace the lower triangle `values` by its factor, and return the matrix's log-determinant."""
         block = np.empty(self._heights.max() ** 2)
-        for begin, node in self._runs():
-            if not kernels.factorise(self.nodes, begin, node, values, block, self.indices):
+        for begin, node in self._runs(0, len(self._widths)):
+            if not kernels.factorise(self.nodes, begin, node, values, block, self._indices):
                 raise np.linalg.LinAlgError("not positive definite")
             if node == len(self._widths):
                 break
@@ -132,45 +132,49 @@ class SparseCholesky:
                 blas.dtrsm(1.0, square, below, side=1, lower=True, trans_a=True, overwrite_b=True)
                 update = block[: height**2].reshape(height, height).T
                 blas.dsyrk(1.0, below, c=update, lower=True, overwrite_c=True)
-                kernels.exchange(self.nodes, node, values, block, self.indices, False)
+                kernels.exchange(self.nodes, node, values, block, self._indices, False)
         return 2 * float(np.log(values[self._diagonal]).sum())
 
     def invert(self, values: np.ndarray) -> None:
         """Replace the factor by the entries of the inverse on its pattern (Takahashi et al. 1973)."""
         block, column = np.empty(self._heights.max() ** 2), np.empty(self.size)
-        for begin, node in reversed(list(self._runs())):
+        for begin, node in reversed(self._runs(0, len(self._widths))):
             if node < len(self._widths):
                 square, below = self._blocks(values, node)
                 if height := len(below):
-                    kernels.exchange(self.nodes, node, values, block, self.indices, True)
+                    kernels.exchange(self.nodes, node, values, block, self._indices, True)
                     transfer = blas.dtrsm(1.0, square, below, side=1, lower=True)
                     known = block[: height**2].reshape(height, height).T
                     below[:] = blas.dsymm(-1.0, known, transfer, lower=True)
                 lapack.dpotri(square, lower=True, overwrite_c=True)
                 if height:
                     square -= transfer.T @ below
-            kernels.invert(self.nodes, begin, node, values, block, self.indices, column)
+            kernels.invert(self.nodes, begin, node, values, block, self._indices, column)
 
     def diagonal(self, values: np.ndarray) -> np.ndarray:
         """The diagonal of `values`, in the matrix's order."""
         return values[self._diagonal[self.place]]
 
     def forward(self, factor: np.ndarray, sums: np.ndarray) -> np.ndarray:
-        """L^-1 `sums`, for a matrix of columns."""
-        sums = np.array(sums, order="C")
-        for begin, node in self._runs():
-            kernels.forward(self.nodes, begin, node, factor, sums.ravel(), sums.shape[1])
-            if node < len(self._widths):
-                (square, below), (own, rows) = self._blocks(factor, node), self._rows(node)
-                if sums[own].any():
-                    blas.dtrsm(1.0, square, sums[own].T, side=1, lower=True, trans_a=True, overwrite_b=True)
-                    sums[rows] -= below @ sums[own]
+        """L^-1 `sums`, for a matrix of columns, which may be overwritten."""
+        sums = np.ascontiguousarray(sums)
+        self._forward(factor, sums, np.arange(self.size), 0, len(self._widths))
         return sums
+
+    def _forward(self, factor: np.ndarray, sums: np.ndarray, slots: np.ndarray, start: int, end: int) -> None:
+        """The steps of the supernodes from `start` to `end`. Row i of the factor is row `slots[i]` of `sums`."""
+        for begin, node in self._runs(start, end):
+            kernels.forward(self.nodes, begin, node, factor, sums.ravel(), sums.shape[1], slots)
+            if node < end:
+                (square, below), (own, rows) = self._blocks(factor, node), self._rows(node)
+                solved = sums[slots[own.start] : slots[own.start] + len(square)]
+                blas.dtrsm(1.0, square, solved.T, side=1, lower=True, trans_a=True, overwrite_b=True)
+                sums[slots[rows]] -= below @ solved
 
     def solve(self, factor: np.ndarray, sums: np.ndarray) -> np.ndarray:
         """C^-1 `sums`, for one vector."""
-        sums = self.forward(factor, sums[:, None]).ravel()
-        for begin, node in reversed(list(self._runs())):
+        sums = self.forward(factor, sums[:, None].copy()).ravel()
+        for begin, node in reversed(self._runs(0, len(self._widths))):
             if node < len(self._widths):
                 (square, below), (own, rows) = self._blocks(factor, node), self._rows(node)
                 sums[own] = blas.dtrsv(square, sums[own] - sums[rows] @ below, lower=True, trans=1)
@@ -178,13 +182,36 @@ class SparseCholesky:
         return sums
 
     def quadratic_form(self, factor: np.ndarray, sums: np.ndarray | sparse.spmatrix) -> np.ndarray:
-        """`sums`' C^-1 `sums`. Sparse columns, such as one trial's, touch few rows of the factor."""
+        """`sums`' C^-1 `sums`. Sparse columns, such as one trial's, touch few rows of the factor.
+
+        So they are solved for a stretch of rows at a time, and only those that are not zero there.
+        """
         if isinstance(sums, np.ndarray):
             half = self.forward(factor, sums)
             return half.T @ half
-        columns, parts = sparse.csc_matrix(sums), []
-        for start in range(0, columns.shape[1], BATCH):
-            half = self.forward(factor, columns[:, start : start + BATCH].toarray(order="C"))
-            parts.append(sparse.csr_matrix(half))
-        halves = sparse.hstack(parts, format="csr")
-        return cross_product(halves, halves)
+        first, row_starts, rows = self.nodes[:3]
+        given, form = sparse.csr_matrix(sums), np.zeros((sums.shape[1],) * 2)
+        # What earlier stretches have passed on to later rows, and those rows.
+        passed, waiting = np.empty((0, len(form))), np.empty(0, dtype=np.int64)
+        edges = np.unique(np.searchsorted(first, [*range(0, self.size, STRETCH), self.size]))
+        for start, end in zip(edges, edges[1:], strict=False):
+            low, high = first[start], first[end]
+            own, is_due = given[low:high].tocoo(), (waiting >= low) & (waiting < high)
+            active = np.union1d(own.col, np.flatnonzero(passed[is_due].any(axis=0)))
+            if not len(active):
+                continue
+            below = np.unique(rows[row_starts[start] : row_starts[end]])
+            below, is_later = below[below >= high], waiting >= high
+            part = np.zeros((high - low + len(below), len(active)))
+            part[waiting[is_due] - low] = passed[is_due][:, active]
+            part[own.row, np.searchsorted(active, own.col)] += own.data
+            self._indices[np.append(np.arange(low, high), below)] = np.arange(len(part))
+            self._forward(factor, part, self._indices, start, end)
+            form[np.ix_(active, active)] += part[: high - low].T @ part[: high - low]
+            if not np.isin(below, waiting).all():
+                later, earlier = waiting[is_later], passed[is_later]
+                waiting = np.union1d(later, below)
+                passed = np.zeros((len(waiting), len(form)))
+                passed[np.searchsorted(waiting, later)] = earlier
+            passed[np.ix_(np.searchsorted(waiting, below), active)] += part[high - low :]
+        return form

@@ -12,7 +12,11 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-kernel: Any = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_OPTIONS = {"cache": True, "nogil": True, "_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+kernel: Any = njit(**_OPTIONS)
+small_kernel: Any = njit(**_OPTIONS, forceinline=True)
+# An unsigned index needs no test for a negative one, so its loop can be vectorised.
+_at = np.uint64
 Array = np.ndarray
 Nodes = tuple[Array, Array, Array, Array, Array]
 
@@ -127,25 +131,24 @@ def exchange(nodes: Nodes, node: int, values: Array, block: Array, work: Array, 
         square = offsets[target] + work[j] * width
         below = offsets[target] + width * width + work[j] * height
         for i in range(j, count):
-            place = (square if i < inside else below) + work[i]
+            place = _at((square if i < inside else below) + work[_at(i)])
             if gather:
-                block[j * count + i] = values[place]
+                block[_at(j * count + i)] = values[place]
             else:
-                values[place] -= block[j * count + i]
+                values[place] -= block[_at(j * count + i)]
 
 
-@kernel
+@small_kernel
 def _subtract(target: Array, to: int, source: Array, start: int, count: int, factor: float) -> None:
-    # Unsigned indices need no test for a negative one, so the loop is vectorised.
     for i in range(count):
-        target[np.uint64(to + i)] -= factor * source[np.uint64(start + i)]
+        target[_at(to + i)] -= factor * source[_at(start + i)]
 
 
-@kernel
+@small_kernel
 def _dot(left: Array, at: int, right: Array, start: int, count: int) -> float:
     total = 0.0
     for i in range(count):
-        total += left[np.uint64(at + i)] * right[np.uint64(start + i)]
+        total += left[_at(at + i)] * right[_at(start + i)]
     return total
 
 
@@ -157,7 +160,7 @@ def factorise(nodes: Nodes, begin: int, end: int, values: Array, block: Array, w
         width, height = first[node + 1] - first[node], row_starts[node + 1] - row_starts[node]
         square, below = offsets[node], offsets[node] + width * width
         for i in range(height * height):
-            block[i] = 0.0
+            block[_at(i)] = 0.0
         for k in range(width):
             own, under = square + k * width, below + k * height
             if not values[own + k] > 0:
@@ -206,23 +209,23 @@ def invert(nodes: Nodes, begin: int, end: int, values: Array, block: Array, work
 
 
 @kernel
-def forward(nodes: Nodes, begin: int, end: int, values: Array, sums: Array, count: int) -> None:
-    """Solve with the factor, for `count` right-hand sides stored row by row. Rows of zeros cost little."""
+def forward(nodes: Nodes, begin: int, end: int, values: Array, sums: Array, count: int, slots: Array) -> None:
+    """Solve with the factor, for `count` right-hand sides whose rows are stored in their `slots`."""
     first, row_starts, rows, offsets, _ = nodes
     for node in range(begin, end):
         width, height = first[node + 1] - first[node], row_starts[node + 1] - row_starts[node]
         for k in range(width):
-            at, own = (first[node] + k) * count, offsets[node] + k * width
+            at, own = slots[first[node] + k] * count, offsets[node] + k * width
             if _dot(sums, at, sums, at, count) == 0:
                 continue
             scale = 1 / values[own + k]
             for i in range(count):
-                sums[at + i] *= scale
+                sums[_at(at + i)] *= scale
             for i in range(k + 1, width):
-                _subtract(sums, (first[node] + i) * count, sums, at, count, values[own + i])
+                _subtract(sums, at + (i - k) * count, sums, at, count, values[own + i])
             under = offsets[node] + width * width + k * height
             for i in range(height):
-                _subtract(sums, rows[row_starts[node] + i] * count, sums, at, count, values[under + i])
+                _subtract(sums, slots[rows[row_starts[node] + i]] * count, sums, at, count, values[under + i])
 
 
 @kernel
@@ -244,7 +247,7 @@ def backward(nodes: Nodes, begin: int, end: int, values: Array, sums: Array) -> 
 def cross_products(
     nodes: Nodes,
     values: Array,
-    work: Array,
+    spread: Array,
     links: tuple[Array, ...],
     design: Array,
     precision: Array,
@@ -257,33 +260,40 @@ def cross_products(
     `by_precision` a matrix whose symmetric part is WC^-1W'. `links` has W by columns (starts, records,
     entries), W by rows (starts, sorted columns) and Q by rows (starts, records, entries).
     """
-    first, row_starts, rows, offsets, _ = nodes
+    first, row_starts, rows, offsets, node_of = nodes
     column_starts, records, entries, record_starts, columns, near_starts, near, near_entries = links
     is_reverse = len(by_design) > 0
-    for node in range(len(first) - 1):
+    for column in range(len(node_of)):
+        node = node_of[column]
         width, height = first[node + 1] - first[node], row_starts[node + 1] - row_starts[node]
+        square = offsets[node] + (column - first[node]) * width - first[node]
+        below = offsets[node] + width * width + (column - first[node]) * height
+        # The column is spread over a full vector, where each row needs no search.
+        for row in range(column, first[node + 1]):
+            spread[_at(row)] = values[_at(square + row)]
         for i in range(height):
-            work[rows[row_starts[node] + i]] = i
-        for column in range(first[node], first[node + 1]):
-            square = offsets[node] + (column - first[node]) * width - first[node]
-            below = offsets[node] + width * width + (column - first[node]) * height
-            beyond = first[node + 1]
-            for link in range(column_starts[column], column_starts[column + 1]):
-                record, own = records[link], entries[link]
-                for pair in range(near_starts[record], near_starts[record + 1]):
-                    weight, total = precision[near_entries[pair]], 0.0
-                    factor = weight * design[own]
-                    for other in range(record_starts[near[pair] + 1] - 1, record_starts[near[pair]] - 1, -1):
-                        row = columns[other]
-                        if row < column:
-                            break
-                        place = square + row if row < beyond else below + work[row]
-                        if not is_reverse:
-                            values[place] += factor * design[other]
-                        else:
-                            share = values[place] if row > column else values[place] / 2
-                            total += share * design[other]
-                            by_design[other] += share * factor
+            spread[_at(rows[_at(row_starts[node] + i)])] = values[_at(below + i)]
+        if is_reverse:
+            spread[column] /= 2
+        for link in range(column_starts[column], column_starts[column + 1]):
+            record, own = _at(records[_at(link)]), _at(entries[_at(link)])
+            for pair in range(near_starts[record], near_starts[record + _at(1)]):
+                neighbour, entry = _at(near[_at(pair)]), _at(near_entries[_at(pair)])
+                factor, total = precision[entry] * design[own], 0.0
+                for other in range(record_starts[neighbour + _at(1)] - 1, record_starts[neighbour] - 1, -1):
+                    row = columns[_at(other)]
+                    if row < column:
+                        break
                     if is_reverse:
-                        by_design[own] += total * weight
-                        by_precision[near_entries[pair]] += 2 * total * design[own]
+                        total += spread[_at(row)] * design[_at(other)]
+                        by_design[_at(other)] += spread[_at(row)] * factor
+                    else:
+                        spread[_at(row)] += factor * design[_at(other)]
+                if is_reverse:
+                    by_design[own] += total * precision[entry]
+                    by_precision[entry] += 2 * total * design[own]
+        if not is_reverse:
+            for row in range(column, first[node + 1]):
+                values[_at(square + row)] = spread[_at(row)]
+            for i in range(height):
+                values[_at(below + i)] = spread[_at(rows[_at(row_starts[node] + i)])]

@@ -19,7 +19,7 @@ from ceara.models.reml.cholesky import SparseCholesky
 from ceara.models.reml.dense import cross_product
 from ceara.models.reml.model import Effect, Model, Solution, side_by_side, side_by_side_sparse
 from ceara.models.reml.optimise import Evaluation
-from ceara.models.reml.residual_grid import ResidualGrid
+from ceara.models.reml.residual_grid import PlainInverse, ResidualGrid, SectionInverse
 
 # A dense kernel's eigenvalues are raised to this share of their mean, since a singular one has no inverse.
 LEAST_EIGENVALUE = 1e-8
@@ -59,6 +59,7 @@ class _Unknowns:
 @dataclass(frozen=True)
 class _Solved:
     roots: list[np.ndarray]
+    sections: list[PlainInverse | SectionInverse]
     design: sparse.csr_matrix
     precision: sparse.csr_matrix
     precision_entries: np.ndarray
@@ -146,7 +147,9 @@ class Equations:
         roots = [structure.root(own) for _, structure, own in model.effects_at(theta)]
         parts = [root.ravel()[term.cell] * term.multipliers for root, term in zip(roots, self.terms, strict=True)]
         entries = np.concatenate([self._constants, *parts])[self._by_row]
-        weights, deviance = self.grid.inverse(theta)
+        sections = self.grid.at(theta)
+        weights = np.concatenate([section.entries for section in sections])
+        deviance = sum(section.log_determinant for section in sections)
         values = np.zeros(cholesky.entries)
         values[self._prior_places] = self._prior_values
         for number, (effect, term) in enumerate(zip(model.effects, self.terms, strict=True)):
@@ -159,7 +162,7 @@ class Equations:
                 for first in cholesky.place[term.index[effect.observed[0]]] - (cholesky.size - len(block)):
                     block[first : first + len(inverse), first : first + len(inverse)] = inverse
         cholesky_kernels.cross_products(
-            cholesky.nodes, values, cholesky.indices, self._links, entries, weights, nothing, nothing
+            cholesky.nodes, values, np.empty(cholesky.size), self._links, entries, weights, nothing, nothing
         )
         deviance += cholesky.factorise(values)
         design = sparse.csr_matrix((entries, self._column, self._starts), (self.grid.size, cholesky.size))
@@ -172,7 +175,7 @@ class Equations:
         for number, (inverse, _) in self._inverses.items():
             own = unknowns[self.terms[number].span].reshape(-1, len(inverse))
             deviance += np.vdot(own @ inverse, own)
-        return _Solved(roots, design, precision, weights, values, unknowns, residuals, projected, deviance)
+        return _Solved(roots, sections, design, precision, weights, values, unknowns, residuals, projected, deviance)
 
     def evaluate(self, theta: np.ndarray) -> Evaluation:
         model, grid, cholesky, at = self.model, self.grid, self.cholesky, self._solve(theta)
@@ -184,7 +187,7 @@ class Equations:
                 table = effect.related_sums(projected)
             working = structure.working(own, table, effect.levels, effect.groups, effect.multipliers)
             blocks.append((grid.cell_of[effect.records], working))
-        blocks += grid.working(theta, at.residuals)
+        blocks += [block for section in at.sections for block in section.working(at.residuals)]
         filled = sum(block.size for _, block in blocks)
         is_dense = grid.size * len(theta) <= max(DENSE_WORKING, 6 * filled)
         working = (side_by_side if is_dense else side_by_side_sparse)(blocks, grid.size)
@@ -195,7 +198,7 @@ class Equations:
         cholesky.invert(at.factor)
         traces, moments = np.zeros(len(self._cell)), at.residuals[grid.rows] * at.residuals[grid.columns]
         cholesky_kernels.cross_products(
-            cholesky.nodes, at.factor, cholesky.indices, self._links, at.design.data, at.precision_entries,
+            cholesky.nodes, at.factor, np.empty(cholesky.size), self._links, at.design.data, at.precision_entries,
             traces, moments,
         )  # fmt: skip
         by_entry = np.empty(len(traces))
@@ -208,7 +211,9 @@ class Equations:
             slopes -= by_entry[self._entry_ends[number] : self._entry_ends[number + 1]]
             product = np.bincount(term.cell, slopes * term.multipliers, root.size).reshape(root.shape) / 2
             derivatives.append(structure.root_derivatives(own, root, product))
-        derivatives += grid.derivatives(theta, moments)
+        start = 0
+        for section in at.sections:
+            derivatives += section.derivatives(moments[start : (start := start + len(section.entries))])
         quadratics = working.T @ at.projected
         return model.evaluation(theta, at.deviance, derivatives, quadratics, information / 2, projected)
 

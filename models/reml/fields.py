@@ -4,12 +4,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ceara.models.reml.optimise import Limits
 
 LARGEST_CORRELATION = 0.999
+
+
+class AxisInverse(NamedTuple):
+    """The inverse's entries on an axis's pattern, the matrix's log-determinant, and their derivatives."""
+
+    entries: np.ndarray
+    slopes: np.ndarray
+    log_determinant: float
+    log_determinant_slope: float
 
 
 @dataclass(frozen=True)
@@ -41,7 +51,7 @@ class Axis:
         if not self.is_correlated:
             return np.empty(0)
         neighbours = 0.9 if attempt % 2 else 0.3
-        return np.arctanh([neighbours ** (1 / np.median(np.diff(self.places)))])
+        return np.arctanh([neighbours ** (1 / np.median(self._gaps))])
 
     @cached_property
     def pattern(self) -> tuple[np.ndarray, np.ndarray]:
@@ -50,6 +60,10 @@ class Axis:
         if not self.is_correlated:
             return own, own
         return np.concatenate([own, own[:-1], own[1:]]), np.concatenate([own, own[1:], own[:-1]])
+
+    @cached_property
+    def _gaps(self) -> np.ndarray:
+        return np.diff(self.places)
 
     @cached_property
     def _distances(self) -> np.ndarray:
@@ -61,11 +75,10 @@ class Axis:
             return np.eye(len(self)), np.zeros((len(self), len(self)))
         return _powers(float(np.tanh(theta[0])), self._distances)
 
-    def inverse(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, float]:
-        """The inverse's entries on `pattern` and their derivatives; the log-determinant and its derivative."""
+    def inverse(self, theta: np.ndarray) -> AxisInverse:
         if not self.is_correlated:
-            return np.ones(len(self)), np.zeros(len(self)), 0.0, 0.0
-        links, slopes = _powers(float(np.tanh(theta[0])), np.diff(self.places))
+            return AxisInverse(np.ones(len(self)), np.zeros(len(self)), 0.0, 0.0)
+        links, slopes = _powers(float(np.tanh(theta[0])), self._gaps)
         rest = 1 - links**2
 
         def entries(extra: np.ndarray, beside: np.ndarray, base: float) -> np.ndarray:
@@ -74,7 +87,7 @@ class Axis:
             diagonal[1:] += extra
             return np.concatenate([diagonal, beside, beside])
 
-        return (
+        return AxisInverse(
             entries(links**2 / rest, -links / rest, 1.0),
             entries(2 * links * slopes / rest**2, -(1 + links**2) * slopes / rest**2, 0.0),
             float(np.log(rest).sum()),

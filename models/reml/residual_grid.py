@@ -7,8 +7,11 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
-from ceara.models.reml.model import Block, Derivatives, Model
+from ceara.models.reml.dense import cholesky, log_determinant
+from ceara.models.reml.model import Block, Derivatives, Model, Section
+from ceara.models.reml.structures import Identity, Structure
 
 
 class ResidualGrid:
@@ -40,53 +43,71 @@ class ResidualGrid:
     def matrix(self, entries: np.ndarray) -> sparse.csr_matrix:
         return sparse.csr_matrix((entries[self.by_row], self.neighbours, self.starts), (self.size, self.size))
 
-    def inverse(self, theta: np.ndarray) -> tuple[np.ndarray, float]:
-        """The entries of R^-1, and ln|R|."""
-        entries, log_determinant = [], 0.0
-        for section, structure, own, by_row, by_column in self.model.sections_at(theta):
-            height, width, traits = section.shape
-            between = structure.matrix(own)
-            rows, columns = section.rows.inverse(by_row), section.columns.inverse(by_column)
-            entries.append((np.outer(rows[0], columns[0])[:, :, None] * np.linalg.inv(between).ravel()).ravel())
-            log_determinant += height * width * np.linalg.slogdet(between)[1]
-            log_determinant += traits * (width * rows[2] + height * columns[2])
-        return np.concatenate(entries), log_determinant
+    def at(self, theta: np.ndarray) -> list[PlainInverse | SectionInverse]:
+        """Each section's inverse at these parameters."""
+        return [
+            PlainInverse(cells, structure, own[0])
+            if isinstance(structure, Identity) and not section.is_field and structure.size == 1
+            else SectionInverse(cells, section, structure, own)
+            for cells, (section, structure, *own) in zip(self.cells, self.model.sections_at(theta), strict=True)
+        ]
 
-    def working(self, theta: np.ndarray, residuals: np.ndarray) -> list[Block]:
-        """The working variables R_k R^-1 e of the sections' parameters."""
-        blocks = []
-        for cells, (section, structure, own, *along) in zip(self.cells, self.model.sections_at(theta), strict=True):
-            grid, traits = residuals[cells].reshape(section.shape), section.shape[2]
-            table = grid.reshape(-1, traits) @ np.linalg.inv(structure.matrix(own))
-            plot, trait = np.divmod(np.arange(len(cells)), traits)
-            blocks.append((cells, structure.working(own, table, plot, trait, np.ones(len(cells)))))
-            for direction, axis in enumerate((section.rows, section.columns)):
-                if axis.is_correlated:
-                    inverse = np.zeros((len(axis), len(axis)))
-                    inverse[axis.pattern] = axis.inverse(along[direction])[0]
-                    lines = grid.swapaxes(0, direction)
-                    moved = axis.correlations(along[direction])[1] @ (inverse @ lines.reshape(len(axis), -1))
-                    blocks.append((cells, moved.reshape(lines.shape).swapaxes(0, direction).reshape(-1, 1)))
+
+class PlainInverse:
+    """Independent residuals with one variance. A programme has hundreds of these, so they are kept cheap."""
+
+    def __init__(self, cells: np.ndarray, structure: Structure, theta: np.ndarray) -> None:
+        self.cells, self.share = cells, float(theta[0])
+        self.variance = self.share * structure.scales[0] ** 2
+        self.entries = np.full(len(cells), 1 / self.variance)
+        self.log_determinant = len(cells) * np.log(self.variance)
+
+    def working(self, residuals: np.ndarray) -> list[Block]:
+        return [(self.cells, residuals[self.cells, None] / self.share)]
+
+    def derivatives(self, moments: np.ndarray) -> list[Derivatives]:
+        slope = (moments.sum() / self.variance - len(moments)) / (2 * self.share)
+        return [(np.array([slope]), np.zeros((1, 1)))]
+
+
+class SectionInverse:
+    """The Kronecker product of the inverses between rows, between columns and between traits."""
+
+    def __init__(self, cells: np.ndarray, section: Section, structure: Structure, parts: list[np.ndarray]) -> None:
+        self.cells, self.section, self.structure = cells, section, structure
+        self.theta, *self.along = parts
+        height, width, traits = section.shape
+        factor = cholesky(structure.matrix(self.theta))
+        self.between = lapack.dpotrs(factor, np.eye(traits), lower=True)[0]
+        self.rows, self.columns = section.rows.inverse(parts[1]), section.columns.inverse(parts[2])
+        self.plane = (self.rows.entries[:, None] * self.columns.entries).ravel()
+        self.entries = (self.plane[:, None] * self.between.ravel()).ravel()
+        self.log_determinant = height * width * log_determinant(factor)
+        self.log_determinant += traits * (width * self.rows.log_determinant + height * self.columns.log_determinant)
+
+    def working(self, residuals: np.ndarray) -> list[Block]:
+        """The working variables R_k R^-1 e of the section's parameters."""
+        cells, section, traits = self.cells, self.section, len(self.between)
+        grid = residuals[cells].reshape(section.shape)
+        plot, trait = np.divmod(np.arange(len(cells)), traits)
+        table = grid.reshape(-1, traits) @ self.between
+        blocks = [(cells, self.structure.working(self.theta, table, plot, trait, np.ones(len(cells))))]
+        for direction, (axis, own) in enumerate([(section.rows, self.rows), (section.columns, self.columns)]):
+            if axis.is_correlated:
+                inverse, lines = np.zeros((len(axis), len(axis))), grid.swapaxes(0, direction)
+                inverse[axis.pattern] = own.entries
+                moved = axis.correlations(self.along[direction])[1] @ (inverse @ lines.reshape(len(axis), -1))
+                blocks.append((cells, moved.reshape(lines.shape).swapaxes(0, direction).reshape(-1, 1)))
         return blocks
 
-    def derivatives(self, theta: np.ndarray, moments: np.ndarray) -> list[Derivatives]:
-        """From `moments`, the entries of ee' + WC^-1W' on the pattern of R^-1."""
-        found, start = [], 0
-        for section, structure, own, by_row, by_column in self.model.sections_at(theta):
-            height, width, traits = section.shape
-            inverse = np.linalg.inv(structure.matrix(own))
-            rows, columns = section.rows.inverse(by_row), section.columns.inverse(by_column)
-            span = slice(start, start := start + len(rows[0]) * len(columns[0]) * traits**2)
-            by_pair = moments[span].reshape(-1, traits**2)
-            sums = (np.outer(rows[0], columns[0]).ravel() @ by_pair).reshape(traits, traits)
-            found.append(structure.derivatives(own, (inverse @ sums @ inverse - height * width * inverse) / 2))
-            if section.is_field:
-                plane = (by_pair @ inverse.ravel()).reshape(len(rows[0]), -1)
-                slopes = np.array(
-                    [
-                        traits * width * rows[3] + rows[1] @ plane @ columns[0],
-                        traits * height * columns[3] + rows[0] @ plane @ columns[1],
-                    ]
-                )[[section.rows.is_correlated, section.columns.is_correlated]]
-                found.append((-slopes / 2, np.zeros((len(slopes), len(slopes)))))
-        return found
+    def derivatives(self, moments: np.ndarray) -> list[Derivatives]:
+        """From `moments`, the entries of ee' + WC^-1W' on the section's pattern."""
+        (height, width, traits), between, rows, columns = self.section.shape, self.between, self.rows, self.columns
+        by_pair = moments.reshape(-1, traits**2)
+        sums = (self.plane @ by_pair).reshape(traits, traits)
+        found = [self.structure.derivatives(self.theta, (between @ sums @ between - height * width * between) / 2)]
+        plane = (by_pair @ between.ravel()).reshape(len(rows.entries), -1)
+        by_row = traits * width * rows.log_determinant_slope + rows.slopes @ plane @ columns.entries
+        by_column = traits * height * columns.log_determinant_slope + rows.entries @ plane @ columns.slopes
+        slopes = np.array([by_row, by_column])[[self.section.rows.is_correlated, self.section.columns.is_correlated]]
+        return [*found, (-slopes / 2, np.zeros((len(slopes), len(slopes))))]

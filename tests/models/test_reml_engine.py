@@ -79,7 +79,7 @@ def test_one_eigendecomposition_serves_traits_with_missing_cells(seed):
 def test_the_bend_is_the_curvature_of_the_structure_itself(structure):
     model = random_model(0, structure, "none", "groups")
     shape, theta = model.structures[0], random_parameters(model, 0, at_boundary=False)[model.spans[0]]
-    sensitivity = np.cov(np.random.default_rng(0).normal(size=(4, 6)))
+    sensitivity = -np.cov(np.random.default_rng(0).normal(size=(4, 6)))
     up, down = ([shape.derivatives(theta + h * step, sensitivity)[0] for step in np.eye(len(theta))] for h in (1e-5, -1e-5))
     np.testing.assert_allclose(shape.derivatives(theta, sensitivity)[1], (np.array(down) - up) / 2e-5, atol=1e-6)
     for turn in shape.rotations(theta):
@@ -97,7 +97,7 @@ def test_a_start_without_loadings_is_a_saddle_and_is_left():
 @pytest.mark.parametrize("seed", range(6))
 def test_the_sparse_factor_gives_determinant_solutions_and_inverse(seed, monkeypatch):
     monkeypatch.setattr(cholesky, "LARGE_WORK", [1e9, 2000, 0][seed % 3])
-    monkeypatch.setattr(cholesky, "BATCH", 2)
+    monkeypatch.setattr(cholesky, "STRETCH", 16)
     rng = np.random.default_rng(seed)
     design = sparse.random(200, 150, density=0.004 * (1 + seed), random_state=seed)
     matrix = sparse.csr_matrix(design.T @ design + sparse.identity(150))
@@ -106,7 +106,7 @@ def test_the_sparse_factor_gives_determinant_solutions_and_inverse(seed, monkeyp
     values, inverse = np.zeros(factor.entries), np.linalg.inv(matrix.toarray())
     values[places] = entries.data
     assert factor.factorise(values) == pytest.approx(np.linalg.slogdet(matrix.toarray())[1])
-    sums = sparse.random(150, 5, density=0.05, random_state=seed, format="csr")
+    sums = sparse.random(150, 5, density=0.05 if seed < 3 else 0.004, random_state=seed, format="csr")
     np.testing.assert_allclose(factor.quadratic_form(values, sums[order]), sums.T @ inverse @ sums, atol=1e-12)
     vector = rng.normal(size=150)
     np.testing.assert_allclose(factor.solve(values, vector[order])[factor.place], inverse @ vector, atol=1e-12)

@@ -113,7 +113,9 @@ def _traits(bench: Bench) -> Result | None:
 
 
 def _factors(bench: Bench) -> Result | None:
-    if (path := real_file("mixed_models/gxe/cassava.tsv")) is None or not (rscript := _rscript_with("glmmTMB")):
+    if (path := real_file("mixed_models/gxe/cassava.tsv")) is None or not (
+        rscript := _rscript_with("glmmTMB")
+    ):
         return None
     plots = pd.read_csv(shutil.copyfile(path, bench.folder / "plots.tsv"), sep="\t")
     term, residual = ceara.Random("gen", across="trial", structure="fa2"), ceara.Residual(by="trial")
@@ -132,12 +134,16 @@ def _pedigree(bench: Bench) -> Result | None:
     plots = pd.read_csv(path.parents[2] / "data/iita/plots.csv.gz", low_memory=False).query("5 <= DM <= 60")
     trial = plots.groupby(["studyName", "locationName", "studyYear"]).ngroup()
     replicate = plots.groupby([trial, "replicate"], dropna=False).ngroup()
-    plots = pd.DataFrame({"DM": plots["DM"], "clone": plots["germplasmName"], "trial": trial, "replicate": replicate})
+    plots = pd.DataFrame(
+        {"DM": plots["DM"], "clone": plots["germplasmName"], "trial": trial, "replicate": replicate}
+    )
     inverse = ceara.pedigree_inverse(path, plots["clone"])
     terms = [ceara.Random("clone", relationship=inverse), "clone", "replicate", "trial"]
     ours = _timed(lambda: ceara.fit_mixed(plots, "DM ~ 1", terms))
     # With offspring before parents, A^-1 = LDL' has no fill, and L^-T D^-1/2 is the usual root of A.
-    factor = splu(sparse.csc_matrix(inverse.matrix)[::-1, ::-1], "NATURAL", 0, options={"SymmetricMode": True})
+    factor = splu(
+        sparse.csc_matrix(inverse.matrix)[::-1, ::-1], "NATURAL", 0, options={"SymmetricMode": True}
+    )
     parents = sparse.identity(len(inverse.names)) - factor.L.T
     parents = parents.multiply(abs(parents) > 1e-9)
     root = power = sparse.identity(len(inverse.names), format="csr")
@@ -162,11 +168,18 @@ def _field(bench: Bench) -> Result | None:
     answers = pd.read_csv(folder / "ar1_parameters.tsv", sep="\t", index_col=[0, 1])["estimate"]
     trials = dict(list(pd.read_csv(folder / "cassava.tsv", sep="\t").groupby("trial")))
     residual = ceara.Residual(ar1=("row", "col"), nugget=True)
-    ours = _timed(lambda: [ceara.fit_mixed(trials[t], f"{y} ~ C(rep)", ["gen"], residual) for t, y, _ in theirs])
-    gaps = [fit.loglik - answers[f"{t} {y} ar1", "loglik"] for fit, (t, y, _) in zip(ours.value, theirs, strict=True)]
+    ours = _timed(
+        lambda: [ceara.fit_mixed(trials[t], f"{y} ~ C(rep)", ["gen"], residual) for t, y, _ in theirs]
+    )
+    gaps = [
+        fit.loglik - answers[f"{t} {y} ar1", "loglik"]
+        for fit, (t, y, _) in zip(ours.value, theirs, strict=True)
+    ]
     check = agree(np.abs(gaps).max() < 0.01, "log-likelihoods within 0.01")
     work = "AR1 x AR1 with a nugget: six fits of 998 real plots, from two starts"
-    return against(work, ours, "dense algebra in NumPy", Measure(sum(float(s) for *_, s in theirs)), 1 / 5, check)
+    return against(
+        work, ours, "dense algebra in NumPy", Measure(sum(float(s) for *_, s in theirs)), 1 / 5, check
+    )
 
 
 def _trials(count: int) -> pd.DataFrame:
@@ -176,8 +189,14 @@ def _trials(count: int) -> pd.DataFrame:
     root = np.linalg.cholesky(0.6 ** abs(row[:, None] - row) * 0.3 ** abs(column[:, None] - column))
     for trial in range(count):
         clone = generator.permutation(np.tile(np.append(np.arange(5), 5 + 75 * trial + np.arange(145)), 2))
-        value = genetic[clone] + generator.normal(0, 3) + generator.uniform(0.7, 1.5) * root @ generator.normal(size=300)
-        fields.append(pd.DataFrame({"trial": f"T{trial}", "clone": clone, "row": row, "column": column, "y": value}))
+        value = (
+            genetic[clone]
+            + generator.normal(0, 3)
+            + generator.uniform(0.7, 1.5) * root @ generator.normal(size=300)
+        )
+        fields.append(
+            pd.DataFrame({"trial": f"T{trial}", "clone": clone, "row": row, "column": column, "y": value})
+        )
     return pd.concat(fields).sample(frac=0.95, random_state=1)
 
 
@@ -202,7 +221,9 @@ def _scaling(bench: Bench) -> Result:
     times, memory = many.seconds / few.seconds, many.peak_bytes / few.peak_bytes
     work = f"{counts[1]} simulated trials, each with its own AR1 x AR1: {many.value.records:,} plots"
     figure = f"{times:.1f} x the time, {memory:.1f} x the memory"
-    return Result(work, many, f"Ceara at {counts[0]}: {few}", figure, "at most 15 x", max(times, memory) <= 15, check)
+    return Result(
+        work, many, f"Ceara at {counts[0]}: {few}", figure, "at most 15 x", max(times, memory) <= 15, check
+    )
 
 
 _ROWS: dict[str, Callable[[Bench], Result | None]] = {
@@ -216,4 +237,13 @@ _ROWS: dict[str, Callable[[Bench], Result | None]] = {
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         for found in run(Bench("full", Path(scratch)), sys.argv[1:]):
-            print(found.work, found.ceara, found.peer, found.figure, found.target, found.check, sep=" | ", flush=True)
+            print(
+                found.work,
+                found.ceara,
+                found.peer,
+                found.figure,
+                found.target,
+                found.check,
+                sep=" | ",
+                flush=True,
+            )

@@ -46,13 +46,19 @@ def dense_kernel(effect):
 def random_model(seed, structure, kernel, residual):
     """Four sites of 5 x 4 plots with gaps, weights and a covariate, or four traits of one such site."""
     rng = np.random.default_rng(seed)
-    group, row, column = (a.ravel() for a in np.meshgrid(range(4), [1, 2, 3, 5, 8], [1, 2, 4, 5], indexing="ij"))
+    group, row, column = (
+        a.ravel() for a in np.meshgrid(range(4), [1, 2, 3, 5, 8], [1, 2, 4, 5], indexing="ij")
+    )
     has_traits = residual.startswith("traits")
     clone = np.tile(rng.integers(2, 14, 20), 4) if has_traits else rng.integers(2, 14, 80)
     kept = rng.random(80) < 0.85
     group, row, column, clone = group[kept], row[kept], column[kept], clone[kept]
     count, every = len(group), np.arange(len(group))
-    kernels = {"none": None, "dense": singular_kernel(rng, 16), "pedigree": sparse_inverse(pedigree_matrix(rng, 16))}
+    kernels = {
+        "none": None,
+        "dense": singular_kernel(rng, 16),
+        "pedigree": sparse_inverse(pedigree_matrix(rng, 16)),
+    }
     some = every[group > 0]
     effects = [
         Effect("clone", every, clone, group, np.ones(count), 16, structure, kernels[kernel]),
@@ -62,10 +68,18 @@ def random_model(seed, structure, kernel, residual):
     is_field = residual.endswith("field")
     if has_traits:
         form = STRUCTURES[seed % len(STRUCTURES)]
-        sections = [Section("residual", every, group, Axis.of(row, is_field), Axis.of(column, is_field), form)]
+        sections = [
+            Section("residual", every, group, Axis.of(row, is_field), Axis.of(column, is_field), form)
+        ]
     else:
         sections = [
-            Section("residual", own, 0 * own, Axis.of(row[own], is_field and g != 1), Axis.of(column[own], is_field and g < 2))
+            Section(
+                "residual",
+                own,
+                0 * own,
+                Axis.of(row[own], is_field and g != 1),
+                Axis.of(column[own], is_field and g < 2),
+            )
             for g, own in enumerate(every[group == g] for g in range(4))
         ]
     fixed = np.column_stack([np.eye(4)[group], rng.normal(size=count)])
@@ -132,7 +146,9 @@ def trial_plots(seed, clones=24, sites=4):
     genetic = vectors * np.sqrt(values.clip(0)) @ rng.normal(size=(len(names), sites + 2))
     site, plot = np.divmod(np.arange(sites * 2 * clones), 2 * clones)
     clone = np.concatenate([rng.permutation(clones) for _ in range(2 * sites)])
-    plots = pd.DataFrame({"site": [f"S{s}" for s in site], "clone": np.array(names)[clone], "rep": plot // clones})
+    plots = pd.DataFrame(
+        {"site": [f"S{s}" for s in site], "clone": np.array(names)[clone], "rep": plot // clones}
+    )
     plots["row"], plots["column"] = np.divmod(plot, 6)
     plots["x"], plots["w"] = rng.normal(size=len(plots)), rng.uniform(0.5, 2, len(plots))
     noise = rng.normal(size=(2, len(plots)))

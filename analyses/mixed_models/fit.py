@@ -16,9 +16,10 @@ from ceara.analyses.mixed_models.variance_tables import Estimates, Part
 from ceara.execution.machine import usable_memory
 from ceara.genome.errors import InputError, some_of
 from ceara.genome.notes import Notes
+from ceara.models.reml.covariance import Structure
 from ceara.models.reml.engine import fit_model
 from ceara.models.reml.model import Model
-from ceara.models.reml.structures import Known, Structure
+from ceara.models.reml.structures import Known
 
 _BLUP_COLUMNS = ["term", "level", "group", "blup", "pev", "reliability", "records"]
 
@@ -74,7 +75,9 @@ def fit_mixed(
     estimates = Estimates(parts, fit.optimum.parameters, model.limits, fit.uncertainty, fit.undetermined)
     _note_outcome(estimates, fit.maxima, notes)
     fitted, blups = design.matrix @ fit.solution.fixed, []
-    for labelled, part, own, pev in zip(effects, parts, fit.solution.blups, fit.solution.error_variances, strict=False):
+    for labelled, part, own, pev in zip(
+        effects, parts, fit.solution.blups, fit.solution.error_variances, strict=False
+    ):
         effect, variances = labelled.effect, estimates.matrix(part).diagonal()
         own = own * (variances > 0)
         fitted[effect.records] += own[effect.levels, effect.groups] * effect.multipliers
@@ -98,11 +101,15 @@ def fit_mixed(
     )
 
 
-def _checked(data: object, random: object, residual: object, starts: int | None) -> tuple[list[Random], Residual]:
+def _checked(
+    data: object, random: object, residual: object, starts: int | None
+) -> tuple[list[Random], Residual]:
     if not isinstance(data, pd.DataFrame) or data.empty:
         raise InputError("The data must be a pandas DataFrame with a row for each plot.")
     if not data.columns.is_unique:
-        raise InputError(f"The data have these columns twice: {some_of(data.columns[data.columns.duplicated()])}.")
+        raise InputError(
+            f"The data have these columns twice: {some_of(data.columns[data.columns.duplicated()])}."
+        )
     listed = random if isinstance(random, list | tuple) else [] if random is None else [random]
     terms = [Random(term) if isinstance(term, str) else term for term in listed]
     if not all(isinstance(term, Random) for term in terms):
@@ -117,7 +124,9 @@ def _checked(data: object, random: object, residual: object, starts: int | None)
 def _check_replication(effects: Sequence[LabelledEffect], errors: Residuals) -> None:
     """Refuse an independent term that is the residual under another name."""
     sections = [labelled.section for labelled in errors.sections]
-    if np.ptp(errors.weights) or any(section.is_field or not isinstance(section.form, str) for section in sections):
+    if np.ptp(errors.weights) or any(
+        section.is_field or not isinstance(section.form, str) for section in sections
+    ):
         return
     for labelled in effects:
         effect = labelled.effect
@@ -135,12 +144,16 @@ def _parts(model: Model, effects: Sequence[LabelledEffect], errors: Residuals) -
     labels += [("nugget", own.traits, own.group) for own in errors.sections if own.nugget]
     parts = [
         Part(term, structure, span, groups, section)
-        for (term, groups, section), structure, span in zip(labels, model.structures, model.spans, strict=False)
+        for (term, groups, section), structure, span in zip(
+            labels, model.structures, model.spans, strict=False
+        )
     ]
     for number, own in enumerate(errors.sections, len(model.effects)):
         axes = zip(own.directions, (own.section.rows, own.section.columns), strict=False)
         directions = [name for name, axis in axes if axis.is_correlated]
-        parts.append(Part("residual", model.structures[number], model.spans[number], own.traits, own.group, directions))
+        parts.append(
+            Part("residual", model.structures[number], model.spans[number], own.traits, own.group, directions)
+        )
     return parts
 
 
@@ -149,7 +162,9 @@ def _note_outcome(estimates: Estimates, maxima: Sequence[float], notes: Notes) -
     if len(names := table.index[table["status"] == "boundary"]):
         notes.note(f"These parameters ended on their boundary: {some_of(names)}", len(names))
     if len(names := table.index[(table["status"] == "undetermined") & table["estimate"].notna()]):
-        notes.warn(f"The data do not determine these parameters, so other values fit as well: {some_of(names)}")
+        notes.warn(
+            f"The data do not determine these parameters, so other values fit as well: {some_of(names)}"
+        )
     for part in estimates.parts:
         if part.structure.is_diagonal or isinstance(part.structure, Known):
             continue
@@ -167,7 +182,9 @@ def _blup_table(
 ) -> pd.DataFrame:
     """Every level in every group, but for independent cells without a record, of which nothing is known."""
     effect = labelled.effect
-    counts = np.bincount(effect.levels * effect.width + effect.groups, minlength=blups.size).reshape(blups.shape)
+    counts = np.bincount(effect.levels * effect.width + effect.groups, minlength=blups.size).reshape(
+        blups.shape
+    )
     level, group = np.nonzero((counts > 0) | (effect.kernel is not None or not structure.is_diagonal))
     prior = labelled.diagonal[level] * variances[group]
     errors = np.clip(pev[level, group], 0, prior)

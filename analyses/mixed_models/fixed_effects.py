@@ -67,7 +67,9 @@ def _traits(data: pd.DataFrame, left: str) -> pd.DataFrame:
     everything = Observations(data, np.arange(len(data)), np.zeros(len(data), dtype=int), [""])
     for name in formula.required_variables & set(columns):
         columns[name] = everything.numbers(name)
-    traits = pd.DataFrame(formula.get_model_matrix(columns, context=_CONTEXT, na_action="ignore"), dtype=float)
+    traits = pd.DataFrame(
+        formula.get_model_matrix(columns, context=_CONTEXT, na_action="ignore"), dtype=float
+    )
     is_given = columns[list(formula.required_variables & set(columns))].notna().all(axis=1).to_numpy()
     for name, values in traits.items():
         if (faulty := np.isinf(values.to_numpy()) | (values.isna().to_numpy() & is_given)).any():
@@ -146,7 +148,9 @@ class FixedEffects:
             for term in dict.fromkeys(terms):
                 is_own = terms == term
                 others = [name for name, parts in factors.items() if not parts >= factors.get(term, set())]
-                order = np.append(np.flatnonzero(np.isin(terms, [*others, "Intercept"]) & ~is_own), np.flatnonzero(is_own))
+                order = np.append(
+                    np.flatnonzero(np.isin(terms, [*others, "Intercept"]) & ~is_own), np.flatnonzero(is_own)
+                )
                 last = _explained(precision, sums, order)[-is_own.sum() :]
                 rows.append((trait, term, is_own.sum(), in_order[is_own].sum(), last.sum()))
         table = pd.DataFrame(rows, columns=["trait", "term", "df", "sequential", "conditional"])
@@ -159,13 +163,17 @@ def _explained(precision: np.ndarray, sums: np.ndarray, order: np.ndarray) -> np
     return solve_triangular(np.linalg.cholesky(precision[np.ix_(order, order)]), sums[order], lower=True) ** 2
 
 
-def read_formula(data: pd.DataFrame, formula: str, notes: Notes) -> tuple[Observations, np.ndarray, FixedEffects]:
+def read_formula(
+    data: pd.DataFrame, formula: str, notes: Notes
+) -> tuple[Observations, np.ndarray, FixedEffects]:
     """The records that a formula can use, their values, and their fixed effects."""
     left, tilde, right = (part.strip() for part in str(formula).partition("~"))
     if not (left and tilde and right):
         raise InputError(f"A formula has traits, a tilde and fixed effects, as 'DM ~ site', not {formula!r}.")
     if "|" in right:
-        raise InputError(f"{formula!r} has a bar. Give random terms apart, as random=[ceara.Random('clone')].")
+        raise InputError(
+            f"{formula!r} has a bar. Give random terms apart, as random=[ceara.Random('clone')]."
+        )
     with _reading(formula):
         traits, parsed = _traits(data, left), Formula(right)
         rows = np.flatnonzero(traits.notna().any(axis=1))

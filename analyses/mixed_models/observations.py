@@ -89,7 +89,9 @@ class Observations:
         if isinstance(name, Mapping):
             if absent := [trait for trait in self.traits if trait not in name]:
                 raise InputError(f"{dict(name)} names no column for {some_of(absent)}.")
-            return np.array([self.numbers(name[trait]) for trait in self.traits])[self.trait, np.arange(len(self))]
+            return np.array([self.numbers(name[trait]) for trait in self.traits])[
+                self.trait, np.arange(len(self))
+            ]
         given = self.column(name)
         values = pd.to_numeric(given, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
         if (faulty := ~np.isfinite(values) & given.notna().to_numpy()).any():
@@ -121,5 +123,7 @@ class Observations:
         """A factor that every record must have."""
         factor = self.factor(names)
         if (absent := factor.codes < 0).any():
-            raise InputError(f"{':'.join(names)} is missing in {self.where(absent)}. Fill it in, or drop them.")
+            raise InputError(
+                f"{':'.join(names)} is missing in {self.where(absent)}. Fill it in, or drop them."
+            )
         return factor

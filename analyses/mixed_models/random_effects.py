@@ -60,7 +60,9 @@ def covariance_form(
     if variance is not None:
         return known_covariance(variance, groups, term)
     if (factors := factor_count(structure or "")) and factors >= len(groups):
-        raise InputError(f"{structure} of {term} needs more than {factors} group(s), and there are {len(groups)}.")
+        raise InputError(
+            f"{structure} of {term} needs more than {factors} group(s), and there are {len(groups)}."
+        )
     return structure or "unstructured"
 
 
@@ -70,7 +72,9 @@ def _chosen_levels(records: Observations, term: Random, name: str) -> dict[str, 
         chosen[column] = text_of(wanted if pd.api.types.is_list_like(wanted) else [wanted])
         known = text_of(records.factor([column]).labels)
         if len(absent := chosen[column].difference(known)):
-            raise InputError(f"{name} is at {some_of(absent)}, but the records' {column} is {some_of(known, 12)}.")
+            raise InputError(
+                f"{name} is at {some_of(absent)}, but the records' {column} is {some_of(known, 12)}."
+            )
     return chosen
 
 
@@ -85,7 +89,9 @@ def _related_first(records: Observations, factors: list[str], relationship: Rela
 def _labelled_effect(records: Observations, term: Random, name: str, notes: Notes) -> LabelledEffect:
     factors, across, structure = records.names(term.factor), records.with_trait(term.across), term.structure
     if structure not in (None, "identity") and not across:
-        raise InputError(f"{name} has the structure {structure}, so it needs `across`, such as across='site'.")
+        raise InputError(
+            f"{name} has the structure {structure}, so it needs `across`, such as across='site'."
+        )
     if twice := set(factors) & set(across):
         raise InputError(f"{name} has {some_of(twice)} both in its factor and in `across`.")
     relationship = None if term.relationship is None else read_relationship(term.relationship, name, notes)
@@ -93,7 +99,9 @@ def _labelled_effect(records: Observations, term: Random, name: str, notes: Note
         factors = _related_first(records, factors, relationship)
         if not across:
             factors, across, structure = factors[:1], factors[1:], "identity"
-    placement = Placement(name, factors, across, _chosen_levels(records, term, name), term.slope, relationship is not None)
+    placement = Placement(
+        name, factors, across, _chosen_levels(records, term, name), term.slope, relationship is not None
+    )
     applies, is_placed = placement.applies(records), records.factor(factors).codes >= 0
     if unplaced := (applies & ~is_placed).sum():
         notes.note(f"Records without a level of {name} have no effect of it", unplaced)
@@ -101,7 +109,9 @@ def _labelled_effect(records: Observations, term: Random, name: str, notes: Note
     own = records.take(chosen)
     levels, groups = own.factor(factors), own.complete_factor(across)
     if len(levels.labels) < (2 if term.variance is None else 1):
-        raise InputError(f"{name} has {len(levels.labels)} level(s) among the records, too few for a variance.")
+        raise InputError(
+            f"{name} has {len(levels.labels)} level(s) among the records, too few for a variance."
+        )
     codes, labels, kernel, diagonal = levels.codes, levels.labels, None, np.ones(len(levels.labels))
     if relationship is not None:
         if len(factors) > 1:

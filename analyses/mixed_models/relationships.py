@@ -60,7 +60,9 @@ def symmetric_matrix(frame: pd.DataFrame, what: str) -> np.ndarray:
             "its index and its columns."
         )
     if not rows.is_unique:
-        raise InputError(f"{what} has some names twice: {some_of(map(repr, rows[rows.duplicated()].unique()))}.")
+        raise InputError(
+            f"{what} has some names twice: {some_of(map(repr, rows[rows.duplicated()].unique()))}."
+        )
     if len(absent := rows.difference(columns)):
         raise InputError(f"{what} has rows without a column of the same name: {some_of(map(repr, absent))}.")
     try:
@@ -92,7 +94,9 @@ def _semidefinite(matrix: np.ndarray, what: str, notes: Notes) -> np.ndarray:
             f"{size:.3g}. Check that it is a covariance, and not a distance."
         )
     if least < -1e-4 * size:
-        notes.note(f"{what} had negative eigenvalues, down to {least:.2g}, which were set to zero", len(values))
+        notes.note(
+            f"{what} had negative eigenvalues, down to {least:.2g}, which were set to zero", len(values)
+        )
     return matrix - (vectors * values) @ vectors.T
 
 
@@ -128,5 +132,7 @@ def known_covariance(given: float | pd.DataFrame, groups: pd.Index, term: str) -
     else:
         matrix = float(given) * np.eye(len(groups))
     if not (np.isfinite(matrix).all() and np.linalg.eigvalsh(matrix)[0] >= -1e-9 * np.abs(matrix).max()):
-        raise InputError(f"{what} must be a number of zero or more, or a matrix without negative eigenvalues.")
+        raise InputError(
+            f"{what} must be a number of zero or more, or a matrix without negative eigenvalues."
+        )
     return matrix

@@ -41,7 +41,9 @@ def _positive(records: Observations, column: str | Mapping[str, str], *, or_zero
     values = records.numbers(column)
     if (faulty := ~(values >= 0 if or_zero else values > 0)).any():
         least = "zero or more" if or_zero else "above zero"
-        raise InputError(f"{column} must be {least}, but is {values[faulty][0]:g} in {records.where(faulty)}.")
+        raise InputError(
+            f"{column} must be {least}, but is {values[faulty][0]:g} in {records.where(faulty)}."
+        )
     return values
 
 
@@ -60,7 +62,9 @@ def _independent(records: Observations, residual: Residual, groups: pd.Index) ->
     if isinstance(given, Mapping):
         by_label = dict(zip(text_of(given), given.values(), strict=True))
         if absent := set(by_label) - set(labels):
-            raise InputError(f"`independent` names {some_of(absent)}, but the groups are {some_of(labels, 12)}.")
+            raise InputError(
+                f"`independent` names {some_of(absent)}, but the groups are {some_of(labels, 12)}."
+            )
         lists = [records.names(by_label.get(label)) for label in labels]
     else:
         lists = [records.names(given)] * len(labels)
@@ -94,7 +98,9 @@ def read_residual(records: Observations, residual: Residual, notes: Notes) -> Re
     if residual.structure not in (None, "identity") and not across:
         raise InputError(f"The residual's structure {residual.structure} needs several traits, or `across`.")
     if set(across) & set(records.data) and not (residual.unit or directions or records.has_traits):
-        raise InputError("A residual `across` a column needs `unit`: the column that says which rows are one plot.")
+        raise InputError(
+            "A residual `across` a column needs `unit`: the column that says which rows are one plot."
+        )
     weights, known, variance = _weights_and_errors(records, residual)
     groups = records.complete_factor(by)
     traits = records.complete_factor(across)
@@ -102,7 +108,9 @@ def read_residual(records: Observations, residual: Residual, notes: Notes) -> Re
     positions = {name: _positions(records, name) for name in directions}
     members = np.split(np.argsort(groups.codes, kind="stable"), np.cumsum(np.bincount(groups.codes))[:-1])
     sections, unplaced = [], []
-    for group, own, independent in zip(groups.labels, members, _independent(records, residual, groups.labels), strict=True):
+    for group, own, independent in zip(
+        groups.labels, members, _independent(records, residual, groups.labels), strict=True
+    ):
         name = f"residual of {group}" if by else "residual"
         places = {direction: values[own] for direction, values in positions.items()}
         if places and any(np.isnan(values).all() for values in places.values()):
@@ -110,8 +118,13 @@ def read_residual(records: Observations, residual: Residual, notes: Notes) -> Re
             places = {}
         for direction, values in places.items():
             if (absent := np.isnan(values)).any():
-                raise InputError(f"{direction} is missing in {records.where(own[absent])}. Fill it in, or drop them.")
-        axes = [Axis.of(values.astype(np.int64), direction not in independent) for direction, values in places.items()]
+                raise InputError(
+                    f"{direction} is missing in {records.where(own[absent])}. Fill it in, or drop them."
+                )
+        axes = [
+            Axis.of(values.astype(np.int64), direction not in independent)
+            for direction, values in places.items()
+        ]
         single = Axis.of(np.zeros(len(own), dtype=np.int64), False)
         rows, columns = [*(axes or [Axis.of(units[own], False)]), single][:2]
         present, trait = np.unique(traits.codes[own], return_inverse=True)
@@ -149,4 +162,8 @@ def _weights_and_errors(
             raise InputError("A residual with a variance of zero takes neither `ar1` nor `weights`.")
         return 1 / _positive(records, residual.known, or_zero=False), [], 1.0
     each, errors = np.arange(len(records)), np.sqrt(_positive(records, residual.known, or_zero=True))
-    return weights, [Effect("known", each, each, 0 * each, errors, len(each), np.ones((1, 1)))], residual.variance
+    return (
+        weights,
+        [Effect("known", each, each, 0 * each, errors, len(each), np.ones((1, 1)))],
+        residual.variance,
+    )

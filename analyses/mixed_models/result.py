@@ -78,7 +78,9 @@ class MixedFit:
 
     def _parts(self, term: str) -> list[Part]:
         if not (parts := [part for part in self._estimates.parts if part.term == term]):
-            raise InputError(f"There is no term {term!r}, only {some_of(self.variances['term'].unique(), 12)}.")
+            raise InputError(
+                f"There is no term {term!r}, only {some_of(self.variances['term'].unique(), 12)}."
+            )
         return parts
 
     def covariance(self, term: str) -> pd.DataFrame:
@@ -128,12 +130,18 @@ class MixedFit:
         known = text_of(blups["level"]), text_of(blups["group"])
         for factor, labels, is_needed in zip(factors, known, (placement.is_related, True), strict=True):
             if is_needed and len(absent := text_of(factor.labels).difference(labels)):
-                raise InputError(f"The term {placement.name} has no effects for {some_of(map(repr, absent))}.")
+                raise InputError(
+                    f"The term {placement.name} has no effects for {some_of(map(repr, absent))}."
+                )
         wanted = pd.MultiIndex.from_arrays([text_of(factor.labels)[factor.codes] for factor in factors])
-        found = pd.Series(blups["blup"].to_numpy(), pd.MultiIndex.from_arrays(known)).reindex(wanted, fill_value=0.0)
+        found = pd.Series(blups["blup"].to_numpy(), pd.MultiIndex.from_arrays(known)).reindex(
+            wanted, fill_value=0.0
+        )
         return found.to_numpy() * placement.multipliers(records)
 
     def __repr__(self) -> str:
-        table = self.variances[["estimate", "std_error", "status"]].to_string(max_rows=40, float_format="{:.4g}".format)
+        table = self.variances[["estimate", "std_error", "status"]].to_string(
+            max_rows=40, float_format="{:.4g}".format
+        )
         heading = f"{self._design.formula}: {self.records:,} records, REML log-likelihood {self.loglik:.3f}"
         return "\n".join([heading, table, *(f"{note.level.capitalize()}: {note}" for note in self.notes)])

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ceara.analyses.mixed_models.observations import text_of
+from ceara.models.reml.covariance import Quantity, Structure
 from ceara.models.reml.optimise import Limits, Uncertainty
-from ceara.models.reml.structures import Known, Quantity, Structure
+from ceara.models.reml.structures import Known
 
 # A variance or eigenvalue below this, in units of its scale, is zero but for the optimiser's last step.
 ZERO = 2e-6
@@ -30,7 +31,9 @@ class Part:
 
     def label(self, group: int) -> object:
         """A group's label, after that of the section."""
-        parts = [part for part in (self.section, self.groups[group] if group >= 0 else None) if part is not None]
+        parts = [
+            part for part in (self.section, self.groups[group] if group >= 0 else None) if part is not None
+        ]
         return ":".join(text_of(parts)) if len(parts) > 1 else next(iter(parts), None)
 
 
@@ -63,7 +66,9 @@ class Estimates:
         found = [quantity._replace(slopes=np.append(quantity.slopes, np.zeros(extra))) for quantity in found]
         for number, direction in enumerate(part.directions, len(theta) - extra):
             rho = np.tanh(theta[number])
-            found.append(Quantity(f"rho_{direction}", -1, -1, rho, (1 - rho**2) * (np.arange(len(theta)) == number)))
+            found.append(
+                Quantity(f"rho_{direction}", -1, -1, rho, (1 - rho**2) * (np.arange(len(theta)) == number))
+            )
         return found
 
     def _errors(self, slopes: np.ndarray, own: slice) -> np.ndarray:
@@ -99,7 +104,9 @@ class Estimates:
                 rows.append((name, part.term, parameter, *labels, value, error, status))
                 slopes.append((part.span, own))
         columns = ["name", "term", "parameter", "group", "other_group", "estimate", "std_error", "status"]
-        table = pd.DataFrame(rows, columns=columns, dtype=object).astype({"estimate": float, "std_error": float})
+        table = pd.DataFrame(rows, columns=columns, dtype=object).astype(
+            {"estimate": float, "std_error": float}
+        )
         return table.set_index("name").rename_axis(None), slopes
 
     @property
@@ -121,13 +128,20 @@ class Estimates:
                 others = every[group + 1 :]
                 scale = np.sqrt(inverse[group] * inverse[others])
                 values = np.clip(matrix[group, others] * scale, -1, 1)
-                slopes = part.structure.entries(self.theta[own], np.full(len(others), group), others) * scale[:, None]
+                slopes = (
+                    part.structure.entries(self.theta[own], np.full(len(others), group), others)
+                    * scale[:, None]
+                )
                 slopes -= values[:, None] * (by_variance[group] + by_variance[others]) / 2
                 errors = self.uncertainty.errors(np.nan_to_num(slopes), own)
                 errors[np.isinf(errors) | (np.abs(values) > 1 - 1e-6)] = np.nan
                 terms, firsts = [part.term] * len(others), [labels[group]] * len(others)
-                tables += zip(terms, firsts, labels[others], matrix[group, others], values, errors, strict=True)
-        return pd.DataFrame(tables, columns=["term", "group", "other_group", "covariance", "correlation", "std_error"])
+                tables += zip(
+                    terms, firsts, labels[others], matrix[group, others], values, errors, strict=True
+                )
+        return pd.DataFrame(
+            tables, columns=["term", "group", "other_group", "covariance", "correlation", "std_error"]
+        )
 
     def derive(self, function: Callable[[pd.Series], float]) -> tuple[float, float]:
         """A function of the estimates, and its standard error from central differences."""
@@ -136,5 +150,7 @@ class Estimates:
         for number in np.flatnonzero(table["std_error"] > 0):
             step = 1e-4 * table["std_error"].iloc[number] * (np.arange(len(table)) == number)
             span, own = slopes[number]
-            gradient[span] += own * (function(estimates + step) - function(estimates - step)) / (2 * step[number])
+            gradient[span] += (
+                own * (function(estimates + step) - function(estimates - step)) / (2 * step[number])
+            )
         return float(function(estimates)), float(self.uncertainty.errors(gradient[None])[0])

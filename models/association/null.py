@@ -110,10 +110,14 @@ def best_ratio(
     if grid.squares[0] <= 1e-12 * (response @ response) + 1e-200:  # Nothing is left to explain.
         return float(ratios[best]), float(logliks[best])
     likelihood = SpectralLikelihood(eigenvalues, response / unit, cofactors, spare)
-    optimum = maximise(likelihood.evaluate, np.array([ratios[best], 1]), Limits.with_residual(2, 1), warm=True)
+    optimum = maximise(
+        likelihood.evaluate, np.array([ratios[best], 1]), Limits.with_residual(2, 1), warm=True
+    )
     genetic, residual = optimum.parameters + optimum.step
     ratio = np.clip([genetic / residual], ratios[0], ratios[-1])
-    return float(ratio[0]), float(RemlProjection.at(ratio, eigenvalues, response, cofactors).loglik(degrees)[0])
+    return float(ratio[0]), float(
+        RemlProjection.at(ratio, eigenvalues, response, cofactors).loglik(degrees)[0]
+    )
 
 
 @dataclass(frozen=True)

@@ -191,27 +191,34 @@ class SparseCholesky:
             return half.T @ half
         first, row_starts, rows = self.nodes[:3]
         given, form = sparse.csr_matrix(sums), np.zeros((sums.shape[1],) * 2)
-        # What earlier stretches have passed on to later rows, and those rows.
-        passed, waiting = np.empty((0, len(form))), np.empty(0, dtype=np.int64)
-        edges = np.unique(np.searchsorted(first, [*range(0, self.size, STRETCH), self.size]))
-        for start, end in zip(edges, edges[1:], strict=False):
+        # Most stretches pass something on to the last rows, so those have a matrix. The rest waits in pieces.
+        top = self.size - int((self._heights + self._widths).max())
+        at_top = np.zeros((self.size - top, len(form)))
+        edges = np.unique(np.searchsorted(first, [*range(0, self.size, STRETCH), top, self.size]))
+        waiting: list[list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = [[] for _ in edges]
+        top = first[np.searchsorted(first, top)]
+        for start, end, pieces in zip(edges, edges[1:], waiting, strict=False):
             low, high = first[start], first[end]
-            own, is_due = given[low:high].tocoo(), (waiting >= low) & (waiting < high)
-            active = np.union1d(own.col, np.flatnonzero(passed[is_due].any(axis=0)))
-            if not len(active):
+            own, is_active = given[low:high].tocoo(), np.full(len(form), low >= top)
+            for columns in (own.col, *(piece[1] for piece in pieces)):
+                is_active[columns] = True
+            if not len(active := np.flatnonzero(is_active)):
                 continue
-            below = np.unique(rows[row_starts[start] : row_starts[end]])
-            below, is_later = below[below >= high], waiting >= high
-            part = np.zeros((high - low + len(below), len(active)))
-            part[waiting[is_due] - low] = passed[is_due][:, active]
-            part[own.row, np.searchsorted(active, own.col)] += own.data
+            below = np.flatnonzero(np.bincount(rows[row_starts[start] : row_starts[end]])[high:]) + high
+            part, column_of = np.zeros((high - low + len(below), len(active))), np.cumsum(is_active) - 1
+            part[own.row, column_of[own.col]] = own.data
+            if low >= top:
+                part[: high - low] += at_top[low - top : high - top]
+            while pieces:
+                its_rows, columns, values = pieces.pop()
+                part[np.ix_(its_rows - low, column_of[columns])] += values
             self._indices[np.append(np.arange(low, high), below)] = np.arange(len(part))
             self._forward(factor, part, self._indices, start, end)
-            form[np.ix_(active, active)] += part[: high - low].T @ part[: high - low]
-            if not np.isin(below, waiting).all():
-                later, earlier = waiting[is_later], passed[is_later]
-                waiting = np.union1d(later, below)
-                passed = np.zeros((len(waiting), len(form)))
-                passed[np.searchsorted(waiting, later)] = earlier
-            passed[np.ix_(np.searchsorted(waiting, below), active)] += part[high - low :]
+            solved, passed = np.split(part, [high - low])
+            form[np.ix_(active, active)] += solved.T @ solved
+            at_top[np.ix_(below[below >= top] - top, active)] += passed[below >= top]
+            cuts = np.searchsorted(below[below < top], first[edges])
+            for later in np.flatnonzero(np.diff(cuts)):
+                span = slice(cuts[later], cuts[later + 1])
+                waiting[later].append((below[span], active, passed[span].copy()))
         return form

@@ -12,7 +12,13 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-_OPTIONS = {"cache": True, "nogil": True, "_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+_OPTIONS = {
+    "cache": True,
+    "nogil": True,
+    "_nrt": False,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract"},
+}
 kernel: Any = njit(**_OPTIONS)
 small_kernel: Any = njit(**_OPTIONS, forceinline=True)
 # An unsigned index needs no test for a negative one, so its loop can be vectorised.

@@ -64,7 +64,9 @@ def choose_algebra(model: Model, memory: float) -> Algebra:
     needs = [choice.memory for choice in choices]
     choices = [choice for choice in choices if choice.memory <= memory]
     # The equations are costly to lay out, so first see whether their dense part alone rules them out.
-    least = 8.0 * dense_order**2 + 400.0 * sum(np.prod(section.shape, dtype=float) for section in model.sections)
+    least = 8.0 * dense_order**2 + 400.0 * sum(
+        np.prod(section.shape, dtype=float) for section in model.sections
+    )
     if least > memory:
         needs.append(least)
     elif has_unknowns and all(dense_order**3 < choice.arithmetic for choice in choices):
@@ -89,7 +91,10 @@ def _in_space_of_effects(model: Model, algebra: Algebra, memory: float) -> Likel
     for effect in model.effects:
         root_weights[effect.records] = effect.multipliers
     for number, effect in enumerate(model.effects):
-        if isinstance(effect.kernel, SparseInverse) or (root_weights[effect.records] != effect.multipliers).any():
+        if (
+            isinstance(effect.kernel, SparseInverse)
+            or (root_weights[effect.records] != effect.multipliers).any()
+        ):
             return None
         levels = np.full(len(root_weights), -1)
         levels[effect.records] = effect.levels
@@ -98,7 +103,9 @@ def _in_space_of_effects(model: Model, algebra: Algebra, memory: float) -> Likel
     others = sum(len(term.observed) for term in terms if not np.array_equal(term.levels, lead.levels))
     order = len(lead.observed) + others + model.fixed.shape[1]
     needed = 8.0 * (order**2 * (len(terms) + 3) + 3 * np.prod(model.fixed.shape, dtype=float))
-    is_plain = all(term.kernel is None for term in terms) or not model.fixed.shape[1] or root_weights.min() <= 0
+    is_plain = (
+        all(term.kernel is None for term in terms) or not model.fixed.shape[1] or root_weights.min() <= 0
+    )
     if is_plain or order**3 >= algebra.arithmetic or order > dense.MAX_EFFECTS or needed > memory:
         return None
     likelihood = dense.rotate(Records(model.response, model.fixed.toarray(), root_weights, 0.0), terms)

@@ -145,7 +145,9 @@ class Equations:
     def _solve(self, theta: np.ndarray) -> _Solved:
         model, cholesky, nothing = self.model, self.cholesky, np.empty(0)
         roots = [structure.root(own) for _, structure, own in model.effects_at(theta)]
-        parts = [root.ravel()[term.cell] * term.multipliers for root, term in zip(roots, self.terms, strict=True)]
+        parts = [
+            root.ravel()[term.cell] * term.multipliers for root, term in zip(roots, self.terms, strict=True)
+        ]
         entries = np.concatenate([self._constants, *parts])[self._by_row]
         sections = self.grid.at(theta)
         weights = np.concatenate([section.entries for section in sections])
@@ -175,12 +177,16 @@ class Equations:
         for number, (inverse, _) in self._inverses.items():
             own = unknowns[self.terms[number].span].reshape(-1, len(inverse))
             deviance += np.vdot(own @ inverse, own)
-        return _Solved(roots, sections, design, precision, weights, values, unknowns, residuals, projected, deviance)
+        return _Solved(
+            roots, sections, design, precision, weights, values, unknowns, residuals, projected, deviance
+        )
 
     def evaluate(self, theta: np.ndarray) -> Evaluation:
         model, grid, cholesky, at = self.model, self.grid, self.cholesky, self._solve(theta)
         projected, blocks = at.projected[grid.cell_of], []
-        for (effect, structure, own), term, root in zip(model.effects_at(theta), self.terms, at.roots, strict=True):
+        for (effect, structure, own), term, root in zip(
+            model.effects_at(theta), self.terms, at.roots, strict=True
+        ):
             if isinstance(effect.kernel, SparseInverse):
                 table = at.unknowns[term.index[:, -effect.width :]] @ np.linalg.inv(root[:, -effect.width :])
             else:
@@ -220,7 +226,9 @@ class Equations:
     def solve(self, theta: np.ndarray) -> Solution:
         model, cholesky, at = self.model, self.cholesky, self._solve(theta)
         count = model.fixed.shape[1]
-        picks = sparse.csr_matrix((np.ones(count), (cholesky.place[:count], np.arange(count))), (cholesky.size, count))
+        picks = sparse.csr_matrix(
+            (np.ones(count), (cholesky.place[:count], np.arange(count))), (cholesky.size, count)
+        )
         covariance = cholesky.quadratic_form(at.factor, picks) if count else np.empty((0, 0))
         blups, errors = [], {}
         for number, (effect, structure, own) in enumerate(model.effects_at(theta)):
@@ -245,7 +253,9 @@ class Equations:
             rows, columns = place[term.index[used, one]], place[term.index[used, other]]
             entries[used] = inverse[self.cholesky.locate(rows, columns)]
             groups = np.flatnonzero(term.pattern[:, one] & term.pattern[:, other])
-            errors[:, groups] += np.outer(entries, root[groups, one] * root[groups, other] * (1 + (one != other)))
+            errors[:, groups] += np.outer(
+                entries, root[groups, one] * root[groups, other] * (1 + (one != other))
+            )
         return errors
 
     def _kernel_errors(self, number: int, at: _Solved) -> np.ndarray:

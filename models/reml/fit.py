@@ -57,7 +57,9 @@ def fit_reml(records: Records, terms: Sequence[Term], *, start: Mapping[str, flo
     else:
         evaluate = rotate(records, terms).evaluate
     first = even_start(records, sizes) if start is None else np.array([start[name] for name in names])
-    optimum = maximise(evaluate, first, Limits.with_residual(len(names), records.variance), warm=start is not None)
+    optimum = maximise(
+        evaluate, first, Limits.with_residual(len(names), records.variance), warm=start is not None
+    )
     if independent and optimum.parameters[-1] <= 1.01 * RESIDUAL_FLOOR * records.variance:
         raise FitError("no residual variation: repeated records agree exactly")
     errors = Uncertainty(optimum.evaluation.information, optimum.parameters > 0).errors(np.eye(len(names)))

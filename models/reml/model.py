@@ -16,10 +16,11 @@ from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 
 from ceara.models.relationship import SparseInverse
+from ceara.models.reml.covariance import Structure
 from ceara.models.reml.fields import Axis
 from ceara.models.reml.optimise import RESIDUAL_FLOOR, Evaluation, Limits
 from ceara.models.reml.records import FitError
-from ceara.models.reml.structures import Structure, structure_of
+from ceara.models.reml.structures import structure_of
 
 # Parameters are near 1, so one with less information than this is not determined by the data.
 LEAST_INFORMATION = 1e-7
@@ -237,7 +238,9 @@ class Model:
             span = slice(start, start := start + len(gradient))
             bend[span, span] += own
         traces = quadratics - 2 * np.concatenate([gradient for gradient, _ in derivatives])
-        return Evaluation(self.constant - 0.5 * deviance, quadratics, traces, information, projected, bend=bend)
+        return Evaluation(
+            self.constant - 0.5 * deviance, quadratics, traces, information, projected, bend=bend
+        )
 
 
 def _group_means(values: np.ndarray, groups: np.ndarray, otherwise: float) -> np.ndarray:

@@ -189,7 +189,9 @@ def _curvature(at: Evaluation, point: np.ndarray, limits: Limits) -> tuple[np.nd
         return at.information, None
     curvature = at.information + at.bend
     sizes = np.sqrt(np.abs(at.information.diagonal()) + np.abs(at.bend.diagonal()))
-    pressed = limits.reached(point) & ((point > (limits.lower + 1e-3)) == (at.gradient > 0)) & (at.gradient != 0)
+    pressed = (
+        limits.reached(point) & ((point > (limits.lower + 1e-3)) == (at.gradient > 0)) & (at.gradient != 0)
+    )
     unit = curvature / np.outer(sizes, sizes)
     unit[pressed], unit[:, pressed] = 0, 0
     unit[pressed, pressed] = 1

@@ -79,14 +79,20 @@ class RecordSpace:
         for effect in self.model.effects:
             if isinstance(effect.kernel, np.ndarray):
                 kernel = effect.kernel[effect.levels].take(effect.levels, axis=1) * effect.multipliers
-                terms.append(_Related(effect.records, effect.groups, kernel * effect.multipliers[:, None], self.size))
+                terms.append(
+                    _Related(effect.records, effect.groups, kernel * effect.multipliers[:, None], self.size)
+                )
             else:
                 terms.append(_Pairs(effect))
         return terms
 
     @cached_property
     def _independent(self) -> dict[int, _Pairs]:
-        return {n: _Pairs(_plots(section)) for n, section in enumerate(self.model.sections) if not section.is_field}
+        return {
+            n: _Pairs(_plots(section))
+            for n, section in enumerate(self.model.sections)
+            if not section.is_field
+        }
 
     def _field(self, section: Section, rows: np.ndarray, columns: np.ndarray) -> _Related:
         row, column = section.rows.index, section.columns.index
@@ -125,13 +131,21 @@ class RecordSpace:
         derivatives: list[Derivatives] = []
         for term, (effect, structure, own) in zip(self._terms, model.effects_at(theta), strict=True):
             table = effect.related_sums(projected)
-            blocks.append((effect.records, structure.working(own, table, effect.levels, effect.groups, effect.multipliers)))
+            blocks.append(
+                (
+                    effect.records,
+                    structure.working(own, table, effect.levels, effect.groups, effect.multipliers),
+                )
+            )
             derivatives.append(structure.derivatives(own, term.collect(slopes) / 2))
-        for term, (section, structure, own, by_row, by_column) in zip(residuals, model.sections_at(theta), strict=True):
+        for term, (section, structure, own, by_row, by_column) in zip(
+            residuals, model.sections_at(theta), strict=True
+        ):
             plots, records = _plots(section), section.records
             table, levels = plots.sums(projected), plots.levels
             if isinstance(term, _Related):
-                table, levels = term.kernel @ _indicators(plots.groups).multiply(projected[records, None]).toarray(), np.arange(len(records))
+                by_trait = _indicators(plots.groups).toarray() * projected[records, None]
+                table, levels = term.kernel @ by_trait, np.arange(len(records))
             blocks.append((records, structure.working(own, table, levels, plots.groups, plots.multipliers)))
             derivatives.append(structure.derivatives(own, term.collect(slopes) / 2))
             for direction, axis in enumerate((section.rows, section.columns)):
@@ -140,7 +154,9 @@ class RecordSpace:
                     moved = self._field(section, rows[1 - direction], columns[direction])
                     change = moved.scaled(structure.matrix(own))
                     blocks.append((records, change @ projected[records, None]))
-                    derivatives.append((np.array([np.vdot(change, slopes[moved.places]) / 2]), np.zeros((1, 1))))
+                    derivatives.append(
+                        (np.array([np.vdot(change, slopes[moved.places]) / 2]), np.zeros((1, 1)))
+                    )
         working = side_by_side(blocks, self.size)
         deviance = project.log_determinants + model.response @ projected
         information = working.T @ (whole @ working) / 2
@@ -165,4 +181,6 @@ class RecordSpace:
                 else:
                     related = effect.kernel[effect.observed]
                     errors[-1][:, group] -= np.einsum("ij,ij->j", related, inner @ related)
-        return Solution(fixed_root @ (model.response @ project.fixed_part), fixed_root @ fixed_root.T, blups, errors)
+        return Solution(
+            fixed_root @ (model.response @ project.fixed_part), fixed_root @ fixed_root.T, blups, errors
+        )

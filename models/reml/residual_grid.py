@@ -9,9 +9,10 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from ceara.models.reml.covariance import Structure
 from ceara.models.reml.dense import cholesky, log_determinant
 from ceara.models.reml.model import Block, Derivatives, Model, Section
-from ceara.models.reml.structures import Identity, Structure
+from ceara.models.reml.structures import Identity
 
 
 class ResidualGrid:
@@ -29,7 +30,9 @@ class ResidualGrid:
             ends.append(
                 [
                     (self.size + (row[:, None, None] * width + column[:, None]) * traits + trait).ravel()
-                    for row, column, trait in zip(section.rows.pattern, section.columns.pattern, pairs, strict=True)
+                    for row, column, trait in zip(
+                        section.rows.pattern, section.columns.pattern, pairs, strict=True
+                    )
                 ]
             )
             self.cells.append(self.size + np.arange(np.prod(section.shape)))
@@ -49,7 +52,9 @@ class ResidualGrid:
             PlainInverse(cells, structure, own[0])
             if isinstance(structure, Identity) and not section.is_field and structure.size == 1
             else SectionInverse(cells, section, structure, own)
-            for cells, (section, structure, *own) in zip(self.cells, self.model.sections_at(theta), strict=True)
+            for cells, (section, structure, *own) in zip(
+                self.cells, self.model.sections_at(theta), strict=True
+            )
         ]
 
 
@@ -73,7 +78,9 @@ class PlainInverse:
 class SectionInverse:
     """The Kronecker product of the inverses between rows, between columns and between traits."""
 
-    def __init__(self, cells: np.ndarray, section: Section, structure: Structure, parts: list[np.ndarray]) -> None:
+    def __init__(
+        self, cells: np.ndarray, section: Section, structure: Structure, parts: list[np.ndarray]
+    ) -> None:
         self.cells, self.section, self.structure = cells, section, structure
         self.theta, *self.along = parts
         height, width, traits = section.shape
@@ -83,7 +90,9 @@ class SectionInverse:
         self.plane = (self.rows.entries[:, None] * self.columns.entries).ravel()
         self.entries = (self.plane[:, None] * self.between.ravel()).ravel()
         self.log_determinant = height * width * log_determinant(factor)
-        self.log_determinant += traits * (width * self.rows.log_determinant + height * self.columns.log_determinant)
+        self.log_determinant += traits * (
+            width * self.rows.log_determinant + height * self.columns.log_determinant
+        )
 
     def working(self, residuals: np.ndarray) -> list[Block]:
         """The working variables R_k R^-1 e of the section's parameters."""
@@ -102,12 +111,21 @@ class SectionInverse:
 
     def derivatives(self, moments: np.ndarray) -> list[Derivatives]:
         """From `moments`, the entries of ee' + WC^-1W' on the section's pattern."""
-        (height, width, traits), between, rows, columns = self.section.shape, self.between, self.rows, self.columns
+        (height, width, traits), between, rows, columns = (
+            self.section.shape,
+            self.between,
+            self.rows,
+            self.columns,
+        )
         by_pair = moments.reshape(-1, traits**2)
         sums = (self.plane @ by_pair).reshape(traits, traits)
-        found = [self.structure.derivatives(self.theta, (between @ sums @ between - height * width * between) / 2)]
+        found = [
+            self.structure.derivatives(self.theta, (between @ sums @ between - height * width * between) / 2)
+        ]
         plane = (by_pair @ between.ravel()).reshape(len(rows.entries), -1)
         by_row = traits * width * rows.log_determinant_slope + rows.slopes @ plane @ columns.entries
         by_column = traits * height * columns.log_determinant_slope + rows.entries @ plane @ columns.slopes
-        slopes = np.array([by_row, by_column])[[self.section.rows.is_correlated, self.section.columns.is_correlated]]
+        slopes = np.array([by_row, by_column])[
+            [self.section.rows.is_correlated, self.section.columns.is_correlated]
+        ]
         return [*found, (-slopes / 2, np.zeros((len(slopes), len(slopes))))]

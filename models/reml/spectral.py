@@ -28,7 +28,9 @@ class DiagonalProjection:
         if len(fixed):
             factor = cholesky(blas.dsyrk(1.0, self.basis, trans=True, lower=True).T)
             self.fixed_root = inverse = lapack.dtrtri(factor, lower=True)[0]
-            self.basis = blas.dtrmm(1.0, inverse, self.basis, side=1, lower=True, trans_a=True, overwrite_b=True)
+            self.basis = blas.dtrmm(
+                1.0, inverse, self.basis, side=1, lower=True, trans_a=True, overwrite_b=True
+            )
             self.log_determinants += log_determinant(factor)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
@@ -42,7 +44,9 @@ class SpectralLikelihood:
     `spare` counts further contrasts whose eigenvalue, response and fixed effects are all zero.
     """
 
-    def __init__(self, eigenvalues: np.ndarray, response: np.ndarray, fixed: np.ndarray, spare: int = 0) -> None:
+    def __init__(
+        self, eigenvalues: np.ndarray, response: np.ndarray, fixed: np.ndarray, spare: int = 0
+    ) -> None:
         self.derivatives = np.vstack([eigenvalues, np.ones(len(eigenvalues))])
         self.response, self.fixed, self.spare = response, fixed, spare
 
@@ -55,7 +59,9 @@ class SpectralLikelihood:
         traces = self.derivatives @ ((1 - np.einsum("ij,ij->i", project.basis, project.basis)) / spread)
         traces[-1] += self.spare / variances[-1]
         deviance = project.log_determinants + self.response @ projected + self.spare * np.log(variances[-1])
-        return Evaluation(-0.5 * deviance, working @ projected, traces, 0.5 * working @ slopes, projected, slopes)
+        return Evaluation(
+            -0.5 * deviance, working @ projected, traces, 0.5 * working @ slopes, projected, slopes
+        )
 
 
 @dataclass(frozen=True)
@@ -76,14 +82,25 @@ class TraitSpectrum:
         if len(model.effects) != 1 or len(model.sections) != 1:
             return False
         effect, section = model.effects[0], model.sections[0]
-        if not isinstance(effect.kernel, np.ndarray) or section.is_field or len(effect.records) < len(model.response):
+        if (
+            not isinstance(effect.kernel, np.ndarray)
+            or section.is_field
+            or len(effect.records) < len(model.response)
+        ):
             return False
         levels, cells = len(effect.observed), len(np.unique(effect.levels * effect.width + effect.groups))
         is_paired = effect.width == 1 or (
-            levels == len(np.unique(section.plots)) == len(np.unique(section.plots * effect.count + effect.levels))
+            levels
+            == len(np.unique(section.plots))
+            == len(np.unique(section.plots * effect.count + effect.levels))
         )
         is_even = effect.width == 1 or (effect.multipliers == 1).all()
-        return is_paired and is_even and cells == len(effect.records) and np.array_equal(effect.groups, section.traits)
+        return (
+            is_paired
+            and is_even
+            and cells == len(effect.records)
+            and np.array_equal(effect.groups, section.traits)
+        )
 
     def __init__(self, model: Model) -> None:
         self.model, self.effect = model, model.effects[0]
@@ -117,7 +134,9 @@ class TraitSpectrum:
     def _project(self, theta: np.ndarray) -> tuple[DiagonalProjection, np.ndarray, np.ndarray, float]:
         """P for the canonical traits, the matrix that makes them, their values, and ln|R (x) I|."""
         model, rotated = self.model, self._rotated
-        genetic, residual = (s.matrix(theta[span]) for s, span in zip(model.structures, model.spans, strict=True))
+        genetic, residual = (
+            s.matrix(theta[span]) for s, span in zip(model.structures, model.spans, strict=True)
+        )
         ratios, mixing = eigh(genetic, residual)
         spread = np.outer(np.maximum(ratios, 0), rotated.eigenvalues) + 1
         project = DiagonalProjection(spread.ravel(), (mixing.T @ rotated.fixed).reshape(-1, spread.size))
@@ -146,7 +165,9 @@ class TraitSpectrum:
         working = side_by_side(parts, len(cells)).T.reshape(len(theta), traits, len(values))
         working = (mixing.T @ working).reshape(len(theta), len(cells))
         information = working @ project(working).T / 2
-        return model.evaluation(theta, deviance, derivatives, working @ canonical, information, self._by_record(table))
+        return model.evaluation(
+            theta, deviance, derivatives, working @ canonical, information, self._by_record(table)
+        )
 
     def solve(self, theta: np.ndarray) -> Solution:
         model, effect, count = self.model, self.effect, self.model.fixed.shape[1]

@@ -1,121 +1,20 @@
-"""Covariance matrices between the groups of a term, such as sites or traits, as functions of parameters.
-
-Parameters are in units of `scales`, a rough standard deviation for each group, so all are near 1. The
-sensitivity S is the derivative of the log-likelihood by each entry of the matrix.
-"""
+"""The covariance structures that a term or the residuals may have between their groups."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from ceara.models.reml.covariance import TINY, Quantity, Structure
 from ceara.models.reml.optimise import Limits
 
-# A root of the matrix is given this much more variance, so that it can be inverted at the boundary.
-TINY = 1e-13
 # With more groups than this, the equations hold a factor-analytic term's factors and specific effects.
 MOST_GROUPS_IN_FULL = 20
 NAMES = ("identity", "diagonal", "compound", "corh", "unstructured", "fa1", "fa2")
-
-
-class Quantity(NamedTuple):
-    """Something to report, with its derivatives by the parameters. A group of -1 stands for all."""
-
-    parameter: str
-    group: int
-    other_group: int
-    value: float
-    slopes: np.ndarray
-
-
-@dataclass(frozen=True)
-class Structure:
-    """What every structure offers. `floor` is the least variance, which keeps a residual invertible."""
-
-    scales: np.ndarray
-    floor: float = 0.0
-
-    @property
-    def size(self) -> int:
-        return len(self.scales)
-
-    @property
-    def is_diagonal(self) -> bool:
-        return self.size == 1
-
-    def limits(self) -> Limits:
-        raise NotImplementedError
-
-    def start(self, share: float, attempt: int) -> np.ndarray:
-        """Parameters that give each group `share` of its variance. Each `attempt` may start elsewhere."""
-        raise NotImplementedError
-
-    def unit_matrix(self, theta: np.ndarray) -> np.ndarray:
-        """The matrix in units of the scales."""
-        raise NotImplementedError
-
-    def unit_rows(self, theta: np.ndarray, groups: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        """For each i, row `groups[i]` of each derivative of the unit matrix, times `vectors[i]`."""
-        raise NotImplementedError
-
-    def unit_derivatives(self, theta: np.ndarray, sensitivity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The gradient, and the part of minus the Hessian that comes from the matrix's second derivatives."""
-        gradient = self.unit_rows(theta, np.arange(self.size), sensitivity).sum(axis=0)
-        return gradient, np.zeros((len(theta), len(theta)))
-
-    def matrix(self, theta: np.ndarray) -> np.ndarray:
-        return self.unit_matrix(theta) * np.outer(self.scales, self.scales)
-
-    def derivatives(self, theta: np.ndarray, sensitivity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`unit_derivatives` for a sensitivity in the data's units."""
-        symmetric = (sensitivity + sensitivity.T) / 2
-        return self.unit_derivatives(theta, symmetric * np.outer(self.scales, self.scales))
-
-    def working(
-        self, theta: np.ndarray, table: np.ndarray, levels: np.ndarray, groups: np.ndarray, by: np.ndarray
-    ) -> np.ndarray | sparse.spmatrix:
-        """Records x parameters: the cell of each record in `table` times each derivative, times `by`."""
-        return self.unit_rows(theta, groups, table[levels] * self.scales) * (by * self.scales[groups])[:, None]
-
-    def rotations(self, theta: np.ndarray) -> np.ndarray:
-        """Rows of unit length along which the parameters can move without changing the matrix."""
-        return np.empty((0, len(theta)))
-
-    def root_pattern(self) -> np.ndarray:
-        """Where `root` may be other than zero."""
-        return np.ones((self.size, self.size), dtype=bool)
-
-    def root(self, theta: np.ndarray) -> np.ndarray:
-        """B with BB' the matrix. Its last `size` columns are an invertible block."""
-        values, vectors = np.linalg.eigh(self.unit_matrix(theta))
-        return self.scales[:, None] * vectors * np.sqrt(np.maximum(values, 0) + TINY)
-
-    def root_derivatives(
-        self, theta: np.ndarray, root: np.ndarray, product: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """`derivatives` from the `product` SB, which is known only on the root's pattern."""
-        unit, scaled = root / self.scales[:, None], product * self.scales[:, None]
-        sensitivity = scaled @ (unit / (unit**2).sum(axis=0)).T
-        return self.unit_derivatives(theta, (sensitivity + sensitivity.T) / 2)
-
-    def entries(self, theta: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """The derivatives of these entries of the matrix: entries x parameters."""
-        slopes = self.working(theta, np.eye(self.size), columns, rows, np.ones(len(rows)))
-        return slopes if isinstance(slopes, np.ndarray) else slopes.toarray()
-
-    def _report(self, name: str, theta: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> list[Quantity]:
-        values, slopes = self.matrix(theta)[rows, columns], self.entries(theta, rows, columns)
-        others = np.where(rows == columns, -1, columns)
-        return [Quantity(name, *cells) for cells in zip(rows, others, values, slopes, strict=True)]
-
-    def quantities(self, theta: np.ndarray) -> list[Quantity]:
-        """What a table of variances shows."""
-        return self._report("variance", theta, np.arange(self.size), np.arange(self.size))
 
 
 @dataclass(frozen=True)
@@ -261,7 +160,10 @@ class CommonCorrelation(Structure):
         return gradient, bend
 
     def quantities(self, theta: np.ndarray) -> list[Quantity]:
-        return [*super().quantities(theta), Quantity("correlation", -1, -1, theta[-1], np.eye(len(theta))[-1])]
+        return [
+            *super().quantities(theta),
+            Quantity("correlation", -1, -1, theta[-1], np.eye(len(theta))[-1]),
+        ]
 
 
 @dataclass(frozen=True)
@@ -369,7 +271,10 @@ class FactorAnalytic(Unstructured):
         found += [Quantity("specific", group, -1, unit @ theta, unit) for group, unit in enumerate(units)]
         left, lengths, _ = np.linalg.svd(self.scales[:, None] * self.loadings(theta), full_matrices=False)
         for number, column in enumerate((left * lengths * np.copysign(1, left.sum(axis=0))).T, 1):
-            found += [Quantity(f"loading{number}", *cell[:1], -1, cell[1], 0 * theta) for cell in enumerate(column)]
+            found += [
+                Quantity(f"loading{number}", group, -1, value, 0 * theta)
+                for group, value in enumerate(column)
+            ]
         return found
 
 
@@ -390,4 +295,6 @@ def structure_of(form: str | np.ndarray, scales: np.ndarray, floor: float, is_sp
         return Compound(common, floor)
     if factors := factor_count(form):
         return FactorAnalytic(scales, floor, factors, is_sparse or len(scales) > MOST_GROUPS_IN_FULL)
-    return {"diagonal": Diagonal, "corh": CommonCorrelation, "unstructured": Unstructured}[form](scales, floor)
+    return {"diagonal": Diagonal, "corh": CommonCorrelation, "unstructured": Unstructured}[form](
+        scales, floor
+    )

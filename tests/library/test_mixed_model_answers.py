@@ -41,7 +41,9 @@ def assert_estimates(fit, expected, names):
 
 
 def assert_blups(fit, expected, keys, column):
-    found = fit.blups.merge(expected, left_on=["level", "group"][: len(keys)], right_on=keys, suffixes=("", "_theirs"))
+    found = fit.blups.merge(
+        expected, left_on=["level", "group"][: len(keys)], right_on=keys, suffixes=("", "_theirs")
+    )
     assert len(found) == len(expected) > 0
     assert (abs(found["blup"] - found[column]) <= np.sqrt(found["pev"]) / 20).all()
     if "pev" in expected:
@@ -71,14 +73,18 @@ def assert_field(read, name, fit):
 def test_cereal_fields(read, name):
     fixed, random, nugget = CEREALS[name]
     residual = Residual(ar1=("row", "col"), nugget=nugget)
-    assert_field(read, name, ceara.fit_mixed(read(f"spatial/{name}.tsv"), f"yield ~ {fixed}", random, residual))
+    assert_field(
+        read, name, ceara.fit_mixed(read(f"spatial/{name}.tsv"), f"yield ~ {fixed}", random, residual)
+    )
 
 
 @pytest.mark.parametrize("trait", ["DM", "logRTWT"])
 def test_cassava_fields(read, trait):
     for trial, plots in read("spatial/cassava.tsv").groupby("trial"):
         for model, residual in {"plain": None, "ar1": Residual(ar1=("row", "col"), nugget=True)}.items():
-            assert_field(read, f"{trial} {trait} {model}", ceara.fit_mixed(plots, f"{trait} ~ C(rep)", "gen", residual))
+            assert_field(
+                read, f"{trial} {trait} {model}", ceara.fit_mixed(plots, f"{trait} ~ C(rep)", "gen", residual)
+            )
 
 
 LUPIN_VARIANCES = {f"g{site}{site}": f"line:S{site}" for site in "123"}
@@ -86,7 +92,8 @@ LUPINS = {
     "main": {"line": "line"},
     "compound": {"line": "line:main", "line_by_site": "line:interaction"},
     "corh": LUPIN_VARIANCES | {"rho": "line:correlation"},
-    "unstructured": LUPIN_VARIANCES | {f"g{a}{b}": f"line:covariance:S{a}:S{b}" for a, b in ("12", "13", "23")},
+    "unstructured": LUPIN_VARIANCES
+    | {f"g{a}{b}": f"line:covariance:S{a}:S{b}" for a, b in ("12", "13", "23")},
     "fa1": {f"psi{site}": f"line:specific:S{site}" for site in "123"},
 }
 
@@ -110,20 +117,33 @@ def test_lupins_at_three_sites(read, structure):
 def test_factor_analytic_models(read, name):
     term = Random("clone", across="site", structure="diagonal" if name.endswith("0") else name[-3:])
     if name == "potato_fa2":
-        plots, formula, residual = read("gxe/potato_means.tsv.gz"), "y ~ 0 + fixed", Residual(by="site", known="known")
+        plots, formula, residual = (
+            read("gxe/potato_means.tsv.gz"),
+            "y ~ 0 + fixed",
+            Residual(by="site", known="known"),
+        )
     else:
         plots = read("gxe/cassava.tsv").rename(columns={"gen": "clone", "trial": "site"})
         formula, residual = "DM ~ 0 + site:C(rep)", Residual(by="site")
     fit = ceara.fit_mixed(plots, formula, [term], residual)
     parameters, pairs, blups = (
-        read(f"gxe/fa_{table}").set_index("model").loc[name] for table in ("parameters.tsv", "covariances.tsv", "blups.tsv.gz")
+        read(f"gxe/fa_{table}").set_index("model").loc[name]
+        for table in ("parameters.tsv", "covariances.tsv", "blups.tsv.gz")
     )
     assert fit.loglik == pytest.approx(parameters["estimate"].iloc[0], abs=0.01)
     errors = parameters[parameters["parameter"] == "residual"]
-    np.testing.assert_allclose(fit.variances["estimate"]["residual:" + errors["site"]], errors["estimate"], rtol=0.005)
+    np.testing.assert_allclose(
+        fit.variances["estimate"]["residual:" + errors["site"]], errors["estimate"], rtol=0.005
+    )
     places, known = list(zip(pairs["site1"], pairs["site2"], strict=True)), pairs["correlation"].notna()
-    np.testing.assert_allclose(fit.covariance("clone").stack()[places], pairs["covariance"], rtol=0.005, atol=0.005)
-    np.testing.assert_allclose(fit.correlation("clone").stack().reindex(places)[known.to_numpy()], pairs["correlation"][known], atol=0.005)
+    np.testing.assert_allclose(
+        fit.covariance("clone").stack()[places], pairs["covariance"], rtol=0.005, atol=0.005
+    )
+    np.testing.assert_allclose(
+        fit.correlation("clone").stack().reindex(places)[known.to_numpy()],
+        pairs["correlation"][known],
+        atol=0.005,
+    )
     assert_blups(fit, blups[blups["blup"] != 0], ["clone", "site"], "blup_theirs")
 
 
@@ -138,10 +158,14 @@ def test_several_traits(read, kernels, name):
     assert fit.loglik == pytest.approx(expected.set_index("part").loc["loglik", "estimate"], abs=0.01)
     found = {"genetic": fit.covariance("clone"), "residual": fit.covariance("residual")}
     for part, one, other, estimate, error in expected.dropna().itertuples(index=False):
-        ours = fit.fixed.loc[f"{one}:Intercept", "estimate"] if part == "mean" else found[part].loc[one, other]
+        ours = (
+            fit.fixed.loc[f"{one}:Intercept", "estimate"] if part == "mean" else found[part].loc[one, other]
+        )
         assert ours == pytest.approx(estimate, abs=error / 20)
     assert any("singular" in note.text for note in fit.notes) == (name != "embrapa")
-    assert_blups(fit, read("multitrait/gebvs.tsv.gz").set_index("model").loc[name], ["clone", "trait"], "gebv")
+    assert_blups(
+        fit, read("multitrait/gebvs.tsv.gz").set_index("model").loc[name], ["clone", "trait"], "gebv"
+    )
 
 
 @pytest.mark.parametrize("trait", ["DMC", "logFRY"])
@@ -186,12 +210,17 @@ def test_single_step(read, shared, kernels, model):
         assert_pedigree_fit(read, f"single_step_{model}", fit, clones[f"ebv_{model}"])
 
 
+@pytest.mark.slow
 def test_all_of_a_programmes_plots_with_its_pedigree(read, shared):
     plots = pd.read_csv(shared / "data" / "iita" / "plots.csv.gz", low_memory=False).query("5 <= DM <= 60")
     plots["trial"] = plots.groupby(["studyName", "locationName", "studyYear"]).ngroup()
     pedigree = shared / "mixed_models" / "pedigree" / "iita_pedigree_2021.tsv.gz"
     random = [
-        Random("germplasmName", relationship=ceara.pedigree_inverse(pedigree, plots["germplasmName"]), name="additive"),
+        Random(
+            "germplasmName",
+            relationship=ceara.pedigree_inverse(pedigree, plots["germplasmName"]),
+            name="additive",
+        ),
         Random("germplasmName", name="clone"),
         Random("trial:replicate", name="replicate"),
         Random("trial"),

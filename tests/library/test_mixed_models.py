@@ -59,14 +59,24 @@ def test_a_multi_site_model_reports_the_maximum_that_dense_algebra_finds(seed, s
     assert fit.loglik == pytest.approx(best.loglik, abs=1e-4)
     for factor in (0.97, 1.03):
         assert dense(factor * genetic, estimates).loglik < best.loglik
-        assert dense(genetic, estimates * np.where(estimates.index.str.contains("rho"), factor, 1)).loglik < best.loglik
-    np.testing.assert_allclose(fit.fixed[["estimate", "std_error"]].T, [best.fixed, np.diag(best.fixed_covariance) ** 0.5], atol=1e-5)
+        assert (
+            dense(genetic, estimates * np.where(estimates.index.str.contains("rho"), factor, 1)).loglik
+            < best.loglik
+        )
+    np.testing.assert_allclose(
+        fit.fixed[["estimate", "std_error"]].T, [best.fixed, np.diag(best.fixed_covariance) ** 0.5], atol=1e-5
+    )
     cells = fit.blups[fit.blups["term"] == "clone"]
-    design = np.equal.outer((plots["clone"] + plots["site"]).to_numpy(), (cells["level"] + cells["group"]).to_numpy())
+    design = np.equal.outer(
+        (plots["clone"] + plots["site"]).to_numpy(), (cells["level"] + cells["group"]).to_numpy()
+    )
     prior = between(kinship, cells["level"]) * between(genetic, cells["group"])
     blups, errors = best.blups(design.astype(float), prior)
+    reliability = (np.diag(prior) - errors) / np.maximum(np.diag(prior), 1e-300)
     assert (len(cells), cells["records"].sum()) == (28 * 4, len(plots))
-    np.testing.assert_allclose(cells[["blup", "pev", "reliability"]].T, [blups, errors, 1 - errors / np.diag(prior)], atol=1e-5)
+    np.testing.assert_allclose(
+        cells[["blup", "pev", "reliability"]].T, [blups, errors, reliability], atol=1e-5
+    )
     np.testing.assert_allclose(fit.predict(plots)["DM"], fit.residuals["fitted"])
     assert fit.residuals.index.equals(plots.index)
 
@@ -74,8 +84,12 @@ def test_a_multi_site_model_reports_the_maximum_that_dense_algebra_finds(seed, s
 def test_traits_with_missing_cells_in_a_field_with_a_nugget():
     random = [Random("clone", relationship=KINSHIP), Random("rep:site", structure="diagonal")]
     plots = PLOTS[PLOTS["site"] < "S2"].assign(column=lambda p: p["column"] + 9 * (p["site"] == "S1"))
-    fit = ceara.fit_mixed(plots, "cbind(DM, height) ~ site", random, Residual(ar1=("row", "column"), nugget=True))
-    long = plots.melt(plots.columns.difference(["DM", "height"]), var_name="trait", ignore_index=False).dropna()
+    fit = ceara.fit_mixed(
+        plots, "cbind(DM, height) ~ site", random, Residual(ar1=("row", "column"), nugget=True)
+    )
+    long = plots.melt(
+        plots.columns.difference(["DM", "height"]), var_name="trait", ignore_index=False
+    ).dropna()
     kernels = {
         "clone": between(KINSHIP, long["clone"]),
         "rep:site": same(long["rep"], long["site"]),
@@ -97,8 +111,10 @@ def test_traits_as_rows_and_as_columns_give_one_answer():
     assert long.loglik == pytest.approx(wide.loglik, abs=1e-6)
     pd.testing.assert_frame_equal(long.variances, wide.variances, rtol=1e-3)
     assert wide.parameters == 6
-    ratio = wide.derive(lambda v: v["clone:covariance:DM:height"] / np.sqrt(v["clone:DM"] * v["clone:height"]))
-    assert ratio == pytest.approx(tuple(wide.correlations.loc[0, ["correlation", "std_error"]]), rel=1e-5)
+    ratio = wide.derive(
+        lambda v: v["residual:covariance:DM:height"] / np.sqrt(v["residual:DM"] * v["residual:height"])
+    )
+    assert ratio == pytest.approx(tuple(wide.correlations.loc[1, ["correlation", "std_error"]]), rel=1e-5)
 
 
 def test_slopes_subsets_interactions_with_a_relationship_and_known_variances():
@@ -110,9 +126,13 @@ def test_slopes_subsets_interactions_with_a_relationship_and_known_variances():
     fit = ceara.fit_mixed(PLOTS, "DM ~ 1", random, Residual(known="w"))
     found, inside = fit.variances["estimate"], PLOTS["site"].isin(["S1", "S3"])
     v = found["site:clone"] * between(KINSHIP, PLOTS["clone"]) * same(PLOTS["site"])
-    v += 0.2 * same(PLOTS["clone"]) * np.outer(PLOTS["x"], PLOTS["x"]) + np.diag(found["residual"] + PLOTS["w"])
+    v += 0.2 * same(PLOTS["clone"]) * np.outer(PLOTS["x"], PLOTS["x"]) + np.diag(
+        found["residual"] + PLOTS["w"]
+    )
     v += found["row"] * same(PLOTS["row"]) * np.outer(inside, inside)
-    assert fit.loglik == pytest.approx(Dense(PLOTS["DM"].to_numpy(), np.ones((len(v), 1)), v).loglik, abs=1e-4)
+    assert fit.loglik == pytest.approx(
+        Dense(PLOTS["DM"].to_numpy(), np.ones((len(v), 1)), v).loglik, abs=1e-4
+    )
     assert (found["clone"], fit.variances["status"]["clone"]) == (pytest.approx(0.2), "known")
 
 
@@ -120,11 +140,15 @@ def test_with_every_variance_known_nothing_is_estimated():
     plots = PLOTS.assign(other=PLOTS["w"] / 2)
     genetic = pd.DataFrame([[400, 9], [9, 2]], ["height", "DM"], ["height", "DM"])
     random = Random("clone:site", relationship=KINSHIP, variance=genetic)
-    fit = ceara.fit_mixed(plots, "DM + height ~ 1", random, Residual(known={"DM": "w", "height": "other"}, variance=0))
+    fit = ceara.fit_mixed(
+        plots, "DM + height ~ 1", random, Residual(known={"DM": "w", "height": "other"}, variance=0)
+    )
     long = plots.melt(["clone", "site", "w"], ["DM", "height"], "trait").dropna()
     v = between(genetic, long["trait"]) * between(KINSHIP, long["clone"]) * same(long["site"])
     v += np.diag(long["w"] / np.where(long["trait"] == "DM", 1, 2))
-    assert fit.loglik == pytest.approx(Dense(long["value"].to_numpy(), dummies(long["trait"]), v).loglik, rel=1e-6)
+    assert fit.loglik == pytest.approx(
+        Dense(long["value"].to_numpy(), dummies(long["trait"]), v).loglik, rel=1e-6
+    )
     assert fit.parameters == 0
 
 
@@ -140,7 +164,9 @@ def test_without_random_terms_the_wald_tests_are_the_analysis_of_variance():
     tests = fit.wald.set_index("term")
     assert tests["df"].to_dict() == {"Intercept": 1, "site": 3, "x": 1, "site:x": 3}
     expected = np.array([left(one) - left(sites), left(one, x) - left(sites, x)]) / variance
-    np.testing.assert_allclose(tests.loc["site", ["sequential", "conditional"]].astype(float), expected, rtol=1e-4)
+    np.testing.assert_allclose(
+        tests.loc["site", ["sequential", "conditional"]].astype(float), expected, rtol=1e-4
+    )
 
 
 def test_aliased_columns_missing_values_and_a_variance_of_zero_are_noted():
@@ -151,7 +177,12 @@ def test_aliased_columns_missing_values_and_a_variance_of_zero_are_noted():
     assert list(fit.fixed.index) == ["Intercept", "x"] and fit.records == len(plots) - 3
     assert fit.variances.loc["site:block", ["estimate", "status"]].tolist() == [0, "boundary"]
     assert not fit.blups.query("term == 'site:block'")[["blup", "pev"]].any(axis=None)
-    for words in ("fixed effect were left out (3)", "dropped: twice", "without a level", "boundary: site:block"):
+    for words in (
+        "fixed effect were left out (3)",
+        "dropped: twice",
+        "without a level",
+        "boundary: site:block",
+    ):
         assert words in repr(fit)
 
 
@@ -166,21 +197,30 @@ def test_a_variance_that_the_data_cannot_give_is_marked(term):
 def test_units_origins_order_and_column_types_do_not_matter():
     def fit(plots, kinship):
         random = Random("clone", relationship=kinship, across="site", structure="fa1")
-        return ceara.fit_mixed(plots, "DM ~ site + x", random, Residual(ar1=("row", "column"), by="site"), starts=1)
+        return ceara.fit_mixed(
+            plots, "DM ~ site + x", random, Residual(ar1=("row", "column"), by="site"), starts=1
+        )
 
     numbers = {name: number for number, name in enumerate(KINSHIP.index)}
     moved = PLOTS.assign(DM=1e4 * (PLOTS["DM"] + 1e3), x=PLOTS["x"] + 2e7, row=PLOTS["row"] - 100.0)
     moved = moved.assign(clone=moved["clone"].map(numbers)).iloc[::-1].convert_dtypes()
     moved["site"] = pd.Categorical(moved["site"], ["unused", "S0", "S1", "S2", "S3"])
-    plain, other = fit(PLOTS, KINSHIP), fit(moved, 50 * KINSHIP.rename(index=numbers, columns=lambda c: str(numbers[c])))
+    plain, other = (
+        fit(PLOTS, KINSHIP),
+        fit(moved, 50 * KINSHIP.rename(index=numbers, columns=lambda c: str(numbers[c]))),
+    )
     assert other.loglik + (len(PLOTS) - 5) * np.log(1e4) == pytest.approx(plain.loglik, abs=1e-4)
     np.testing.assert_allclose(other.blups["blup"] / 1e4, plain.blups["blup"], atol=1e-3)
-    np.testing.assert_allclose(other.predict(moved)["DM"][::-1] / 1e4 - 1e3, plain.predict(PLOTS)["DM"], atol=1e-3)
+    np.testing.assert_allclose(
+        other.predict(moved)["DM"][::-1] / 1e4 - 1e3, plain.predict(PLOTS)["DM"], atol=1e-3
+    )
 
 
 def test_the_results_of_kinship_serve_as_a_relationship_and_untested_clones_are_predicted():
     dosages = np.random.default_rng(1).integers(3, size=(len(KINSHIP), 40))
-    results = ceara.kinship(ceara.Genotypes.from_frame(pd.DataFrame(dosages, KINSHIP.index, [f"S1_{n + 1}" for n in range(40)])))
+    results = ceara.kinship(
+        ceara.Genotypes.from_frame(pd.DataFrame(dosages, KINSHIP.index, [f"S1_{n + 1}" for n in range(40)]))
+    )
     fit = ceara.fit_mixed(PLOTS, "DM ~ site", [Random("clone", relationship=results), "site:rep"])
     blup = fit.blups.set_index("level").loc["c27"]
     assert blup["records"] == 0 and 0 < blup["reliability"] < 1
@@ -197,7 +237,10 @@ def related(kinship):
 
 FIELD = {"by": "site", "ar1": ("row", "column")}
 BAD_INPUT = [
-    ("lacks 1 of its 24 levels: 'c03'. 'c03' resembles 'C03'", related(KINSHIP.rename(index={"c03": "C03"}, columns={"c03": "C03"}))),
+    (
+        "lacks 1 of its 24 levels: 'c03'. 'c03' resembles 'C03'",
+        related(KINSHIP.rename(index={"c03": "C03"}, columns={"c03": "C03"})),
+    ),
     ("is not symmetric", related(KINSHIP + np.tri(28) / 10)),
     ("not positive semi-definite", related(1 - KINSHIP)),
     ("must be labelled", related(KINSHIP.to_numpy())),
@@ -208,7 +251,10 @@ BAD_INPUT = [
     ("not positive definite", related(sparse_inverse(-np.eye(28), KINSHIP.index))),
     ("Two plots of the residual are at one position", {"residual": Residual(ar1=("row", "column"))}),
     ("x must count plots in whole numbers", {"residual": Residual(ar1=("row", "x"))}),
-    ("row is missing in 1 row(s)", {"residual": Residual(**FIELD), "data": PLOTS.assign(row=PLOTS["row"].shift())}),
+    (
+        "row is missing in 1 row(s)",
+        {"residual": Residual(**FIELD), "data": PLOTS.assign(row=PLOTS["row"].iloc[1:])},
+    ),
     ("`independent` names S9", {"residual": Residual(**FIELD, independent={"S9": "row"})}),
     ("x must be above zero", {"residual": Residual(weights="x")}),
     ("needs `unit`", {"residual": Residual(across="site")}),
@@ -231,7 +277,13 @@ BAD_INPUT = [
     ("constant", {"data": PLOTS.assign(DM=3.1)}),
     ("has no values", {"data": PLOTS.assign(DM=np.nan)}),
     ("nothing over", {"data": PLOTS.drop_duplicates("site")}),
-    ("residual of S1", {"data": PLOTS.assign(DM=PLOTS["DM"].where(PLOTS["site"] != "S1", 0)), "residual": Residual(by="site")}),
+    (
+        "residual of S1",
+        {
+            "data": PLOTS.assign(DM=PLOTS["DM"].where(PLOTS["site"] != "S1", 0)),
+            "residual": Residual(by="site"),
+        },
+    ),
     ("must be a pandas DataFrame", {"data": "plots.csv"}),
 ]
 

@@ -31,7 +31,9 @@ def assert_matches_dense_algebra(algebras, model, theta):
     v, terms = covariance(model, theta)
     dense = Dense(model.response, model.fixed.toarray(), v)
     steps = 1e-5 * np.eye(len(theta))
-    changes = [(covariance(model, theta + step)[0] - covariance(model, theta - step)[0]) / 2e-5 for step in steps]
+    changes = [
+        (covariance(model, theta + step)[0] - covariance(model, theta - step)[0]) / 2e-5 for step in steps
+    ]
     projected = dense.p @ dense.y
     working = np.array([change @ projected for change in changes])
     gradient = (working @ projected - [np.vdot(dense.p, change) for change in changes]) / 2
@@ -60,7 +62,9 @@ def one_record_a_clone(seed, genetic, residual, traits):
     rng = np.random.default_rng(seed)
     trait, clone = np.nonzero(rng.random((traits, 22)) < 0.85)
     every, weights = np.arange(len(clone)), rng.uniform(0.5, 2, len(clone)) ** (traits == 1)
-    effect = Effect("clone", every, clone + 2, trait, np.ones(len(clone)), 25, genetic, singular_kernel(rng, 25))
+    effect = Effect(
+        "clone", every, clone + 2, trait, np.ones(len(clone)), 25, genetic, singular_kernel(rng, 25)
+    )
     section = Section("residual", every, trait, Axis.of(clone, False), Axis.of(0 * clone, False), residual)
     fixed = sparse.csr_matrix(np.column_stack([np.eye(traits)[trait], rng.normal(size=len(clone))]))
     return Model.of(rng.normal(size=len(clone)) * (1 + trait), fixed, [effect], [section], weights)
@@ -80,8 +84,13 @@ def test_the_bend_is_the_curvature_of_the_structure_itself(structure):
     model = random_model(0, structure, "none", "groups")
     shape, theta = model.structures[0], random_parameters(model, 0, at_boundary=False)[model.spans[0]]
     sensitivity = -np.cov(np.random.default_rng(0).normal(size=(4, 6)))
-    up, down = ([shape.derivatives(theta + h * step, sensitivity)[0] for step in np.eye(len(theta))] for h in (1e-5, -1e-5))
-    np.testing.assert_allclose(shape.derivatives(theta, sensitivity)[1], (np.array(down) - up) / 2e-5, atol=1e-6)
+    up, down = (
+        [shape.derivatives(theta + h * step, sensitivity)[0] for step in np.eye(len(theta))]
+        for h in (1e-5, -1e-5)
+    )
+    np.testing.assert_allclose(
+        shape.derivatives(theta, sensitivity)[1], (np.array(down) - up) / 2e-5, atol=1e-6
+    )
     for turn in shape.rotations(theta):
         np.testing.assert_allclose(shape.matrix(theta + 1e-5 * turn), shape.matrix(theta), atol=1e-8)
 
@@ -102,13 +111,20 @@ def test_the_sparse_factor_gives_determinant_solutions_and_inverse(seed, monkeyp
     design = sparse.random(200, 150, density=0.004 * (1 + seed), random_state=seed)
     matrix = sparse.csr_matrix(design.T @ design + sparse.identity(150))
     factor, entries = SparseCholesky(matrix, rng.random(150) < 0.05 * (seed % 2)), matrix.tocoo()
-    places, order = factor.locate(factor.place[entries.row], factor.place[entries.col]), np.argsort(factor.place)
+    places, order = (
+        factor.locate(factor.place[entries.row], factor.place[entries.col]),
+        np.argsort(factor.place),
+    )
     values, inverse = np.zeros(factor.entries), np.linalg.inv(matrix.toarray())
     values[places] = entries.data
     assert factor.factorise(values) == pytest.approx(np.linalg.slogdet(matrix.toarray())[1])
     sums = sparse.random(150, 5, density=0.05 if seed < 3 else 0.004, random_state=seed, format="csr")
-    np.testing.assert_allclose(factor.quadratic_form(values, sums[order]), sums.T @ inverse @ sums, atol=1e-12)
+    np.testing.assert_allclose(
+        factor.quadratic_form(values, sums[order]), sums.T @ inverse @ sums, atol=1e-12
+    )
     vector = rng.normal(size=150)
-    np.testing.assert_allclose(factor.solve(values, vector[order])[factor.place], inverse @ vector, atol=1e-12)
+    np.testing.assert_allclose(
+        factor.solve(values, vector[order])[factor.place], inverse @ vector, atol=1e-12
+    )
     factor.invert(values)
     np.testing.assert_allclose(values[places], inverse[entries.row, entries.col], atol=1e-12)

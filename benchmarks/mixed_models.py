@@ -21,6 +21,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.io import mmwrite
+from scipy.sparse.linalg import splu
 from threadpoolctl import threadpool_limits
 
 import ceara
@@ -48,10 +50,12 @@ cat(sum(seconds[1:2]), format(-m$fit$objective, digits = 12))
 # lme4 fits independent effects, so the additive term's design is multiplied by a root of A.
 _LME4 = """
 d <- read.csv("plots.csv"); library(lme4); library(Matrix)
-Zt <- list(as(readMM("additive.mtx"), "CsparseMatrix"), fac2sparse(d$clone), fac2sparse(d$replicate), fac2sparse(d$trial))
+Zt <- list(as(readMM("additive.mtx"), "CsparseMatrix"))
+Zt <- c(Zt, lapply(d[c("clone", "replicate", "trial")], fac2sparse))
 form <- lFormula(DM ~ 1 + (1 | clone), d); sizes <- sapply(Zt, nrow); start <- c(0.7, 0.5, 0.2, 1); n <- sum(sizes)
-terms <- list(Zt = do.call(rbind, Zt), theta = start, Lind = rep(1:4, sizes), lower = rep(0, 4), flist = form$reTrms$flist,
-  Gp = c(0L, cumsum(sizes)), Lambdat = sparseMatrix(1:n, 1:n, x = rep(start, sizes)), cnms = as.list(rep("1", 4)))
+terms <- list(Zt = do.call(rbind, Zt), theta = start, Lind = rep(1:4, sizes), lower = rep(0, 4),
+  flist = form$reTrms$flist, Gp = c(0L, cumsum(sizes)),
+  Lambdat = sparseMatrix(1:n, 1:n, x = rep(start, sizes)), cnms = as.list(rep("1", 4)))
 seconds <- system.time({
   deviance <- mkLmerDevfun(form$fr, form$X, terms, start = start + 0)
   best <- minqa::bobyqa(c(0.7, 0.5, 0.2, 1), deviance, lower = 0, control = list(rhobeg = 0.1, rhoend = 1e-5))
@@ -125,9 +129,6 @@ def _factors(bench: Bench) -> Result | None:
 
 
 def _pedigree(bench: Bench) -> Result | None:
-    from scipy.io import mmwrite
-    from scipy.sparse.linalg import splu
-
     path = real_file("mixed_models/pedigree/iita_pedigree_2021.tsv.gz")
     if path is None or not (rscript := _rscript_with("lme4")):
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -110,7 +111,7 @@ def _checked(
         raise InputError(
             f"The data have these columns twice: {some_of(data.columns[data.columns.duplicated()])}."
         )
-    listed = random if isinstance(random, list | tuple) else [] if random is None else [random]
+    listed: Sequence[Any] = random if isinstance(random, list | tuple) else [] if random is None else [random]
     terms = [Random(term) if isinstance(term, str) else term for term in listed]
     if not all(isinstance(term, Random) for term in terms):
         raise InputError("`random` takes a list of ceara.Random terms, or of column names.")
@@ -140,7 +141,7 @@ def _check_replication(effects: Sequence[LabelledEffect], errors: Residuals) -> 
 
 def _parts(model: Model, effects: Sequence[LabelledEffect], errors: Residuals) -> list[Part]:
     """The terms, nuggets and sections that are reported. The known errors have nothing to show."""
-    labels = [(own.effect.name, own.groups, None) for own in effects]
+    labels: list[tuple[str, pd.Index, object]] = [(own.effect.name, own.groups, None) for own in effects]
     labels += [("nugget", own.traits, own.group) for own in errors.sections if own.nugget]
     parts = [
         Part(term, structure, span, groups, section)

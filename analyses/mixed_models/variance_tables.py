@@ -114,7 +114,7 @@ class Estimates:
         return self._rows[0]
 
     def correlations(self) -> pd.DataFrame:
-        tables = []
+        tables: list[tuple[object, ...]] = []
         for part in self.parts:
             if part.structure.is_diagonal:
                 continue
@@ -123,7 +123,7 @@ class Estimates:
                 inverse = np.where(matrix.diagonal() > 0, 1 / matrix.diagonal(), np.nan)
             every = np.arange(len(matrix))
             by_variance = part.structure.entries(self.theta[own], every, every) * inverse[:, None]
-            labels = np.array([part.label(group) for group in every], dtype=object)
+            labels = pd.Index([part.label(group) for group in range(len(matrix))], dtype=object)
             for group in every[:-1]:
                 others = every[group + 1 :]
                 scale = np.sqrt(inverse[group] * inverse[others])

@@ -51,9 +51,17 @@ class ModelFit:
     maxima: list[float]
 
 
+def _optimiser_memory(model: Model) -> float:
+    """The bytes of the information matrices, and of the working variables that are not sparse."""
+    parts = zip([*model.effects, *model.sections], model.structures, model.spans, strict=True)
+    working = sum(len(part.records) * (span.stop - span.start) for part, shape, span in parts if not shape.is_diagonal)
+    return 8.0 * (8 * model.spans[-1].stop ** 2 + 5 * working)
+
+
 def choose_algebra(model: Model, memory: float) -> Algebra:
     """The algebra with least arithmetic among those that fit in `memory` bytes."""
     choices: list[Algebra] = []
+    shared = _optimiser_memory(model)
     has_pedigree = any(isinstance(effect.kernel, SparseInverse) for effect in model.effects)
     has_unknowns = bool(model.effects or model.fixed.shape[1])
     dense_order = sum(len(e.observed) * e.width for e in model.effects if isinstance(e.kernel, np.ndarray))
@@ -61,24 +69,18 @@ def choose_algebra(model: Model, memory: float) -> Algebra:
         choices.append(RecordSpace(model))
     if TraitSpectrum.suits(model):
         choices.append(TraitSpectrum(model))
-    needs = [choice.memory for choice in choices]
-    choices = [choice for choice in choices if choice.memory <= memory]
-    # The equations are costly to lay out, so first see whether their dense part alone rules them out.
-    least = 8.0 * dense_order**2 + 400.0 * sum(
-        np.prod(section.shape, dtype=float) for section in model.sections
+    best = min((choice.arithmetic for choice in choices if shared + choice.memory <= memory), default=np.inf)
+    # The equations are costly to lay out, so first see whether their dense part or their grid rules them out.
+    least = 8.0 * dense_order**2 + 400.0 * sum(np.prod(section.shape, dtype=float) for section in model.sections)
+    if has_unknowns and shared + least <= memory and dense_order**3 < best:
+        choices.append(Equations(model))
+    if possible := [choice for choice in choices if shared + choice.memory <= memory]:
+        return min(possible, key=lambda choice: choice.arithmetic)
+    needed = shared + min([choice.memory for choice in choices] + [least] * (shared + least > memory))
+    raise InputError(
+        f"This model needs about {needed / 2**30:,.1f} GB of memory, and there is {memory / 2**30:,.1f} GB. "
+        "Fit fewer sites or traits together, take a simpler structure, or fit clone means in place of plots."
     )
-    if least > memory:
-        needs.append(least)
-    elif has_unknowns and all(dense_order**3 < choice.arithmetic for choice in choices):
-        equations = Equations(model)
-        needs.append(equations.memory)
-        choices += [equations] * (equations.memory <= memory)
-    if not choices:
-        raise InputError(
-            f"This model needs about {min(needs) / 2**30:,.1f} GB of memory, and there is {memory / 2**30:,.1f} GB. "
-            "Fit fewer sites or traits together, take a simpler structure, or fit clone means in place of plots."
-        )
-    return min(choices, key=lambda choice: choice.arithmetic)
 
 
 def _in_space_of_effects(model: Model, algebra: Algebra, memory: float) -> Likelihood | None:

@@ -131,13 +131,13 @@ class Equations:
     def memory(self) -> float:
         """In bytes."""
         kernels = sum(len(e.observed) ** 2 for e in self.model.effects if isinstance(e.kernel, np.ndarray))
-        return 8.0 * (1.3 * self.cholesky.entries + 3 * kernels + 3 * len(self.model.limits.lower) ** 2)
+        return 8.0 * (1.3 * self.cholesky.entries + 3 * kernels + 12 * len(self._cell))
 
     def _kernel_inverse(self, number: int) -> tuple[np.ndarray, float]:
         """The inverse and log-determinant of a dense kernel's observed part."""
         if number not in self._inverses:
             effect = self.model.effects[number]
-            values, vectors = eigh(effect.kernel[np.ix_(effect.observed, effect.observed)], driver="evd")
+            values, vectors = eigh(effect.dense_kernel[np.ix_(effect.observed, effect.observed)], driver="evd")
             values = np.maximum(values, LEAST_EIGENVALUE * values.mean())
             self._inverses[number] = (vectors / values) @ vectors.T, float(np.log(values).sum())
         return self._inverses[number]
@@ -262,9 +262,9 @@ class Equations:
         """Each level is its regression on the observed levels, plus a part that no record shows."""
         effect, root, index = self.model.effects[number], at.roots[number], self.terms[number].index
         observed, place = effect.observed, self.cholesky.place
-        regressions = self._kernel_inverse(number)[0] @ effect.kernel[observed]
+        regressions = self._kernel_inverse(number)[0] @ effect.dense_kernel[observed]
         regressions[:, observed] = np.eye(len(observed))
-        unseen = effect.kernel.diagonal() - np.einsum("ij,ij->j", regressions, effect.kernel[observed])
+        unseen = effect.dense_kernel.diagonal() - np.einsum("ij,ij->j", regressions, effect.dense_kernel[observed])
         errors = np.outer(np.maximum(unseen, 0), (root**2).sum(axis=1))
         batch = max(1, 2**22 // self.cholesky.size)
         for group, loadings in enumerate(root):

@@ -55,6 +55,12 @@ class Effect:
         """The number of groups."""
         return int(self.groups.max()) + 1
 
+    @property
+    def dense_kernel(self) -> np.ndarray:
+        """The kernel of a term that is known to have a dense one."""
+        assert isinstance(self.kernel, np.ndarray)
+        return self.kernel
+
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Z' `values`, as levels x groups."""
         cells, weights = self.levels * self.width + self.groups, values[self.records] * self.multipliers

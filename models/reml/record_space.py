@@ -78,7 +78,7 @@ class RecordSpace:
         terms: list[_Pairs | _Related] = []
         for effect in self.model.effects:
             if isinstance(effect.kernel, np.ndarray):
-                kernel = effect.kernel[effect.levels].take(effect.levels, axis=1) * effect.multipliers
+                kernel = effect.dense_kernel[effect.levels].take(effect.levels, axis=1) * effect.multipliers
                 terms.append(
                     _Related(effect.records, effect.groups, kernel * effect.multipliers[:, None], self.size)
                 )
@@ -170,7 +170,7 @@ class RecordSpace:
         for effect, structure, own in model.effects_at(theta):
             between = structure.matrix(own)
             blups.append(effect.related_sums(projected) @ between)
-            diagonal = np.ones(effect.count) if effect.kernel is None else effect.kernel.diagonal()
+            diagonal = np.ones(effect.count) if effect.kernel is None else effect.dense_kernel.diagonal()
             errors.append(np.outer(diagonal, between.diagonal()))
             for group, covariances in enumerate(between):
                 entries = effect.multipliers * covariances[effect.groups], (effect.levels, effect.records)
@@ -179,7 +179,7 @@ class RecordSpace:
                 if effect.kernel is None:
                     errors[-1][effect.observed, group] -= inner.diagonal()
                 else:
-                    related = effect.kernel[effect.observed]
+                    related = effect.dense_kernel[effect.observed]
                     errors[-1][:, group] -= np.einsum("ij,ij->j", related, inner @ related)
         return Solution(
             fixed_root @ (model.response @ project.fixed_part), fixed_root @ fixed_root.T, blups, errors

@@ -119,7 +119,7 @@ class TraitSpectrum:
     @cached_property
     def _rotated(self) -> _Rotated:
         effect, model = self.effect, self.model
-        kernel = effect.kernel[np.ix_(effect.observed, effect.observed)] * self._multipliers
+        kernel = effect.dense_kernel[np.ix_(effect.observed, effect.observed)] * self._multipliers
         values, vectors = eigh(kernel * self._multipliers[:, None], driver="evd", overwrite_a=True)
         known = np.zeros((1 + model.fixed.shape[1], effect.width, len(values)))
         known[:, effect.groups, self.level] = np.vstack([model.response, model.fixed.T.toarray()])
@@ -174,10 +174,10 @@ class TraitSpectrum:
         project, mixing, response, _ = self._project(theta)
         genetic = model.structures[0].matrix(theta[model.spans[0]])
         projected = self._by_record(mixing @ project(response).reshape(effect.width, -1))
-        related = (effect.kernel[:, effect.observed] * self._multipliers) @ self._rotated.vectors
+        related = (effect.dense_kernel[:, effect.observed] * self._multipliers) @ self._rotated.vectors
         roots = project.root.reshape(effect.width, -1)
         basis = np.ascontiguousarray(project.basis).reshape(*roots.shape, project.basis.shape[1])
-        errors = np.outer(effect.kernel.diagonal(), genetic.diagonal())
+        errors = np.outer(effect.dense_kernel.diagonal(), genetic.diagonal())
         for trait, covariances in enumerate(genetic @ mixing):
             scaled = covariances[:, None] * roots
             errors[:, trait] -= related**2 @ (scaled**2).sum(axis=0)

@@ -9,7 +9,7 @@ import pytest
 
 import ceara
 
-NAMES = [name for name in ceara.__all__ if name[0].islower() or name == "Genotypes"]
+NAMES = [name for name in ceara.__all__ if name[0].islower() or name in ("Genotypes", "Random", "Residual")]
 
 
 @pytest.mark.parametrize("name", NAMES)

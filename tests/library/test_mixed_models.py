@@ -274,6 +274,7 @@ BAD_INPUT = [
     ("'clone' must hold finite numbers", {"formula": "clone ~ site"}),
     ("log(x) is not a finite number", {"formula": "log(x) ~ site"}),
     ("is not finite", {"formula": "DM ~ log(x)"}),
+    ("follows exactly from the other traits", {"formula": "DM + x + I(DM - x) ~ 1"}),
     ("constant", {"data": PLOTS.assign(DM=3.1)}),
     ("has no values", {"data": PLOTS.assign(DM=np.nan)}),
     ("nothing over", {"data": PLOTS.drop_duplicates("site")}),

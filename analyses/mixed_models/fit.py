@@ -70,7 +70,7 @@ def fit_mixed(
         errors.weights,
     )
     fit = fit_model(model, memory=usable_memory(), starts=starts)
-    parts = _parts(model, effects, errors)
+    parts = _parts(model, fit.optimum.parameters, effects, errors)
     if residual.known is not None and not errors.known:
         parts = [part for part in parts if part.term != "residual"]
     estimates = Estimates(parts, fit.optimum.parameters, model.limits, fit.uncertainty, fit.undetermined)
@@ -87,7 +87,7 @@ def fit_mixed(
     by_record = {"observed": values, "fitted": fitted, "residual": values - fitted}
     trait = np.array(records.traits, dtype=object)[records.trait]
     return MixedFit(
-        loglik=float(fit.optimum.evaluation.loglik),
+        loglik=fit.loglik,
         fixed=fixed,
         fixed_covariance=fixed_covariance,
         blups=pd.concat(blups, ignore_index=True) if blups else pd.DataFrame(columns=_BLUP_COLUMNS),
@@ -139,7 +139,9 @@ def _check_replication(effects: Sequence[LabelledEffect], errors: Residuals) -> 
             )
 
 
-def _parts(model: Model, effects: Sequence[LabelledEffect], errors: Residuals) -> list[Part]:
+def _parts(
+    model: Model, theta: np.ndarray, effects: Sequence[LabelledEffect], errors: Residuals
+) -> list[Part]:
     """The terms, nuggets and sections that are reported. The known errors have nothing to show."""
     labels: list[tuple[str, pd.Index, object]] = [(own.effect.name, own.groups, None) for own in effects]
     labels += [("nugget", own.traits, own.group) for own in errors.sections if own.nugget]
@@ -152,9 +154,9 @@ def _parts(model: Model, effects: Sequence[LabelledEffect], errors: Residuals) -
     for number, own in enumerate(errors.sections, len(model.effects)):
         axes = zip(own.directions, (own.section.rows, own.section.columns), strict=False)
         directions = [name for name, axis in axes if axis.is_correlated]
-        parts.append(
-            Part("residual", model.structures[number], model.spans[number], own.traits, own.group, directions)
-        )
+        span = model.spans[number]
+        structure = own.section.lifted(model.structures[number], theta[span])
+        parts.append(Part("residual", structure, span, own.traits, own.group, directions))
     return parts
 
 

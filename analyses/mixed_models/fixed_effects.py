@@ -78,9 +78,13 @@ def _traits(data: pd.DataFrame, left: str) -> pd.DataFrame:
             raise InputError(f"{name} has no values.")
     complete = traits.dropna().to_numpy()
     if len(complete) > 2 * traits.shape[1] > 2:
-        is_own = independent_columns(sparse.csc_matrix(complete - complete.mean(axis=0))) | (complete.std(axis=0) == 0)
+        is_own = independent_columns(sparse.csc_matrix(complete - complete.mean(axis=0))) | (
+            complete.std(axis=0) == 0
+        )
         if not is_own.all():
-            raise InputError(f"{some_of(traits.columns[~is_own])} follows exactly from the other traits. Leave it out.")
+            raise InputError(
+                f"{some_of(traits.columns[~is_own])} follows exactly from the other traits. Leave it out."
+            )
     return traits
 
 

@@ -6,7 +6,7 @@ sensitivity S is the derivative of the log-likelihood by each entry of the matri
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -30,10 +30,14 @@ class Quantity(NamedTuple):
 
 @dataclass(frozen=True)
 class Structure:
-    """What every structure offers. `floor` is the least variance, which keeps a residual invertible."""
+    """What every structure offers. `floor` is the least variance, which keeps a residual invertible.
+
+    `lift` is added to every variance: see `Section.lifted`.
+    """
 
     scales: np.ndarray
     floor: float = 0.0
+    lift: float = field(default=0.0, kw_only=True)
 
     @property
     def size(self) -> int:
@@ -64,7 +68,7 @@ class Structure:
         return gradient, np.zeros((len(theta), len(theta)))
 
     def matrix(self, theta: np.ndarray) -> np.ndarray:
-        return self.unit_matrix(theta) * np.outer(self.scales, self.scales)
+        return (self.unit_matrix(theta) + self.lift * np.eye(self.size)) * np.outer(self.scales, self.scales)
 
     def derivatives(self, theta: np.ndarray, sensitivity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`unit_derivatives` for a sensitivity in the data's units."""

@@ -43,6 +43,7 @@ class Algebra(Protocol):
 class ModelFit:
     """`maxima` are the log-likelihoods that the starts reached. `undetermined` marks parameters without data."""
 
+    loglik: float
     optimum: Optimum
     solution: Solution
     uncertainty: Uncertainty
@@ -54,7 +55,9 @@ class ModelFit:
 def _optimiser_memory(model: Model) -> float:
     """The bytes of the information matrices, and of the working variables that are not sparse."""
     parts = zip([*model.effects, *model.sections], model.structures, model.spans, strict=True)
-    working = sum(len(part.records) * (span.stop - span.start) for part, shape, span in parts if not shape.is_diagonal)
+    working = sum(
+        len(part.records) * (span.stop - span.start) for part, shape, span in parts if not shape.is_diagonal
+    )
     return 8.0 * (8 * model.spans[-1].stop ** 2 + 5 * working)
 
 
@@ -71,7 +74,9 @@ def choose_algebra(model: Model, memory: float) -> Algebra:
         choices.append(TraitSpectrum(model))
     best = min((choice.arithmetic for choice in choices if shared + choice.memory <= memory), default=np.inf)
     # The equations are costly to lay out, so first see whether their dense part or their grid rules them out.
-    least = 8.0 * dense_order**2 + 400.0 * sum(np.prod(section.shape, dtype=float) for section in model.sections)
+    least = 8.0 * dense_order**2 + 400.0 * sum(
+        np.prod(section.shape, dtype=float) for section in model.sections
+    )
     if has_unknowns and shared + least <= memory and dense_order**3 < best:
         choices.append(Equations(model))
     if possible := [choice for choice in choices if shared + choice.memory <= memory]:
@@ -174,8 +179,11 @@ def fit_model(model: Model, *, memory: float, starts: int | None = None) -> Mode
     information += model.without_rotations(theta, information)
     is_blank = information.diagonal() < LEAST_INFORMATION
     is_free = ~model.limits.reached(theta)
+    # A residual variance at its floor is reported as zero, and so is the likelihood, to first order.
+    at_floor = ~is_free & (model.limits.lower > 0)
     solution = algebra.solve(theta)
     return ModelFit(
+        loglik=float(optimum.evaluation.loglik - (optimum.evaluation.gradient * theta)[at_floor].sum()),
         optimum=optimum,
         solution=replace(solution, fixed=solution.fixed + model.least_squares),
         uncertainty=Uncertainty(information, is_free & ~is_blank),

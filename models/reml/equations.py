@@ -137,7 +137,9 @@ class Equations:
         """The inverse and log-determinant of a dense kernel's observed part."""
         if number not in self._inverses:
             effect = self.model.effects[number]
-            values, vectors = eigh(effect.dense_kernel[np.ix_(effect.observed, effect.observed)], driver="evd")
+            values, vectors = eigh(
+                effect.dense_kernel[np.ix_(effect.observed, effect.observed)], driver="evd"
+            )
             values = np.maximum(values, LEAST_EIGENVALUE * values.mean())
             self._inverses[number] = (vectors / values) @ vectors.T, float(np.log(values).sum())
         return self._inverses[number]
@@ -264,7 +266,9 @@ class Equations:
         observed, place = effect.observed, self.cholesky.place
         regressions = self._kernel_inverse(number)[0] @ effect.dense_kernel[observed]
         regressions[:, observed] = np.eye(len(observed))
-        unseen = effect.dense_kernel.diagonal() - np.einsum("ij,ij->j", regressions, effect.dense_kernel[observed])
+        unseen = effect.dense_kernel.diagonal() - np.einsum(
+            "ij,ij->j", regressions, effect.dense_kernel[observed]
+        )
         errors = np.outer(np.maximum(unseen, 0), (root**2).sum(axis=1))
         batch = max(1, 2**22 // self.cholesky.size)
         for group, loadings in enumerate(root):

@@ -24,6 +24,8 @@ from ceara.models.reml.structures import structure_of
 
 # Parameters are near 1, so one with less information than this is not determined by the data.
 LEAST_INFORMATION = 1e-7
+# Curvature added for each correlation of a field, of which the data say nothing if the field has no variance.
+STIFFNESS = 0.03
 Derivatives: TypeAlias = tuple[np.ndarray, np.ndarray]  # A gradient and a bend, as Structure gives them.
 Block: TypeAlias = tuple[np.ndarray, Any]  # Records, and their rows of some working variables.
 
@@ -115,6 +117,27 @@ class Section:
         last = len(theta) - self.columns.is_correlated
         first = last - self.rows.is_correlated
         return theta[:first], theta[first:last], theta[last:]
+
+    def lifted(self, structure: Structure, theta: np.ndarray) -> Structure:
+        """The structure with its floor over (1 - rho_row^2)(1 - rho_column^2), at the section's parameters.
+
+        That bounds the entries of the inverse, whose rounding errors would otherwise swamp the likelihood of a
+        smooth field with no variance.
+        """
+        if not self.is_field:
+            return structure
+        along = np.concatenate(self.split(theta)[1:])
+        return replace(structure, lift=structure.floor * (float(np.cosh(along).prod()) ** 2 - 1))
+
+
+def lift_slopes(structure: Structure, along: np.ndarray) -> np.ndarray:
+    """The derivatives of a lifted structure's variances by the parameter `along` one direction of its field."""
+    return 2 * (structure.lift + structure.floor) * np.tanh(along) * structure.scales**2
+
+
+def field_derivatives(slope: float, by_lift: float) -> Derivatives:
+    """For one correlation of a field, from the likelihood's slope at a fixed matrix and through its lift."""
+    return np.array([slope + by_lift]), np.array([[STIFFNESS + 2 * abs(by_lift)]])
 
 
 @dataclass(frozen=True)
@@ -216,7 +239,8 @@ class Model:
     ) -> Iterator[tuple[Section, Structure, np.ndarray, np.ndarray, np.ndarray]]:
         """Each section with its structure, and the parameters of that, of its rows and of its columns."""
         for number, section in enumerate(self.sections, len(self.effects)):
-            yield section, self.structures[number], *section.split(theta[self.spans[number]])
+            own = theta[self.spans[number]]
+            yield section, section.lifted(self.structures[number], own), *section.split(own)
 
     def without_rotations(self, theta: np.ndarray, information: np.ndarray) -> np.ndarray:
         """What to add to `information` so that loadings do not turn, which would change nothing."""

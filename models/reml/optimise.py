@@ -129,7 +129,7 @@ def maximise(
         trusted = _trusted_floor(point, current, limits, cautious=not warm and iteration < 2) - point
         if (step < trusted).any() or damping:
             step = _bounded_step(curvature, gradient, np.maximum(lowest, trusted), highest, damping)
-        for halvings in range(MAX_HALVINGS):  # noqa: B007
+        for halvings in range(MAX_HALVINGS if gain > 1e-5 else 3):  # noqa: B007
             evaluations += 1
             arrival = np.clip(point + step, limits.lower, limits.upper)
             moved = _try(evaluate, arrival)

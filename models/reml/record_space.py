@@ -13,7 +13,17 @@ from scipy import sparse
 from scipy.linalg import blas, lapack
 
 from ceara.models.reml.dense import Projection
-from ceara.models.reml.model import Block, Derivatives, Effect, Model, Section, Solution, side_by_side
+from ceara.models.reml.model import (
+    Block,
+    Derivatives,
+    Effect,
+    Model,
+    Section,
+    Solution,
+    field_derivatives,
+    lift_slopes,
+    side_by_side,
+)
 from ceara.models.reml.optimise import Evaluation
 
 
@@ -147,16 +157,17 @@ class RecordSpace:
                 by_trait = _indicators(plots.groups).toarray() * projected[records, None]
                 table, levels = term.kernel @ by_trait, np.arange(len(records))
             blocks.append((records, structure.working(own, table, levels, plots.groups, plots.multipliers)))
-            derivatives.append(structure.derivatives(own, term.collect(slopes) / 2))
-            for direction, axis in enumerate((section.rows, section.columns)):
-                if axis.is_correlated:
+            sensitivity = term.collect(slopes) / 2
+            derivatives.append(structure.derivatives(own, sensitivity))
+            for direction, along in enumerate((by_row, by_column)):
+                if len(along):
                     rows, columns = section.rows.correlations(by_row), section.columns.correlations(by_column)
                     moved = self._field(section, rows[1 - direction], columns[direction])
-                    change = moved.scaled(structure.matrix(own))
-                    blocks.append((records, change @ projected[records, None]))
-                    derivatives.append(
-                        (np.array([np.vdot(change, slopes[moved.places]) / 2]), np.zeros((1, 1)))
-                    )
+                    change, lifts = moved.scaled(structure.matrix(own)), lift_slopes(structure, along)
+                    working = change @ projected[records] + (table * lifts)[levels, plots.groups]
+                    blocks.append((records, working[:, None]))
+                    slope = np.vdot(change, slopes[moved.places]) / 2
+                    derivatives.append(field_derivatives(slope, sensitivity.diagonal() @ lifts))
         working = side_by_side(blocks, self.size)
         deviance = project.log_determinants + model.response @ projected
         information = working.T @ (whole @ working) / 2

@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 
 from ceara.models.reml.covariance import Structure
 from ceara.models.reml.dense import cholesky, log_determinant
-from ceara.models.reml.model import Block, Derivatives, Model, Section
+from ceara.models.reml.model import Block, Derivatives, Model, Section, field_derivatives, lift_slopes
 from ceara.models.reml.structures import Identity
 
 
@@ -106,7 +106,9 @@ class SectionInverse:
                 inverse, lines = np.zeros((len(axis), len(axis))), grid.swapaxes(0, direction)
                 inverse[axis.pattern] = own.entries
                 moved = axis.correlations(self.along[direction])[1] @ (inverse @ lines.reshape(len(axis), -1))
-                blocks.append((cells, moved.reshape(lines.shape).swapaxes(0, direction).reshape(-1, 1)))
+                moved = moved.reshape(lines.shape).swapaxes(0, direction).reshape(table.shape)
+                moved += table * lift_slopes(self.structure, self.along[direction])
+                blocks.append((cells, moved.reshape(-1, 1)))
         return blocks
 
     def derivatives(self, moments: np.ndarray) -> list[Derivatives]:
@@ -119,13 +121,12 @@ class SectionInverse:
         )
         by_pair = moments.reshape(-1, traits**2)
         sums = (self.plane @ by_pair).reshape(traits, traits)
-        found = [
-            self.structure.derivatives(self.theta, (between @ sums @ between - height * width * between) / 2)
-        ]
+        sensitivity = (between @ sums @ between - height * width * between) / 2
         plane = (by_pair @ between.ravel()).reshape(len(rows.entries), -1)
         by_row = traits * width * rows.log_determinant_slope + rows.slopes @ plane @ columns.entries
         by_column = traits * height * columns.log_determinant_slope + rows.entries @ plane @ columns.slopes
-        slopes = np.array([by_row, by_column])[
-            [self.section.rows.is_correlated, self.section.columns.is_correlated]
+        return [self.structure.derivatives(self.theta, sensitivity)] + [
+            field_derivatives(-slope / 2, sensitivity.diagonal() @ lift_slopes(self.structure, along))
+            for slope, along in zip((by_row, by_column), self.along, strict=True)
+            if len(along)
         ]
-        return [*found, (-slopes / 2, np.zeros((len(slopes), len(slopes))))]

@@ -89,7 +89,7 @@ class Identity(Diagonal):
 
     def quantities(self, theta: np.ndarray) -> list[Quantity]:
         unit = self.scales[:1] ** 2
-        return [Quantity("variance", -1, -1, theta[0] * unit[0], unit)]
+        return [Quantity("variance", -1, -1, (theta[0] + self.lift) * unit[0], unit)]
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Compound(Structure):
     def quantities(self, theta: np.ndarray) -> list[Quantity]:
         units = self.scales[0] ** 2 * np.eye(2)
         return [
-            Quantity(name, -1, -1, unit @ theta, unit)
+            Quantity(name, -1, -1, unit @ (theta + [0, self.lift]), unit)
             for name, unit in zip(("main", "interaction"), units, strict=True)
         ]
 
@@ -268,7 +268,10 @@ class FactorAnalytic(Unstructured):
         """The loadings are turned to their principal axes, and have no standard errors."""
         units = np.eye(len(theta))[-self.size :] * self.scales[:, None] ** 2
         found = Structure.quantities(self, theta)
-        found += [Quantity("specific", group, -1, unit @ theta, unit) for group, unit in enumerate(units)]
+        found += [
+            Quantity("specific", group, -1, unit @ (theta + self.lift), unit)
+            for group, unit in enumerate(units)
+        ]
         left, lengths, _ = np.linalg.svd(self.scales[:, None] * self.loadings(theta), full_matrices=False)
         for number, column in enumerate((left * lengths * np.copysign(1, left.sum(axis=0))).T, 1):
             found += [

@@ -81,7 +81,7 @@ def choose_algebra(model: Model, memory: float) -> Algebra:
         choices.append(Equations(model))
     if possible := [choice for choice in choices if shared + choice.memory <= memory]:
         return min(possible, key=lambda choice: choice.arithmetic)
-    needed = shared + min([choice.memory for choice in choices] + [least] * (shared + least > memory))
+    needed = shared + min([choice.memory for choice in choices] + [least] * int(shared + least > memory))
     raise InputError(
         f"This model needs about {needed / 2**30:,.1f} GB of memory, and there is {memory / 2**30:,.1f} GB. "
         "Fit fewer sites or traits together, take a simpler structure, or fit clone means in place of plots."

@@ -54,10 +54,9 @@ class ModelFit:
 
 def _optimiser_memory(model: Model) -> float:
     """The bytes of the information matrices, and of the working variables that are not sparse."""
-    parts = zip([*model.effects, *model.sections], model.structures, model.spans, strict=True)
-    working = sum(
-        len(part.records) * (span.stop - span.start) for part, shape, span in parts if not shape.is_diagonal
-    )
+    counts = [len(effect.records) for effect in model.effects] + [len(own.records) for own in model.sections]
+    parts = zip(counts, model.structures, model.spans, strict=True)
+    working = sum(count * (span.stop - span.start) for count, shape, span in parts if not shape.is_diagonal)
     return 8.0 * (8 * model.spans[-1].stop ** 2 + 5 * working)
 
 

@@ -22,13 +22,13 @@ from ceara.models.association.null import NullModel
 from ceara.models.association.summary import first_best, thin
 from ceara.transforms.association.scan import (
     Analysis,
+    CohortMarkers,
     NullCache,
-    Prepared,
     ScanCohort,
     columns_of,
     result_columns,
 )
-from ceara.transforms.association.sources import Oriented, Source
+from ceara.transforms.association.sources import OrientedBlock, Source
 
 PLOT_FLANK = 1_000_000
 _CONDITIONAL_POINTS, _REGIONAL_POINTS = 500, 1200
@@ -162,7 +162,7 @@ def _as_arrays(points: pd.DataFrame) -> dict[str, np.ndarray]:
     return {array: points[column].to_numpy() for array, column in _POINTS.items() if column in points}
 
 
-class _Group(NamedTuple):
+class _CohortSearches(NamedTuple):
     """One cohort's searches on the chromosome in hand, by their numbers."""
 
     cohort: ScanCohort
@@ -179,14 +179,17 @@ class _Pass(ABC):
         light = [Search(s.cohort, s.index, s.chrom, s.peak, s.threshold, list(s.leads)) for s in searches]
         self.searches = executor.share(light)
 
-    def __call__(self, blocks: Iterator[Oriented]) -> Iterator[Rows]:
+    def __call__(self, blocks: Iterator[OrientedBlock]) -> Iterator[Rows]:
         searches, cache = self.searches.load(), NullCache()
         for chrom, run in groupby(blocks, lambda block: block.chrom):
             cohorts: dict[ScanCohort, dict[int, Search]] = defaultdict(dict)
             for number, search in enumerate(searches):
                 if search.chrom == chrom:
                     cohorts[search.cohort][number] = search
-            groups = [_Group(cohort, held, cache.get(cohort, chrom), {}) for cohort, held in cohorts.items()]
+            groups = [
+                _CohortSearches(cohort, held, cache.get(cohort, chrom), {})
+                for cohort, held in cohorts.items()
+            ]
             by_lead: dict[tuple[int, int], list[dict[str, Any]]] = defaultdict(list)
             for block in run:
                 for group in groups:
@@ -197,14 +200,14 @@ class _Pass(ABC):
                 yield {name: [value] for name, value in row.items()}
 
     @abstractmethod
-    def visit(self, block: Oriented, group: _Group) -> Iterator[dict[str, Any]]:
+    def visit(self, block: OrientedBlock, group: _CohortSearches) -> Iterator[dict[str, Any]]:
         """Rows about one block."""
 
     @abstractmethod
     def combine(self, parts: pd.DataFrame, search: Search) -> dict[str, Any]:
         """The rows of all blocks about one search or lead, as one."""
 
-    def linkage(self, block: Oriented, cohort: ScanCohort, leads: Sequence[Lead]) -> np.ndarray:
+    def linkage(self, block: OrientedBlock, cohort: ScanCohort, leads: Sequence[Lead]) -> np.ndarray:
         """r2, markers x leads, negated beyond a locus's reach."""
         dosages = np.array([lead.dosages[cohort.clones] for lead in leads])
         r2 = loci.correlations(columns_of(block.dosages, cohort.clones), dosages) ** 2
@@ -215,9 +218,9 @@ class _Pass(ABC):
 class _Steps(_Pass):
     """Each search's best marker that its leads do not account for."""
 
-    def visit(self, block: Oriented, group: _Group) -> Iterator[dict[str, Any]]:
+    def visit(self, block: OrientedBlock, group: _CohortSearches) -> Iterator[dict[str, Any]]:
         cohort, searches, nulls, conditioned = group
-        prepared = Prepared(block, cohort, nulls[0])
+        prepared = CohortMarkers(block, cohort, nulls[0])
         for number, search in searches.items() if len(prepared.rows) else ():
             null = nulls[search.index]
             marginal = prepared.test(null)
@@ -256,7 +259,7 @@ class _Steps(_Pass):
 class _Spans(_Pass):
     """Each lead's markers. Only those in LD with a lead, or near a plotted one, are tested again."""
 
-    def visit(self, block: Oriented, group: _Group) -> Iterator[dict[str, Any]]:
+    def visit(self, block: OrientedBlock, group: _CohortSearches) -> Iterator[dict[str, Any]]:
         cohort, searches, nulls, _ = group
         leads = [lead for search in searches.values() for lead in search.leads]
         if not leads:
@@ -265,7 +268,7 @@ class _Spans(_Pass):
         near = np.abs(block.pos[:, None] - np.array([lead.row["pos"] for lead in leads])) <= PLOT_FLANK
         linked = r2 >= min(self.settings.r2, self.settings.proxy_r2) - 1e-5
         shown = (near | linked) & [lead.plotted for lead in leads]
-        prepared = Prepared(block, cohort, nulls[0], (linked | shown).any(axis=1))
+        prepared = CohortMarkers(block, cohort, nulls[0], (linked | shown).any(axis=1))
         r2, shown, pos, column = r2[prepared.rows], shown[prepared.rows], block.pos[prepared.rows], 0
         for number, search in searches.items():
             of_search, column = slice(column, column + len(search.leads)), column + len(search.leads)

@@ -22,7 +22,7 @@ from ceara.models.association.scan import (
     heterozygotes,
 )
 from ceara.models.association.summary import ScanSummary
-from ceara.transforms.association.sources import Kernel, Oriented
+from ceara.transforms.association.sources import Kernel, OrientedBlock
 
 
 class Analysis(NamedTuple):
@@ -60,11 +60,11 @@ class NullCache:
         return held[1]
 
 
-class Prepared:
+class CohortMarkers:
     """The markers of a block that pass a cohort's frequency filter, ready for any of its null models."""
 
     def __init__(
-        self, block: Oriented, cohort: ScanCohort, null: NullModel, wanted: np.ndarray | None = None
+        self, block: OrientedBlock, cohort: ScanCohort, null: NullModel, wanted: np.ndarray | None = None
     ) -> None:
         self.block, self.cohort = block, cohort
         self.rows = np.arange(len(block.pos)) if wanted is None else np.flatnonzero(wanted)
@@ -132,12 +132,12 @@ def result_columns(tests: Associations) -> dict[str, np.ndarray]:
 def scan_kernel(shared: Shared[list[ScanCohort]]) -> Kernel:
     """The kernel that yields the rows of ``associations``."""
 
-    def kernel(blocks: Iterator[Oriented]) -> Iterator[Rows]:
+    def kernel(blocks: Iterator[OrientedBlock]) -> Iterator[Rows]:
         cohorts, cache = shared.load(), NullCache()
         for block in blocks:
             for cohort in cohorts:
                 nulls = cache.get(cohort, block.chrom)
-                prepared = Prepared(block, cohort, nulls[0])
+                prepared = CohortMarkers(block, cohort, nulls[0])
                 if len(prepared.rows):
                     labels = {"chrom": block.chrom, **prepared.labels()}
                     for analysis, null in zip(cohort.analyses, nulls, strict=True):

@@ -25,7 +25,7 @@ _DRIVER_CALLS = 5_000_000
 DonorAlleles = tuple[Sites, np.ndarray]  # The diagnostic markers, and whether each one's donor allele is ALT.
 
 
-class Oriented:
+class OrientedBlock:
     """A block with one row a site, counting the donor's allele wherever that is known and else ALT."""
 
     def __init__(self, block: Block, donors: DonorAlleles | None = None, windows: bool = False) -> None:
@@ -98,7 +98,7 @@ class Oriented:
         )
 
 
-Kernel = Callable[[Iterator[Oriented]], Iterable[Rows]]
+Kernel = Callable[[Iterator[OrientedBlock]], Iterable[Rows]]
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class PanelSource:
 
         def oriented(blocks: Iterator[Block]) -> Iterable[Rows]:
             donors = None if handle is None else handle.load()
-            return kernel(Oriented(block, donors) for block in blocks)
+            return kernel(OrientedBlock(block, donors) for block in blocks)
 
         return oriented
 
@@ -170,7 +170,7 @@ class WindowSource:
                 block.take(np.any([region.contains(block.chrom, block.pos) for region in regions], axis=0))
                 for block in blocks
             ]
-        return _as_frame(kernel(Oriented(block, windows=True) for block in blocks if len(block)), schema)
+        return _as_frame(kernel(OrientedBlock(block, windows=True) for block in blocks if len(block)), schema)
 
     collect = scan
 

@@ -16,13 +16,15 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 from scipy.special import chdtrc
 
-from ceara.analyses.mixed_models.observations import Observations
+from ceara.analyses.mixed_models.observations import TRAIT, Observations
 from ceara.execution.machine import require_memory
 from ceara.genome.errors import InputError, some_of
 from ceara.genome.notes import Notes
 
 # A column is aliased if the columns before it leave less than this share of its sum of squares.
 ALIASED = 1e-10
+# A name in backticks, or a bare one that is not a function's.
+_WORD = re.compile(r"`[^`]*`|(?<![\w.])[^\W\d][\w.]*(?![\w.(])")
 _CONTEXT = {"np": np, "factor": lambda values: values.astype("category")}
 
 
@@ -39,11 +41,14 @@ def _reading(formula: str) -> Iterator[None]:
 def _columns_of(data: pd.DataFrame, formula: Formula) -> pd.DataFrame:
     """The formula's columns, in types that formulaic reads as R would, and without unused categories."""
     everything = Observations(data, np.arange(len(data)), np.zeros(len(data), dtype=int), [""])
-    columns = {}
+    names, columns = [], {}
     for factor in (factor for term in formula for factor in term.factors):
-        if factor.eval_method.value == "lookup" and factor.expr not in data:
+        if factor.eval_method.value == "lookup":
             everything.column(factor.expr)
-    for name in [name for name in data if isinstance(name, str) and name in str(formula)]:
+            names.append(factor.expr)
+        elif factor.eval_method.value == "python":
+            names += [word.strip("`") for word in _WORD.findall(factor.expr) if word.strip("`") in data]
+    for name in dict.fromkeys(names):
         column = data[name].reset_index(drop=True)
         if isinstance(column.dtype, pd.CategoricalDtype):
             column = column.cat.remove_unused_categories()
@@ -58,19 +63,19 @@ def _columns_of(data: pd.DataFrame, formula: Formula) -> pd.DataFrame:
 
 def _traits(data: pd.DataFrame, left: str) -> pd.DataFrame:
     """A column for each trait on the left of a formula."""
-    if left in data:
-        left = f"`{left}`"
+    if left.replace("`", "") in data:
+        left = f"`{left.replace('`', '')}`"
     elif bound := re.fullmatch(r"cbind\((.*)\)", left):
         left = re.sub(r",(?![^()]*\))", "+", bound[1])
     formula = Formula(f"0 + {left}", _ordering="none")
     columns = _columns_of(data, formula)
     everything = Observations(data, np.arange(len(data)), np.zeros(len(data), dtype=int), [""])
-    for name in formula.required_variables & set(columns):
+    for name in columns:
         columns[name] = everything.numbers(name)
     traits = pd.DataFrame(
         formula.get_model_matrix(columns, context=_CONTEXT, na_action="ignore"), dtype=float
     )
-    is_given = columns[list(formula.required_variables & set(columns))].notna().all(axis=1).to_numpy()
+    is_given = columns.notna().all(axis=1).to_numpy()
     for name, values in traits.items():
         if (faulty := np.isinf(values.to_numpy()) | (values.isna().to_numpy() & is_given)).any():
             raise InputError(f"{name} is not a finite number in {everything.where(faulty)}.")
@@ -141,7 +146,7 @@ class FixedEffects:
         """The formula's columns for new rows."""
         with _reading(self.formula):
             columns = _columns_of(data, self.spec.formula)
-            if (absent := columns[list(self.spec.required_variables & set(columns))].isna().any()).any():
+            if (absent := columns.isna().any()).any():
                 raise InputError(f"The new rows lack values of {some_of(absent.index[absent])}.")
             return sparse.csr_matrix(self.spec.get_model_matrix(columns, context=_CONTEXT))
 
@@ -176,20 +181,28 @@ def read_formula(
     data: pd.DataFrame, formula: str, notes: Notes
 ) -> tuple[Observations, np.ndarray, FixedEffects]:
     """The records that a formula can use, their values, and their fixed effects."""
-    left, tilde, right = (part.strip() for part in str(formula).partition("~"))
+    # R allows dots in names, where formulaic would look for an attribute.
+    quoted = _WORD.sub(
+        lambda word: f"`{word[0]}`" if "." in word[0] and word[0] in data else word[0], str(formula)
+    )
+    left, tilde, right = (part.strip() for part in quoted.partition("~"))
     if not (left and tilde and right):
         raise InputError(f"A formula has traits, a tilde and fixed effects, as 'DM ~ site', not {formula!r}.")
-    if "|" in right:
+    if "|" in re.sub("`.*?`", "", right):
         raise InputError(
             f"{formula!r} has a bar. Give random terms apart, as random=[ceara.Random('clone')]."
         )
     with _reading(formula):
-        traits, parsed = _traits(data, left), Formula(right)
+        traits = _traits(data, left)
+        if traits.shape[1] > 1 and TRAIT not in data:
+            # ASReml's `trait + trait:site` says what is so already: each trait has its own effects.
+            right = re.sub(r"\btrait\b(?!`)", "1", re.sub(r"\btrait\s*[:*]|[:*]\s*trait\b", "", right))
+        parsed = Formula(right)
         rows = np.flatnonzero(traits.notna().any(axis=1))
         if len(rows) < len(data):
             notes.note(f"Rows without a value of {some_of(traits)} were left out", len(data) - len(rows))
         columns = _columns_of(data.iloc[rows], parsed)
-        is_complete = columns[list(parsed.required_variables & set(columns))].notna().all(axis=1).to_numpy()
+        is_complete = columns.notna().all(axis=1).to_numpy()
         if not is_complete.any():
             raise InputError(f"No row has both a trait and all the fixed effects of {formula!r}.")
         if not is_complete.all():

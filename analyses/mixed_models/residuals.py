@@ -84,7 +84,8 @@ def _check_plots(records: Observations, section: Section, positions: Mapping[str
     place = ", ".join(f"{name} {values[first]:g}" for name, values in positions.items())
     raise InputError(
         f"Two plots of the {section.name} are at one position, {place}: {rows}. In all, {repeated.sum():,} "
-        "record(s) repeat a position. If they lie in different fields, name the fields' column in `by`."
+        "record(s) repeat a position. If they lie in different fields, name the fields' column in `by`. "
+        "For a correlation in one direction of a grid, give both in `ar1` and the other in `independent`."
     )
 
 
@@ -93,6 +94,11 @@ def read_residual(records: Observations, residual: Residual, notes: Notes) -> Re
     directions, across = records.names(residual.ar1), records.with_trait(residual.across)
     by = records.names(residual.by)
     across = [name for name in across if name not in by]
+    if isinstance(residual.ar1, Mapping) or None in directions:
+        raise InputError(
+            "`ar1` names the columns of positions, as ('row', 'column'). Leave a direction out with "
+            "independent='column', or for one group with independent={'S3': 'column'}."
+        )
     if len(directions) > 2 or len(set(directions)) < len(directions):
         raise InputError(f"`ar1` takes one column of positions, or two different ones, not {residual.ar1!r}.")
     if residual.structure not in (None, "identity") and not across:

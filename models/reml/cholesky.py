@@ -19,6 +19,8 @@ from ceara.models.reml import cholesky_kernels as kernels
 LARGE_WORK = 60_000
 # Sparse right-hand sides are solved for about this many rows at a time.
 STRETCH = 512
+# A right-hand side that has fallen to this share of its length, far from its own trial, is followed no further.
+FADED = 1e-9
 
 
 def _minimum_degree(pattern: sparse.csr_matrix) -> np.ndarray:
@@ -215,7 +217,9 @@ class SparseCholesky:
             self._indices[np.append(np.arange(low, high), below)] = np.arange(len(part))
             self._forward(factor, part, self._indices, start, end)
             solved, passed = np.split(part, [high - low])
-            form[np.ix_(active, active)] += solved.T @ solved
+            form[np.ix_(active, active)] += (product := solved.T @ solved)
+            is_alive = product.diagonal() > FADED**2 * form.diagonal()[active]
+            active, passed = active[is_alive], passed[:, is_alive]
             at_top[np.ix_(below[below >= top] - top, active)] += passed[below >= top]
             cuts = np.searchsorted(below[below < top], first[edges])
             for later in np.flatnonzero(np.diff(cuts)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -67,7 +68,7 @@ class Limits:
     def join(cls, parts: Sequence[Limits]) -> Limits:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
-    @property
+    @cached_property
     def is_variance(self) -> np.ndarray:
         return np.isinf(self.reach)
 
@@ -102,7 +103,7 @@ def maximise(
 
     `warm` says that `start` is near the answer.
     """
-    point = np.clip(start, limits.lower, limits.upper)
+    point = _within(start, limits.lower, limits.upper)
     if (current := _try(evaluate, point)) is None:
         raise FitError("a kinship is not positive semi-definite")
     if not len(point):
@@ -131,7 +132,7 @@ def maximise(
             step = _bounded_step(curvature, gradient, np.maximum(lowest, trusted), highest, damping)
         for halvings in range(MAX_HALVINGS if gain > 1e-5 else 3):  # noqa: B007
             evaluations += 1
-            arrival = np.clip(point + step, limits.lower, limits.upper)
+            arrival = _within(point + step, limits.lower, limits.upper)
             moved = _try(evaluate, arrival)
             if moved is not None and moved.loglik >= current.loglik - 1e-11 * (1 + abs(current.loglik)):
                 break
@@ -175,6 +176,11 @@ class Uncertainty:
         return np.where(lengths > 0, errors, np.nan)
 
 
+def _within(values: np.ndarray, low: np.ndarray | float, high: np.ndarray) -> np.ndarray:
+    """`np.clip`, without its overhead, which shows in thousands of small fits."""
+    return np.minimum(np.maximum(values, low), high)
+
+
 def _try(evaluate: Likelihood, point: np.ndarray) -> Evaluation | None:
     try:
         found = evaluate(point)
@@ -208,7 +214,7 @@ def _leave_saddle(
 ) -> tuple[np.ndarray, Evaluation] | None:
     """A higher point along `upward`. A column of zero loadings has no gradient, even where it should grow."""
     for length in (0.1, -0.1, 0.02, -0.02):
-        moved = np.clip(point + length * upward / np.abs(upward).max(), limits.lower, limits.upper)
+        moved = _within(point + length * upward / np.abs(upward).max(), limits.lower, limits.upper)
         if (found := _try(evaluate, moved)) is not None and found.loglik > at.loglik + 1e-6:
             return moved, found
     return None
@@ -216,16 +222,16 @@ def _leave_saddle(
 
 def _trusted_floor(point: np.ndarray, at: Evaluation, limits: Limits, *, cautious: bool) -> np.ndarray:
     """How far each variance may fall in one step. From far above, a full step overshoots to zero."""
-    lowest = 0.4 * point * np.clip(at.quadratics, 0, np.maximum(at.traces, 0)) / np.maximum(at.traces, 1e-300)
+    lowest = 0.4 * point * _within(at.quadratics, 0, np.maximum(at.traces, 0)) / np.maximum(at.traces, 1e-300)
     if not cautious:
         lowest = np.where(limits.lower > 0, lowest / 4, 0)
     return np.where(limits.is_variance, lowest, -np.inf)
 
 
 def _unit_diagonal(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    diagonal = np.diag(matrix)
+    diagonal = matrix.diagonal()
     sizes = np.sqrt(np.maximum(diagonal, max(1e-24 * diagonal.max(initial=0), 1e-300)))
-    return matrix / np.outer(sizes, sizes), sizes
+    return matrix / (sizes[:, None] * sizes), sizes
 
 
 def _bounded_step(
@@ -238,17 +244,19 @@ def _bounded_step(
     unit, sizes = _unit_diagonal(curvature)
     unit.flat[:: len(unit) + 1] = 1 + 1e-9 + damping
     slope, low, high = gradient / sizes, lower * sizes, upper * sizes
-    step = np.clip(np.linalg.solve(unit, slope), low, high)
-    held = (step == low) | (step == high)
-    for _ in range(20 * len(step) * held.any()):
-        free, move = ~held, np.zeros(len(step))
+    step = np.linalg.solve(unit, slope)
+    if not (held := (step <= low) | (step >= high)).any():
+        return step / sizes
+    step = _within(step, low, high)
+    for _ in range(20 * len(step)):
+        free, move, room = ~held, np.zeros(len(step)), np.full(len(step), np.inf)
         move[free] = np.linalg.solve(unit[free][:, free], (slope - unit @ step)[free])
-        with np.errstate(divide="ignore", invalid="ignore"):
-            room = np.where(move == 0, np.inf, (np.where(move < 0, low, high) - step) / move)
-        step = np.clip(step + min(room.min(), 1) * move, low, high)
-        if room.min() < 1:
-            stopped = room == room.min()
-            step[stopped] = np.where(move < 0, low, high)[stopped]
+        ahead = np.where(move < 0, low, high)
+        least = np.divide(ahead - step, move, out=room, where=move != 0).min()
+        step = _within(step + min(least, 1) * move, low, high)
+        if least < 1:
+            stopped = room == least
+            step[stopped] = ahead[stopped]
             held |= stopped
             continue
         pull = slope - unit @ step

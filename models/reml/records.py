@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -25,7 +26,7 @@ class Term:
     levels: np.ndarray
     kernel: np.ndarray | None = None
 
-    @property
+    @cached_property
     def observed(self) -> np.ndarray:
         """The levels that have a record, in order."""
         return np.flatnonzero(np.bincount(self.levels[self.levels >= 0]))

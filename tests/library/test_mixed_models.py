@@ -85,7 +85,7 @@ def test_traits_with_missing_cells_in_a_field_with_a_nugget():
     random = [Random("clone", relationship=KINSHIP), Random("rep:site", structure="diagonal")]
     plots = PLOTS[PLOTS["site"] < "S2"].assign(column=lambda p: p["column"] + 9 * (p["site"] == "S1"))
     fit = ceara.fit_mixed(
-        plots, "cbind(DM, height) ~ site", random, Residual(ar1=("row", "column"), nugget=True)
+        plots, "cbind(DM, height) ~ trait + trait:site", random, Residual(ar1=("row", "column"), nugget=True)
     )
     long = plots.melt(
         plots.columns.difference(["DM", "height"]), var_name="trait", ignore_index=False
@@ -194,6 +194,16 @@ def test_a_variance_that_the_data_cannot_give_is_marked(term):
     assert fit.loglik == pytest.approx(ceara.fit_mixed(plots, "DM ~ site", None, residual).loglik, abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [("a.b", "a.b"), ("a.b", "C(a.b)"), ("a|b c", "`a|b c`"), ("a|b c", "C(`a|b c`)"), ("a", "factor(a)")],
+)
+def test_a_row_without_a_fixed_factor_is_left_out_however_its_column_is_written(name, written):
+    plots = PLOTS.assign(**{name: PLOTS["site"].where(PLOTS["x"] > -1)})
+    expected = ceara.fit_mixed(PLOTS[PLOTS["x"] > -1], "DM ~ site").loglik
+    assert ceara.fit_mixed(plots, f"DM ~ {written}").loglik == pytest.approx(expected)
+
+
 def test_units_origins_order_and_column_types_do_not_matter():
     def fit(plots, kinship):
         random = Random("clone", relationship=kinship, across="site", structure="fa1")
@@ -256,6 +266,7 @@ BAD_INPUT = [
         {"residual": Residual(**FIELD), "data": PLOTS.assign(row=PLOTS["row"].iloc[1:])},
     ),
     ("`independent` names S9", {"residual": Residual(**FIELD, independent={"S9": "row"})}),
+    ("Leave a direction out with independent=", {"residual": Residual(ar1=("row", None))}),
     ("x must be above zero", {"residual": Residual(weights="x")}),
     ("needs `unit`", {"residual": Residual(across="site")}),
     ("can be zero only", {"residual": Residual(variance=0)}),

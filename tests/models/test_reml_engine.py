@@ -128,3 +128,19 @@ def test_the_sparse_factor_gives_determinant_solutions_and_inverse(seed, monkeyp
     )
     factor.invert(values)
     np.testing.assert_allclose(values[places], inverse[entries.row, entries.col], atol=1e-12)
+
+
+def test_many_fields_take_sparse_working_variables_and_match_dense_algebra(monkeypatch):
+    monkeypatch.setattr(equations, "DENSE_WORKING", 0)
+    monkeypatch.setattr(cholesky, "STRETCH", 8)
+    rng, every = np.random.default_rng(0), np.arange(240)
+    trial, row, column = np.unravel_index(every, (40, 3, 2))
+    clone = Effect("clone", every, 2 * trial + every % 6 % 4, 0 * every, np.ones(240), 82)
+    sections = [
+        Section("residual", own, 0 * own, Axis.of(row[own], True), Axis.of(column[own], False))
+        for own in every.reshape(40, 6)
+    ]
+    model = Model.of(
+        rng.normal(size=240), sparse.csr_matrix(np.ones((240, 1))), [clone], sections, np.ones(240)
+    )
+    assert_matches_dense_algebra([Equations(model)], model, random_parameters(model, 0, at_boundary=False))

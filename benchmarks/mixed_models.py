@@ -124,7 +124,7 @@ def _factors(bench: Bench) -> Result | None:
     plots = pd.read_csv(shutil.copyfile(path, bench.folder / "plots.tsv"), sep="\t")
     term, residual = ceara.Random("gen", across="trial", structure="fa2"), ceara.Residual(by="trial")
     ours = _timed(lambda: ceara.fit_mixed(plots, "DM ~ 0 + trial:C(rep)", [term], residual))
-    work = "Two factors over 15 real cassava trials, from five starts"
+    work = "Two factors over 15 real cassava trials, from eight starts"
     return _beside(bench, work, ours, "glmmTMB, one start", [rscript, "-e", _GLMMTMB], 1)
 
 

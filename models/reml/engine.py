@@ -23,7 +23,7 @@ TOLERANCE = 1e-7
 ROUGH_TOLERANCE = 1e-3
 # Further starts are tried while their evaluations, one of each, stay within this much arithmetic.
 START_BUDGET = 2e10
-FACTOR_STARTS = 5
+FACTOR_STARTS = 8
 
 
 class Algebra(Protocol):

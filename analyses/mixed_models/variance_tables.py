@@ -16,6 +16,8 @@ from ceara.models.reml.structures import Known
 
 # A variance or eigenvalue below this, in units of its scale, is zero but for the optimiser's last step.
 ZERO = 2e-6
+# A field's floor rises with its correlations. Above this it is a variance that the fit depends on.
+SLIGHT_LIFT = 1e-4
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,13 @@ class Estimates:
     def matrix(self, part: Part) -> np.ndarray:
         """The covariance between a part's groups. A variance at its floor is zero."""
         theta = self.theta[self._own(part)]
-        is_zero = part.structure.unit_matrix(theta).diagonal() < ZERO * bool(len(theta))
-        return part.structure.matrix(theta) * np.outer(~is_zero, ~is_zero)
+        structure = part.structure
+        if not len(theta) or structure.lift > SLIGHT_LIFT:
+            return structure.matrix(theta)
+        # A plain variance of a term reaches zero exactly, and a small one may matter where the residual is small.
+        is_exact = not structure.floor and self.limits.is_variance[self._own(part)].all()
+        is_zero = structure.unit_matrix(theta).diagonal() <= (0 if is_exact else ZERO)
+        return structure.matrix(theta) * np.outer(~is_zero, ~is_zero)
 
     def rank(self, part: Part) -> int:
         return int((np.linalg.eigvalsh(part.structure.unit_matrix(self.theta[self._own(part)])) > ZERO).sum())
@@ -90,7 +97,8 @@ class Estimates:
                 elif parameter.startswith("loading"):
                     value *= not is_empty[group]
                 elif own.any() and reached[part.span][own != 0].all():
-                    status, value = "boundary", value * (is_field or parameter == "correlation")
+                    is_kept = is_field or parameter == "correlation" or part.structure.lift > SLIGHT_LIFT
+                    status, value = "boundary", value * is_kept
                 elif is_empty[[group, other] if other >= 0 else [group] if group >= 0 else slice(None)].any():
                     if is_empty.all() or group >= 0:
                         is_ratio = is_field or parameter == "correlation"

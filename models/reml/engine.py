@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -11,12 +12,13 @@ from ceara.genome.errors import InputError
 from ceara.models.relationship import SparseInverse
 from ceara.models.reml import dense
 from ceara.models.reml.equations import Equations
+from ceara.models.reml.fields import STARTS
 from ceara.models.reml.model import LEAST_INFORMATION, Model, Solution
 from ceara.models.reml.optimise import Evaluation, Likelihood, Optimum, Uncertainty, maximise
 from ceara.models.reml.record_space import RecordSpace
 from ceara.models.reml.records import FitError, Records, Term
 from ceara.models.reml.spectral import TraitSpectrum
-from ceara.models.reml.structures import CommonCorrelation, FactorAnalytic, Identity
+from ceara.models.reml.structures import CommonCorrelation, FactorAnalytic, Identity, Unstructured
 
 TOLERANCE = 1e-7
 # Several starts are compared at this distance from their maxima, and only the best is finished.
@@ -24,6 +26,10 @@ ROUGH_TOLERANCE = 1e-3
 # Further starts are tried while their evaluations, one of each, stay within this much arithmetic.
 START_BUDGET = 2e10
 FACTOR_STARTS = 8
+# Fields and common correlations have more maxima in a model with fewer records than this.
+FEW_RECORDS = 500
+# Up to this many sections are each tried at the values that the other starts gave them.
+MOST_EXCHANGED = 20
 
 
 class Algebra(Protocol):
@@ -131,12 +137,28 @@ def _in_space_of_effects(model: Model, algebra: Algebra, memory: float) -> Likel
 
 def default_starts(model: Model, arithmetic: float) -> int:
     """Factor-analytic models, common correlations and fields can have several maxima."""
+    wanted, has_field = 1, any(section.is_field for section in model.sections)
+    if has_field or any(isinstance(structure, CommonCorrelation) for structure in model.structures):
+        wanted = len(STARTS) if len(model.response) < FEW_RECORDS else 2
     if any(isinstance(structure, FactorAnalytic) for structure in model.structures):
         wanted = FACTOR_STARTS
-    else:
-        has_field = any(section.is_field for section in model.sections)
-        wanted = 1 + (has_field or any(isinstance(s, CommonCorrelation) for s in model.structures))
     return min(wanted, 1 + int(START_BUDGET / arithmetic))
+
+
+def _best_sections(evaluate: Likelihood, model: Model, ends: list[Optimum]) -> np.ndarray:
+    """The highest end, with each field taken from the end that suits it best. Fields have their maxima apart."""
+    best = max(ends, key=lambda end: end.evaluation.loglik)
+    theta, loglik = best.parameters, best.evaluation.loglik
+    fields = [number for number, section in enumerate(model.sections) if section.is_field]
+    if not 1 < len(fields) <= MOST_EXCHANGED:
+        return theta
+    for own in map(model.own_parameters, fields):
+        for end in ends:
+            if np.abs(end.parameters - theta)[own].max() > 0.2:
+                with suppress(np.linalg.LinAlgError):
+                    if (found := evaluate(mixed := np.where(own, end.parameters, theta)).loglik) > loglik:
+                        theta, loglik = mixed, found
+    return theta
 
 
 def _climb(evaluate: Likelihood, model: Model, starts: int) -> tuple[Optimum, list[float]]:
@@ -151,19 +173,30 @@ def _climb(evaluate: Likelihood, model: Model, starts: int) -> tuple[Optimum, li
             failures.append(failure)
     if not ends:
         raise failures[0]
-    best = max(ends, key=lambda end: end.evaluation.loglik)
-    optimum = maximise(evaluate, best.parameters, model.limits, warm=True, tolerance=TOLERANCE)
+    best = _best_sections(evaluate, model, ends)
+    optimum = maximise(evaluate, best, model.limits, warm=True, tolerance=TOLERANCE)
     evaluations = optimum.evaluations + sum(end.evaluations for end in ends)
     return replace(optimum, evaluations=evaluations), [end.evaluation.loglik for end in ends]
 
 
-def _check_residuals(model: Model, optimum: Optimum) -> None:
+def _check_residuals(evaluate: Likelihood, model: Model, optimum: Optimum) -> None:
     """A likelihood that still climbs steeply at a residual's floor has no maximum."""
     theta, limits = optimum.parameters, model.limits
     is_endless = (limits.lower > 0) & limits.reached(theta) & (theta * optimum.evaluation.gradient < -0.2)
-    for section, span in zip(model.sections, model.spans[len(model.effects) :], strict=True):
+    for number, section in enumerate(model.sections, len(model.effects)):
+        structure, span = model.structures[number], model.spans[number]
         if is_endless[span].any():
             raise FitError(f"no variation is left for the {section.name}: the model fits its records exactly")
+        if type(structure) is not Unstructured or section.is_field:
+            continue
+        matrix, raised = structure.unit_matrix(theta[span]), theta.copy()
+        if np.linalg.eigvalsh(matrix)[0] < 2 * structure.floor:
+            raised[span] = np.linalg.cholesky(matrix).T.ravel()  # This doubles the floor.
+            if evaluate(raised).loglik < optimum.evaluation.loglik - 0.2:
+                raise FitError(
+                    f"the model fits a combination of the traits exactly, so the {section.name} has no best "
+                    "covariance. Fit fewer traits together, or take a simpler structure"
+                )
 
 
 def fit_model(model: Model, *, memory: float, starts: int | None = None) -> ModelFit:
@@ -172,7 +205,7 @@ def fit_model(model: Model, *, memory: float, starts: int | None = None) -> Mode
     shortcut = _in_space_of_effects(model, algebra, memory)
     starts = starts or default_starts(model, algebra.arithmetic)
     optimum, maxima = _climb(shortcut or algebra.evaluate, model, starts)
-    _check_residuals(model, optimum)
+    _check_residuals(algebra.evaluate, model, optimum)
     theta, information = optimum.parameters, optimum.evaluation.information
     information = information - LEAST_INFORMATION / 10 * np.eye(len(theta))
     information += model.without_rotations(theta, information)

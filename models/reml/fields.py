@@ -11,6 +11,8 @@ import numpy as np
 from ceara.models.reml.optimise import Limits
 
 LARGEST_CORRELATION = 0.999
+# The neighbours' correlations in rows and columns at each start. A field may have a maximum near each.
+STARTS = ((0.3, 0.3), (0.9, 0.9), (-0.6, -0.6), (-0.6, 0.6), (0.6, -0.6))
 
 
 class AxisInverse(NamedTuple):
@@ -46,12 +48,11 @@ class Axis:
         edge = np.full(int(self.is_correlated), np.arctanh(LARGEST_CORRELATION))
         return Limits.of_others(-edge, edge, reach=0.7)
 
-    def start(self, attempt: int) -> np.ndarray:
-        """Neighbours start at a correlation of 0.3 or 0.9, since a field may have a maximum near each."""
+    def start(self, neighbours: float) -> np.ndarray:
+        """The parameter at which places a usual gap apart have this correlation, or its size if the gap is even."""
         if not self.is_correlated:
             return np.empty(0)
-        neighbours = 0.9 if attempt % 2 else 0.3
-        return np.arctanh([neighbours ** (1 / np.median(self._gaps))])
+        return np.arctanh([np.sign(neighbours) * abs(neighbours) ** (1 / np.median(self._gaps))])
 
     @cached_property
     def pattern(self) -> tuple[np.ndarray, np.ndarray]:

@@ -17,7 +17,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from ceara.models.relationship import SparseInverse
 from ceara.models.reml.covariance import Structure
-from ceara.models.reml.fields import Axis
+from ceara.models.reml.fields import STARTS, Axis
 from ceara.models.reml.optimise import RESIDUAL_FLOOR, Evaluation, Limits
 from ceara.models.reml.records import FitError
 from ceara.models.reml.structures import structure_of
@@ -227,8 +227,17 @@ class Model:
         ]
         for section, structure in zip(self.sections, self.structures[len(self.effects) :], strict=True):
             parts.append(structure.start(0.4 if self.effects else 1.0, attempt))
-            parts += [section.rows.start(attempt), section.columns.start(attempt)]
+            in_rows, in_columns = STARTS[attempt % len(STARTS)]
+            parts += [section.rows.start(in_rows), section.columns.start(in_columns)]
         return np.concatenate(parts)
+
+    def own_parameters(self, number: int) -> np.ndarray:
+        """Marks those of section `number`, and of the terms with just its records, such as its nugget."""
+        marked, records = np.zeros(self.spans[-1].stop, dtype=bool), self.sections[number].records
+        marked[self.spans[len(self.effects) + number]] = True
+        for effect, span in zip(self.effects, self.spans, strict=False):
+            marked[span] = np.array_equal(effect.records, records)
+        return marked
 
     def effects_at(self, theta: np.ndarray) -> Iterator[tuple[Effect, Structure, np.ndarray]]:
         """Each effect with its structure and its own parameters."""

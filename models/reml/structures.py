@@ -137,7 +137,8 @@ class CommonCorrelation(Structure):
         return Limits.of_others(lower, np.append(np.full(self.size, np.inf), 1), reach=0.4)
 
     def start(self, share: float, attempt: int) -> np.ndarray:
-        return np.append(np.full(self.size, np.sqrt(share)), -0.5 / (self.size - 1) if attempt % 2 else 0.4)
+        spread = np.random.default_rng(attempt).uniform(0.3, 1.7, self.size) ** (attempt > 1)
+        return np.append(spread * np.sqrt(share), -0.5 / (self.size - 1) if attempt % 2 else 0.4)
 
     def _correlations(self, theta: np.ndarray) -> np.ndarray:
         return theta[-1] + (1 - theta[-1]) * np.eye(self.size)

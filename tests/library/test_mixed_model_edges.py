@@ -1,0 +1,64 @@
+"""`fit_mixed` where the likelihood or the design is awkward: several maxima, tiny variances, aliased columns."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ceara
+from ceara import Random, Residual
+from tests.structured_models import Dense, trial_plots
+
+PLOTS, KINSHIP = trial_plots(0)
+FIELDS = Residual(by="site", ar1=("row", "column"), nugget=True)
+
+
+def powers(rho, positions):
+    return rho ** abs(np.subtract.outer(np.asarray(positions), np.asarray(positions)))
+
+
+def fields(seed, correlations):
+    """A field of 8 x 6 plots with a nugget for each pair of correlations."""
+    rng, (row, column) = np.random.default_rng(seed), np.divmod(np.arange(48), 6)
+    roots = [np.linalg.cholesky(powers(a, row) * powers(b, column) + np.eye(48)) for a, b in correlations]
+    return pd.concat(
+        pd.DataFrame({"site": site, "row": row, "column": column, "y": root @ rng.normal(size=48)})
+        for site, root in enumerate(roots)
+    )
+
+
+def test_each_field_reaches_its_own_maximum_whatever_the_signs_of_its_correlations():
+    plots = fields(24, [(-0.9, -0.9), (0.0, 0.0)])
+    apart = [ceara.fit_mixed(own, "y ~ 1", None, FIELDS, starts=5).loglik for _, own in plots.groupby("site")]
+    assert ceara.fit_mixed(plots, "y ~ 0 + C(site)", None, FIELDS).loglik == pytest.approx(
+        sum(apart), abs=1e-4
+    )
+    assert ceara.fit_mixed(plots, "y ~ 0 + C(site)", None, FIELDS, starts=2).loglik < sum(apart) - 0.1
+
+
+def test_a_field_at_its_floor_keeps_the_variance_that_its_likelihood_has():
+    plots = fields(10, [(0, 0)])
+    plots["y"] += 0.4 * (-1) ** plots["column"]
+    fit = ceara.fit_mixed(plots, "y ~ 1", None, Residual(ar1=("row", "column"), nugget=True))
+    found = fit.variances["estimate"]
+    assert fit.variances["status"]["residual"] == "boundary"
+    v = powers(found["residual:rho_row"], plots["row"]) * powers(
+        found["residual:rho_column"], plots["column"]
+    )
+    dense = Dense(
+        plots["y"].to_numpy(), np.ones((48, 1)), found["residual"] * v + found["nugget"] * np.eye(48)
+    )
+    assert fit.loglik == pytest.approx(dense.loglik, abs=1e-3)
+
+
+def test_a_site_in_other_units_does_not_round_a_shared_variance_to_zero():
+    def fit(unit):
+        plots = PLOTS.assign(DM=PLOTS["DM"] * np.where(PLOTS["site"] == "S0", unit, 1))
+        return ceara.fit_mixed(plots, "DM ~ site", Random("clone"), Residual(by="site"))
+
+    np.testing.assert_allclose(fit(1e4).blups["blup"], fit(300).blups["blup"], atol=0.02)
+
+
+def test_traits_whose_likelihood_has_no_maximum_are_refused():
+    plots = PLOTS.assign(height=PLOTS["DM"] + PLOTS.groupby("clone")["x"].transform("mean"))
+    with pytest.raises(ceara.CearaError, match="combination of the traits exactly"):
+        ceara.fit_mixed(plots, "DM + height ~ 1", "clone")

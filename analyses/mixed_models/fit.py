@@ -97,6 +97,7 @@ def fit_mixed(
         evaluations=fit.optimum.evaluations,
         _estimates=estimates,
         _design=design,
+        _centred=(fit.solution.fixed, fit.solution.fixed_covariance),
         _placements=[labelled.placement for labelled in effects],
         _traits=records.traits,
     )
@@ -117,7 +118,7 @@ def _checked(
         raise InputError("`random` takes a list of ceara.Random terms, or of column names.")
     if not isinstance(residual, Residual | None):
         raise InputError(f"`residual` takes a ceara.Residual, not {residual!r}.")
-    if starts is not None and not (isinstance(starts, int) and starts >= 1):
+    if starts is not None and not (isinstance(starts, int | np.integer) and starts >= 1):
         raise InputError(f"`starts` must be a whole number of 1 or more, not {starts!r}.")
     return terms, residual or Residual()
 

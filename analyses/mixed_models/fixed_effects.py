@@ -7,16 +7,17 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from keyword import iskeyword
 
 import numpy as np
 import pandas as pd
 from formulaic import Formula, ModelSpec
 from formulaic.errors import DataMismatchWarning, FormulaicError
 from scipy import sparse
-from scipy.linalg import solve_triangular
+from scipy.linalg import cho_factor, cho_solve, null_space, solve_triangular
 from scipy.special import chdtrc
 
-from ceara.analyses.mixed_models.observations import TRAIT, Observations
+from ceara.analyses.mixed_models.observations import TRAIT, Observations, of_one_type
 from ceara.execution.machine import require_memory
 from ceara.genome.errors import InputError, some_of
 from ceara.genome.notes import Notes
@@ -25,7 +26,7 @@ from ceara.genome.notes import Notes
 ALIASED = 1e-10
 # A name in backticks, or a bare one that is not a function's.
 _WORD = re.compile(r"`[^`]*`|(?<![\w.])[^\W\d][\w.]*(?![\w.(])")
-_CONTEXT = {"np": np, "factor": lambda values: values.astype("category")}
+_CONTEXT = {"np": np, "sqrt": np.sqrt, "asin": np.arcsin, "factor": lambda values: values.astype("category")}
 
 
 @contextmanager
@@ -56,16 +57,16 @@ def _columns_of(data: pd.DataFrame, formula: Formula) -> pd.DataFrame:
             column = column if isinstance(column.dtype, np.dtype) else column.astype(float)
         else:
             column = column.astype(object).infer_objects()
-            column = column if pd.api.types.is_numeric_dtype(column) else column.astype("category")
+            if not pd.api.types.is_numeric_dtype(column):
+                column = of_one_type(column).astype("category")
         columns[name] = column
     return pd.DataFrame(columns, index=range(len(data)))
 
 
 def _traits(data: pd.DataFrame, left: str) -> pd.DataFrame:
     """A column for each trait on the left of a formula."""
-    if left.replace("`", "") in data:
-        left = f"`{left.replace('`', '')}`"
-    elif bound := re.fullmatch(r"cbind\((.*)\)", left):
+    left = f"`{left}`" if left in data else _as_python(left, data)
+    if bound := re.fullmatch(r"cbind\((.*)\)", left):
         left = re.sub(r",(?![^()]*\))", "+", bound[1])
     formula = Formula(f"0 + {left}", _ordering="none")
     columns = _columns_of(data, formula)
@@ -110,15 +111,46 @@ def independent_columns(matrix: sparse.csc_matrix) -> np.ndarray:
 
 
 def _centring(matrix: sparse.csc_matrix, terms: np.ndarray) -> sparse.csc_matrix:
-    """T, such that `matrix` T has covariates far from zero centred on the term that spans the mean, if one does."""
-    count, width = matrix.shape
-    means = np.asarray(matrix.sum(axis=0)).ravel() / count
-    is_far = means**2 > 0.99 * np.asarray(matrix.power(2).sum(axis=0)).ravel() / count
-    for term in np.unique(terms):
-        if (matrix @ (is_own := terms == term) == 1).all():
-            shift = sparse.csc_matrix(is_own[:, None]) @ sparse.csc_matrix(means * (is_far & ~is_own))
-            return sparse.csc_matrix(sparse.identity(width) - shift)
-    return sparse.identity(width, format="csc")
+    """T, such that `matrix` T has covariates far from zero centred, where columns of ones span their records.
+
+    Those are the term that spans the mean, a level's column, or the mean less the other levels.
+    """
+    width, pattern = matrix.shape[1], sparse.csc_matrix(matrix != 0, dtype=float)
+    sizes, sums, squares = (np.asarray(own.sum(axis=0)).ravel() for own in (pattern, matrix, matrix.power(2)))
+    is_ones = (sums == sizes) & (squares == sizes)
+    factors = [is_ones & (terms == term) for term in np.unique(terms)]
+    mean = next((own for own in factors if (matrix @ own == 1).all()), np.zeros(width)).astype(float)
+    shift = sparse.lil_matrix((width, width))
+    for column in np.flatnonzero(~is_ones & (sums**2 > 0.99 * sizes * squares)):
+        records, centre = pattern[:, column].toarray().ravel(), sums[column] / sizes[column]
+        if np.ptp(matrix[:, column].toarray()[records > 0]) <= 1e-12 * abs(centre):
+            continue
+        shared = pattern.T @ records
+        bases = [mean, *(own * (shared == sizes) * 1.0 for own in factors)]
+        bases += [mean - own * (shared == 0) for own in factors]
+        if (base := next((base for base in bases if (matrix @ base == records).all()), None)) is not None:
+            shift[np.flatnonzero(base), column] = centre * base[base != 0]
+    return sparse.csc_matrix(sparse.identity(width) - shift)
+
+
+@dataclass(frozen=True)
+class Aliases:
+    """A trait's dropped `columns`, and their `terms`. Among its records, they are the kept ones times `weights`."""
+
+    columns: np.ndarray
+    terms: np.ndarray
+    weights: np.ndarray
+
+
+def _alias_weights(
+    centred: sparse.csc_matrix, centring: sparse.csc_matrix, dropped: sparse.csc_matrix
+) -> np.ndarray:
+    if not (centred.shape[1] and dropped.shape[1]):
+        return np.zeros((centred.shape[1], dropped.shape[1]))
+    gram = (centred.T @ centred).toarray()
+    weights = centring @ cho_solve(cho_factor(gram), (centred.T @ dropped).toarray())
+    shares = abs(weights) * np.sqrt(gram.diagonal())[:, None]
+    return weights * (shares > 1e-7 * shares.max(axis=0))
 
 
 @dataclass(frozen=True)
@@ -133,6 +165,7 @@ class FixedEffects:
     matrix: sparse.csr_matrix
     centring: sparse.csc_matrix
     columns: pd.DataFrame
+    aliases: dict[str, Aliases]
 
     def table(self, estimates: np.ndarray, covariance: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The estimates and their covariance, for the formula's own columns."""
@@ -150,42 +183,65 @@ class FixedEffects:
                 raise InputError(f"The new rows lack values of {some_of(absent.index[absent])}.")
             return sparse.csr_matrix(self.spec.get_model_matrix(columns, context=_CONTEXT))
 
+    def is_estimable(self, design: sparse.csr_matrix, trait: str) -> np.ndarray:
+        """Which rows of `design` have a value that does not depend on which aliased columns were dropped."""
+        aliases, kept = self.aliases[trait], design[:, self.columns["column"][self.columns["trait"] == trait]]
+        dropped = design[:, aliases.columns].toarray()
+        size = abs(kept) @ abs(aliases.weights) + abs(dropped)
+        return (abs(kept @ aliases.weights - dropped) <= 1e-6 * size).all(axis=1)
+
     def wald_tests(self, estimates: np.ndarray, covariance: np.ndarray) -> pd.DataFrame:
-        """Each term after those before it, and after all terms that do not contain it. Both are chi-square."""
+        """Each term after those before it, and after all terms that do not contain it. Both are chi-square.
+
+        The arguments are for the columns of `matrix`.
+        """
         factors = {str(term): {f.expr for f in term.factors} - {"1"} for term in self.spec.terms}
-        rows = []
+        uncentring, rows = sparse.csr_matrix(2 * sparse.identity(len(estimates)) - self.centring), []
         for trait, own in self.columns.reset_index(drop=True).groupby("trait", sort=False):
-            sizes, terms = np.sqrt(covariance.diagonal()[own.index]), own["term"].to_numpy()
-            precision = np.linalg.inv(covariance[np.ix_(own.index, own.index)] / np.outer(sizes, sizes))
-            sums = precision @ (estimates[own.index] / sizes)
-            in_order = _explained(precision, sums, np.arange(len(sums)))
+            root, terms = np.linalg.cholesky(covariance[np.ix_(own.index, own.index)]), own["term"].to_numpy()
+            # The fit is now a regression with independent errors of variance 1.
+            design = solve_triangular(root, uncentring[own.index][:, own.index].toarray(), lower=True)
+            whole = np.column_stack([design, solve_triangular(root, estimates[own.index], lower=True)])
+            in_order, aliases = np.linalg.qr(whole, mode="r")[:, -1] ** 2, self.aliases[str(trait)]
             for term in dict.fromkeys(terms):
-                is_own = terms == term
-                others = [name for name, parts in factors.items() if not parts >= factors.get(term, set())]
-                order = np.append(
-                    np.flatnonzero(np.isin(terms, [*others, "Intercept"]) & ~is_own), np.flatnonzero(is_own)
-                )
-                last = _explained(precision, sums, order)[-is_own.sum() :]
-                rows.append((trait, term, is_own.sum(), in_order[is_own].sum(), last.sum()))
-        table = pd.DataFrame(rows, columns=["trait", "term", "df", "sequential", "conditional"])
-        table.insert(4, "p_sequential", chdtrc(*table[["df", "sequential"]].to_numpy(float).T))
-        return table.assign(p_conditional=chdtrc(*table[["df", "conditional"]].to_numpy(float).T))
+                is_own, others = terms == term, ["Intercept"] * (term != "Intercept")
+                others += [name for name, parts in factors.items() if not parts >= factors.get(term, set())]
+                order = [*np.flatnonzero(np.isin(terms, others)), *np.flatnonzero(is_own), -1]
+                block = np.linalg.qr(whole[:, order], mode="r")[
+                    len(order) - 1 - is_own.sum() : len(order) - 1
+                ]
+                # The other terms' dropped columns may explain a part of this one.
+                taken = aliases.weights[np.ix_(is_own, np.isin(aliases.terms, others))]
+                taken = block[:, -1 - is_own.sum() : -1] @ taken[:, taken.any(axis=0)]
+                left = null_space(taken.T, 1e-8).T @ block[:, -1] if taken.size else block[:, -1]
+                last = left @ left if len(left) else np.nan
+                rows.append((trait, term, is_own.sum(), in_order[is_own].sum(), len(left), last))
+        names = ["trait", "term", "df", "sequential", "df_conditional", "conditional"]
+        table = pd.DataFrame(rows, columns=names)
+        table.insert(4, "p_sequential", chdtrc(*table[names[2:4]].to_numpy(float).T))
+        return table.assign(p_conditional=chdtrc(*table[names[4:]].to_numpy(float).T))
 
 
-def _explained(precision: np.ndarray, sums: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """The sum of squares that each of these columns adds to those before it."""
-    return solve_triangular(np.linalg.cholesky(precision[np.ix_(order, order)]), sums[order], lower=True) ** 2
+def _as_python(formula: str, data: pd.DataFrame) -> str:
+    """What R allows within a call and Python does not: `^`, and names such as `rep.no` and `yield`."""
+
+    def word(found: re.Match[str]) -> str:
+        name, before = found[0].strip("`"), re.sub("`.*?`", "", formula[: found.start()])
+        is_in_call = len(re.findall(r"\w\(", before.replace("cbind(", ""))) > before.count(")")
+        if found[0] == "^" or name not in data:
+            return {"^": "**", "as.factor": "factor"}.get(found[0], found[0])
+        if iskeyword(name) and is_in_call:
+            return f"Q('{name}')"
+        return f"`{name}`" if "." in name else found[0]
+
+    return re.sub(rf"\bas\.factor\b|\^|{_WORD.pattern}", word, formula)
 
 
 def read_formula(
     data: pd.DataFrame, formula: str, notes: Notes
 ) -> tuple[Observations, np.ndarray, FixedEffects]:
     """The records that a formula can use, their values, and their fixed effects."""
-    # R allows dots in names, where formulaic would look for an attribute.
-    quoted = _WORD.sub(
-        lambda word: f"`{word[0]}`" if "." in word[0] and word[0] in data else word[0], str(formula)
-    )
-    left, tilde, right = (part.strip() for part in quoted.partition("~"))
+    left, tilde, right = (part.strip() for part in str(formula).partition("~"))
     if not (left and tilde and right):
         raise InputError(f"A formula has traits, a tilde and fixed effects, as 'DM ~ site', not {formula!r}.")
     if "|" in re.sub("`.*?`", "", right):
@@ -193,7 +249,7 @@ def read_formula(
             f"{formula!r} has a bar. Give random terms apart, as random=[ceara.Random('clone')]."
         )
     with _reading(formula):
-        traits = _traits(data, left)
+        traits, right = _traits(data, left), _as_python(right, data)
         if traits.shape[1] > 1 and TRAIT not in data:
             # ASReml's `trait + trait:site` says what is so already: each trait has its own effects.
             right = re.sub(r"\btrait\b(?!`)", "1", re.sub(r"\btrait\s*[:*]|[:*]\s*trait\b", "", right))
@@ -226,7 +282,7 @@ def _without_aliases(
     names, terms = np.array(spec.column_names, dtype=object), np.empty(design.shape[1], dtype=object)
     for term, own in spec.term_indices.items():
         terms[own] = "Intercept" if str(term) == "1" else str(term)
-    blocks, centrings, tables = [], [], []
+    blocks, centrings, tables, aliases = [], [], [], {}
     for number, trait in enumerate(records.traits):
         own = design[records.trait == number].tocsc()
         if not own.shape[0]:
@@ -237,7 +293,9 @@ def _without_aliases(
             notes.note(text, (~kept).sum())
         centrings.append(_centring(own[:, kept], terms[kept]))
         blocks.append(own[:, kept] @ centrings[-1])
+        weights = _alias_weights(blocks[-1], centrings[-1], own[:, ~kept])
+        aliases[trait] = Aliases(np.flatnonzero(~kept), terms[~kept], weights)
         table = {"trait": trait, "term": terms[kept], "effect": names[kept], "column": np.flatnonzero(kept)}
         tables.append(pd.DataFrame(table, f"{trait}:" + names[kept] if records.has_traits else names[kept]))
     matrix, centring = sparse.block_diag(blocks, format="csr"), sparse.block_diag(centrings, format="csc")
-    return FixedEffects(spec, formula, matrix, centring, pd.concat(tables))
+    return FixedEffects(spec, formula, matrix, centring, pd.concat(tables), aliases)

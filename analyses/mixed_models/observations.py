@@ -21,6 +21,13 @@ def text_of(labels: Iterable[object]) -> pd.Index:
     return pd.Index([name_text(label) for label in labels], dtype=object)
 
 
+def of_one_type(column: pd.Series) -> pd.Series:
+    """A column that mixes numbers and text, as pandas may read a long file, as text."""
+    if column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed"):
+        return column.map(name_text, na_action="ignore")
+    return column
+
+
 def resembling(name: object, choices: Iterable[object]) -> str:
     """A sentence that names the closest of `choices`, if one is close."""
     folded = {str(choice).casefold(): choice for choice in choices}
@@ -57,6 +64,11 @@ class Observations:
 
     def take(self, records: np.ndarray) -> Observations:
         return Observations(self.data, self.rows[records], self.trait[records], self.traits)
+
+    def levels_in_data(self, names: Sequence[str]) -> pd.Index:
+        """A factor's labels as text, with those of the rows that were left out."""
+        trait, rows = np.divmod(np.arange(len(self.data) * len(self.traits)), len(self.data))
+        return text_of(Observations(self.data, rows, trait, self.traits).factor(names).labels)
 
     def names(self, columns: Columns | None) -> list[str]:
         """The columns of "a", "a:b" or ("a", "b")."""
@@ -105,7 +117,7 @@ class Observations:
         """The combinations of these columns, in their order. An interaction's labels are joined by colons."""
         codes, parts = np.zeros(len(self), dtype=np.int64), []
         for name in names:
-            own, labels = pd.factorize(self.column(name), sort=True)
+            own, labels = pd.factorize(of_one_type(self.column(name)), sort=True)
             parts.append((own, pd.Index(np.asarray(labels))))
             present = (codes >= 0) & (own >= 0)
             combined = np.unique((codes * len(labels) + own)[present], return_inverse=True)[1]

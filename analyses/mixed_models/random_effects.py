@@ -70,10 +70,10 @@ def _chosen_levels(records: Observations, term: Random, name: str) -> dict[str, 
     chosen = {}
     for column, wanted in (term.at or {}).items():
         chosen[column] = text_of(wanted if pd.api.types.is_list_like(wanted) else [wanted])
-        known = text_of(records.factor([column]).labels)
+        known = records.levels_in_data([column])
         if len(absent := chosen[column].difference(known)):
             raise InputError(
-                f"{name} is at {some_of(absent)}, but the records' {column} is {some_of(known, 12)}."
+                f"{name} is at {some_of(absent)}, but the data's {column} is {some_of(known, 12)}."
             )
     return chosen
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -61,7 +62,7 @@ def _independent(records: Observations, residual: Residual, groups: pd.Index) ->
     given, labels = residual.independent, text_of(groups)
     if isinstance(given, Mapping):
         by_label = dict(zip(text_of(given), given.values(), strict=True))
-        if absent := set(by_label) - set(labels):
+        if absent := set(by_label) - set(records.levels_in_data(records.names(residual.by))):
             raise InputError(
                 f"`independent` names {some_of(absent)}, but the groups are {some_of(labels, 12)}."
             )
@@ -163,7 +164,7 @@ def _weights_and_errors(
         weights = _positive(records, residual.weights, or_zero=False)
     if residual.known is None:
         return weights, [], residual.variance
-    if isinstance(residual.variance, int | float) and residual.variance == 0:
+    if isinstance(residual.variance, Real) and residual.variance == 0:
         if residual.ar1 or residual.weights:
             raise InputError("A residual with a variance of zero takes neither `ar1` nor `weights`.")
         return 1 / _positive(records, residual.known, or_zero=False), [], 1.0

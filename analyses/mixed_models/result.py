@@ -39,6 +39,7 @@ class MixedFit:
     evaluations: int
     _estimates: Estimates
     _design: FixedEffects
+    _centred: tuple[np.ndarray, np.ndarray]
     _placements: Sequence[Placement]
     _traits: list[str]
 
@@ -54,7 +55,7 @@ class MixedFit:
     @cached_property
     def wald(self) -> pd.DataFrame:
         """Chi-square tests of each fixed term: after those before it, and after all that do not contain it."""
-        return self._design.wald_tests(self.fixed["estimate"].to_numpy(), self.fixed_covariance.to_numpy())
+        return self._design.wald_tests(*self._centred)
 
     @property
     def records(self) -> int:
@@ -107,7 +108,7 @@ class MixedFit:
     def predict(self, data: pd.DataFrame, terms: Sequence[str] | None = None) -> pd.DataFrame:
         """The fixed effects plus the BLUPs of ``terms`` (by default all) for new rows, with a column a trait.
 
-        A new level of an independent term counts as 0.
+        A new level of an independent term counts as 0. A row whose fixed effects cannot be estimated gets NaN.
         """
         terms = [terms] if isinstance(terms, str) else terms
         for term in terms or []:
@@ -118,6 +119,7 @@ class MixedFit:
         places = self._design.columns["column"], pd.Index(self._traits).get_indexer(self.fixed["trait"])
         estimates[places] = self.fixed["estimate"]
         values = (design @ estimates).T.ravel()
+        values[~np.concatenate([self._design.is_estimable(design, name) for name in self._traits])] = np.nan
         for placement in self._placements:
             if terms is None or placement.name in terms:
                 chosen = placement.applies(records) & (records.factor(placement.factors).codes >= 0)

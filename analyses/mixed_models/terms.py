@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from ceara.genome.errors import InputError
@@ -18,7 +20,14 @@ if TYPE_CHECKING:
 Columns: TypeAlias = "str | Sequence[str]"
 
 
-def _check_structure(structure: str | None) -> None:
+def _check_options(term: Random | Residual, *columns: str) -> None:
+    for option in columns:
+        given = getattr(term, option)
+        if isinstance(given, pd.Series | pd.DataFrame | np.ndarray):
+            raise InputError(f"`{option}` takes the name of a column of the data, and not its values.")
+    if not isinstance(term.variance, Real | pd.DataFrame | None):
+        raise InputError(f"`variance` takes a number or a labelled DataFrame, not {term.variance!r}.")
+    structure = term.structure
     if structure is not None and structure not in NAMES and not factor_count(str(structure)):
         raise InputError(f"There is no structure {structure!r}. Choose {', '.join(NAMES)}, and so on.")
 
@@ -53,7 +62,7 @@ class Random:
     name: str | None = None
 
     def __post_init__(self) -> None:
-        _check_structure(self.structure)
+        _check_options(self, "factor", "across", "slope")
         if self.at is not None and not isinstance(self.at, Mapping):
             raise InputError(f"`at` names a column and its levels, as {{'site': ['S3']}}, not {self.at!r}.")
 
@@ -90,6 +99,6 @@ class Residual:
     variance: float | pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
-        _check_structure(self.structure)
+        _check_options(self, "by", "ar1", "weights", "known", "across", "unit")
         if self.ar1 is None and (self.nugget or self.independent):
             raise InputError("`nugget` and `independent` describe a field: give its positions in `ar1`.")

@@ -62,3 +62,58 @@ def test_traits_whose_likelihood_has_no_maximum_are_refused():
     plots = PLOTS.assign(height=PLOTS["DM"] + PLOTS.groupby("clone")["x"].transform("mean"))
     with pytest.raises(ceara.CearaError, match="combination of the traits exactly"):
         ceara.fit_mixed(plots, "DM + height ~ 1", "clone")
+
+
+@pytest.mark.parametrize(("formula", "origin"), [("DM ~ x + I(x^2)", 2015), ("DM ~ site / x", 9e6)])
+def test_a_covariate_far_from_zero_keeps_its_square_and_its_slopes(formula, origin):
+    near, far = (ceara.fit_mixed(PLOTS.assign(x=PLOTS["row"] + x), formula, "clone") for x in (0, origin))
+    assert far.loglik == pytest.approx(near.loglik, abs=1e-5)
+    np.testing.assert_allclose(far.wald["sequential"], near.wald["sequential"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("formula", ["DM ~ region + site + x", "DM ~ site + x + region"])
+def test_conditional_tests_do_not_depend_on_which_aliased_columns_are_dropped(formula):
+    plots = PLOTS.assign(region=PLOTS["site"] < "S2")
+    fit = ceara.fit_mixed(plots, formula)
+    regions, sites = (ceara.fit_mixed(plots, f"DM ~ x + {name}").residuals for name in ("region", "site"))
+    gain = (regions["residual"] ** 2 - sites["residual"] ** 2).sum() / fit.variances["estimate"]["residual"]
+    tests = fit.wald.set_index("term")
+    assert tests.loc["site", ["df_conditional", "conditional"]].tolist() == [2, pytest.approx(gain)]
+    assert pd.isna(tests["p_conditional"].get("region"))
+
+
+@pytest.mark.parametrize("lacking", ["S0", "S1"])
+def test_a_trait_is_not_predicted_at_a_site_that_lacks_it(lacking):
+    plots = PLOTS.assign(height=PLOTS["height"].where(PLOTS["site"] != lacking))
+    predicted = ceara.fit_mixed(plots, "DM + height ~ site + x", "clone").predict(plots)
+    assert predicted["DM"].notna().all() and predicted["height"].isna().equals(plots["site"] == lacking)
+
+
+def test_a_term_may_name_a_site_where_the_trait_was_not_measured():
+    plots = PLOTS.assign(DM=PLOTS["DM"].where(PLOTS["site"] != "S1"))
+    fits = [
+        ceara.fit_mixed(
+            plots,
+            "DM ~ site",
+            Random("row", at={"site": sites}),
+            Residual(by="site", ar1=("row", "column"), independent=dict.fromkeys(sites, "row")),
+            starts=1,
+        )
+        for sites in (["S1", "S2"], ["S2"])
+    ]
+    assert fits[0].loglik == fits[1].loglik
+
+
+def test_names_that_python_reserves_and_labels_of_mixed_types():
+    def mixed(column):
+        return [int(label[1:]) if row % 2 else str(int(label[1:])) for row, label in enumerate(column)]
+
+    plots = PLOTS.assign(clone=mixed(PLOTS["clone"]), site=mixed(PLOTS["site"]))
+    plots = plots.rename(columns={"DM": "yield", "rep": "class"})
+    fit = ceara.fit_mixed(plots, "sqrt(yield) ~ site + as.factor(class)", "clone")
+    assert fit.loglik == pytest.approx(ceara.fit_mixed(PLOTS, "I(DM**0.5) ~ site + C(rep)", "clone").loglik)
+
+
+def test_values_in_place_of_a_column_name_are_explained():
+    with pytest.raises(ceara.InputError, match="`weights` takes the name of a column"):
+        Residual(weights=PLOTS["w"])

@@ -9,7 +9,8 @@ import pytest
 
 import ceara
 from ceara import Random, Residual
-from ceara.models.reml import optimise
+from ceara.models.reml import Term, optimise
+from tests.mixed_models import maximum
 from tests.structured_models import STRUCTURES, Dense, pedigree_matrix, sparse_inverse, trial_plots
 
 PLOTS, KINSHIP = trial_plots(0)
@@ -101,6 +102,36 @@ def test_traits_with_missing_cells_in_a_field_with_a_nugget():
     assert fit.loglik == pytest.approx(dense.loglik, abs=1e-3)
     residuals = (parts["nugget"] + parts["residual"]) @ dense.p @ dense.y
     np.testing.assert_allclose(fit.residuals["residual"], residuals, atol=2e-3)
+
+
+def test_plain_variances_with_kernels_are_fitted_in_the_space_of_effects():
+    random = [Random("clone", relationship=KINSHIP), Random("clone", relationship=KINSHIP**2), "site:rep"]
+    fit = ceara.fit_mixed(PLOTS, "DM ~ x", random, Residual(weights="w"))
+    clone, block = (
+        pd.factorize(codes, sort=True)[0]
+        for codes in (PLOTS["clone"], PLOTS["site"] + PLOTS["rep"].astype(str))
+    )
+    terms = [
+        Term("a", clone, KINSHIP.to_numpy()),
+        Term("b", clone, KINSHIP.to_numpy() ** 2),
+        Term("c", block),
+    ]
+    design = np.column_stack([np.ones(len(PLOTS)), PLOTS["x"]])
+    variances, loglik = maximum(PLOTS["DM"].to_numpy(), design, terms, PLOTS["w"].to_numpy())
+    assert (fit.algebra, fit.loglik) == ("the space of effects", pytest.approx(loglik, abs=1e-5))
+    assert list(fit.variances.index) == ["clone", "clone_2", "site:rep", "residual"]
+    np.testing.assert_allclose(fit.variances["estimate"], variances, atol=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_field_without_a_trend_ends_no_lower_than_independent_residuals(seed):
+    plots = PLOTS.assign(DM=np.random.default_rng(seed).normal(size=len(PLOTS)), error=0.9)
+    for extra in ({"nugget": True}, {"known": "error"}):
+        spatial = ceara.fit_mixed(
+            plots, "DM ~ site", "clone", Residual(by="site", ar1=("row", "column"), **extra)
+        )
+        plain = ceara.fit_mixed(plots, "DM ~ site", "clone", Residual(by="site", known=extra.get("known")))
+        assert spatial.loglik > plain.loglik - 1e-3
 
 
 def test_traits_as_rows_and_as_columns_give_one_answer():

@@ -19,6 +19,8 @@ MAX_HALVINGS = 15
 RESIDUAL_FLOOR = 1e-6
 # How many of the last steps correct the curvature, in a model with loadings or correlations.
 SECANTS = 8
+# So many steps without a rise, where little is promised, mean that rounding error hides the rest.
+STALL = 10
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,7 @@ def maximise(
         return Optimum(point, current, point, 1)
     is_curved = not limits.is_variance.all()
     secants: list[tuple[np.ndarray, np.ndarray]] = []
+    heights: list[float] = []
     evaluations, damping = 1, 0.0
     iterations = MAX_ITERATIONS * (CURVED_PATIENCE if is_curved else 1)
     for iteration in range(iterations):
@@ -127,6 +130,9 @@ def maximise(
                 return Optimum(point, current, step, evaluations)
             (point, current), secants = escape, []
             continue
+        heights.append(current.loglik)
+        if gain < 1e-3 and len(heights) > STALL and heights[-1] - heights[-1 - STALL] < 1e-6:
+            return Optimum(point, current, np.zeros_like(step), evaluations)
         trusted = _trusted_floor(point, current, limits, cautious=not warm and iteration < 2) - point
         if (step < trusted).any() or damping:
             step = _bounded_step(curvature, gradient, np.maximum(lowest, trusted), highest, damping)

@@ -14,7 +14,7 @@ import pandas as pd
 from formulaic import Formula, ModelSpec
 from formulaic.errors import DataMismatchWarning, FormulaicError
 from scipy import sparse
-from scipy.linalg import cho_factor, cho_solve, null_space, solve_triangular
+from scipy.linalg import cho_factor, cho_solve, null_space, qr, solve_triangular
 from scipy.special import chdtrc
 
 from ceara.analyses.mixed_models.observations import TRAIT, Observations, of_one_type
@@ -202,14 +202,12 @@ class FixedEffects:
             # The fit is now a regression with independent errors of variance 1.
             design = solve_triangular(root, uncentring[own.index][:, own.index].toarray(), lower=True)
             whole = np.column_stack([design, solve_triangular(root, estimates[own.index], lower=True)])
-            in_order, aliases = np.linalg.qr(whole, mode="r")[:, -1] ** 2, self.aliases[str(trait)]
+            in_order, aliases = qr(whole, mode="r")[0][:, -1] ** 2, self.aliases[str(trait)]
             for term in dict.fromkeys(terms):
                 is_own, others = terms == term, ["Intercept"] * (term != "Intercept")
                 others += [name for name, parts in factors.items() if not parts >= factors.get(term, set())]
                 order = [*np.flatnonzero(np.isin(terms, others)), *np.flatnonzero(is_own), -1]
-                block = np.linalg.qr(whole[:, order], mode="r")[
-                    len(order) - 1 - is_own.sum() : len(order) - 1
-                ]
+                block = qr(whole[:, order], mode="r")[0][len(order) - 1 - is_own.sum() : len(order) - 1]
                 # The other terms' dropped columns may explain a part of this one.
                 taken = aliases.weights[np.ix_(is_own, np.isin(aliases.terms, others))]
                 taken = block[:, -1 - is_own.sum() : -1] @ taken[:, taken.any(axis=0)]

@@ -210,7 +210,8 @@ def fit_model(model: Model, *, memory: float, starts: int | None = None) -> Mode
     information = information - LEAST_INFORMATION / 10 * np.eye(len(theta))
     information += model.without_rotations(theta, information)
     is_blank = information.diagonal() < LEAST_INFORMATION
-    is_free = ~model.limits.reached(theta)
+    # The climb may stop just above a residual's floor, since the last step there gains nothing.
+    is_free = ~model.limits.reached(theta) & ~(model.limits.is_variance & (theta < 2 * model.limits.lower))
     # A residual variance at its floor is reported as zero, and so is the likelihood, to first order.
     at_floor = ~is_free & (model.limits.lower > 0)
     solution = algebra.solve(theta)

@@ -117,3 +117,25 @@ def test_names_that_python_reserves_and_labels_of_mixed_types():
 def test_values_in_place_of_a_column_name_are_explained():
     with pytest.raises(ceara.InputError, match="`weights` takes the name of a column"):
         Residual(weights=PLOTS["w"])
+
+
+def test_standard_errors_hold_a_residual_of_zero_at_zero():
+    plots, kinship = trial_plots(58, sites=2)
+    plots = plots.drop_duplicates(["site", "clone"])
+    random = Random("clone", relationship=kinship + np.eye(len(kinship)) / 2, across="site", structure="corh")
+    fit = ceara.fit_mixed(plots, "DM ~ site", random, Residual(by="site"))
+    table, site = fit.variances, plots["site"].to_numpy()
+    related = random.relationship.loc[plots["clone"], plots["clone"]].to_numpy()
+
+    def covariance(found):
+        deviations = np.sqrt(found["clone:" + site].to_numpy())
+        between = np.where(np.equal.outer(site, site), 1, found["clone:correlation"])
+        return np.outer(deviations, deviations) * between * related + np.diag(found["residual:" + site])
+
+    found, free = table["estimate"], table.index[table["status"] == "estimated"]
+    dense = Dense(plots["DM"].to_numpy(), pd.get_dummies(site).to_numpy(float), covariance(found))
+    slopes = np.array([covariance(found + 1e-6 * (table.index == name)) - dense.v for name in free]) / 1e-6
+    working = slopes @ dense.p @ dense.y
+    assert found.filter(like="residual").min() == 0
+    errors = np.diag(np.linalg.inv(working @ dense.p @ working.T / 2)) ** 0.5
+    np.testing.assert_allclose(table["std_error"][free], errors, rtol=1e-3)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from ceara.conf.settings import Settings
 from ceara.genome.errors import InputError
 from ceara.report.build import AREAS, area_sections
-from ceara.report.page import Chart, Results
+from ceara.report.page import Chart, StudyResults
 from ceara.report.pictures import picture
 from ceara.report.style import house_style
 from ceara.store.snapshot import Snapshot
@@ -37,7 +37,7 @@ class Picture:
 def draw_figures(settings: Settings, snapshot: Snapshot, areas: Sequence[str]) -> dict[str, Picture]:
     if unknown := [area for area in areas if area not in AREAS]:
         raise InputError(f"The report has no area '{unknown[0]}'. Its areas: {', '.join(AREAS)}.")
-    results = Results(settings, snapshot.has, snapshot.read)
+    results = StudyResults(settings, snapshot.has, snapshot.read)
     with house_style():
         parts = [
             part

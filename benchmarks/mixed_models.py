@@ -15,6 +15,7 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -209,7 +210,7 @@ def _scaling(bench: Bench) -> Result:
     counts, measures = bench.sized((3, 30), (15, 150)), []
     for count in counts:
         plots = _trials(count)
-        timed = _timed(lambda plots=plots: _fit_trials(plots))
+        timed = _timed(partial(_fit_trials, plots))
         # The fit's own arrays: the process's peak would hide their growth behind the imports.
         tracemalloc.start()
         _fit_trials(plots)

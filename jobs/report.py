@@ -12,7 +12,7 @@ from ceara.jobs.study import submit
 from ceara.report.build import PageFigure, PageSection, build_sections
 from ceara.report.document import FIGURE_FOLDER, render_html
 from ceara.report.listings import PageTable
-from ceara.report.page import Results
+from ceara.report.page import StudyResults
 
 _MARK_FILE = (
     ".lake"  # Names the lake that the folder's report is of; empty for the one that holds the folder.
@@ -24,7 +24,7 @@ def run(context: Context) -> None:
     figures = folder / FIGURE_FOLDER
     figures.mkdir(exist_ok=True)
     drawn: dict[Path, bytes] = {}
-    results = Results(context.settings, context.has, context.read)
+    results = StudyResults(context.settings, context.has, context.read)
     sections = build_sections(results, lambda name, content: drawn.update({figures / name: content}))
     page = render_html(sections, context.settings.report)
 

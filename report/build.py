@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ceara.report.listings import PageTable
-from ceara.report.page import Chart, Download, Facts, Listing, Results, Section, Text
+from ceara.report.page import Chart, Download, Facts, Listing, Section, StudyResults, Text
 from ceara.report.pictures import file_stem, picture
 from ceara.report.sections.summary import summary
 from ceara.report.style import house_style
@@ -53,11 +53,11 @@ class PageSection:
     errors: list[str] = field(default_factory=list)
 
 
-def area_sections(area: str, results: Results) -> list[Section]:
+def area_sections(area: str, results: StudyResults) -> list[Section]:
     return importlib.import_module(f"ceara.report.sections.{area}").sections(results)
 
 
-def build_sections(results: Results, save: FileSink, areas: Sequence[str] = AREAS) -> list[PageSection]:
+def build_sections(results: StudyResults, save: FileSink, areas: Sequence[str] = AREAS) -> list[PageSection]:
     """The summary, then each area's sections. ``save(name, bytes)`` gets every figure as PNG and PDF.
 
     A fault costs only the part or the area that it is in, and is listed in that section's ``errors``.
@@ -71,7 +71,7 @@ def build_sections(results: Results, save: FileSink, areas: Sequence[str] = AREA
 
 
 class _Builder:
-    def __init__(self, results: Results, save: FileSink) -> None:
+    def __init__(self, results: StudyResults, save: FileSink) -> None:
         self._rows = results.settings.report.table_rows
         self._save = save
         self._titles: set[str] = set()

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from ceara.report.page import Results
+from ceara.report.page import StudyResults
 
 _MOST_READS = 20
 
 
 def by_chromosome(
-    results: Results, table: str, chromosomes: Sequence[str], columns: Sequence[str]
+    results: StudyResults, table: str, chromosomes: Sequence[str], columns: Sequence[str]
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each chromosome's rows. Scaffolds are read many at once."""
     step = -(-len(chromosomes) // _MOST_READS) or 1

@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from ceara.report.page import Results
+from ceara.report.page import StudyResults
 
 
-def paragraphs(results: Results) -> list[str]:
+def paragraphs(results: StudyResults) -> list[str]:
     writers = (
         _genotypes,
         _markers,
@@ -26,7 +26,7 @@ def paragraphs(results: Results) -> list[str]:
     return [text for write in writers if (text := " ".join(write(results)))]
 
 
-def _genotypes(results: Results) -> Iterator[str]:
+def _genotypes(results: StudyResults) -> Iterator[str]:
     if results.has("quality_steps") and len(steps := results.table("quality_steps")):
         applied = dict.fromkeys(f"{row.step} {row.threshold:g}" for row in steps.itertuples())
         yield f"Genotypes were filtered in this order: {', '.join(applied)}."
@@ -34,7 +34,7 @@ def _genotypes(results: Results) -> Iterator[str]:
         yield f"{filled.filled.sum():,} missing calls were imputed by the {filled.method.iloc[0]} method."
 
 
-def _markers(results: Results) -> Iterator[str]:
+def _markers(results: StudyResults) -> Iterator[str]:
     if not results.has("diagnostic_markers"):
         return
     how = results.settings.markers
@@ -57,7 +57,7 @@ def _markers(results: Results) -> Iterator[str]:
             )
 
 
-def _donor(results: Results) -> Iterator[str]:
+def _donor(results: StudyResults) -> Iterator[str]:
     if results.has("window_dosages"):
         how = results.settings.introgression
         size = f"{how.window_markers:,} markers" if how.window_markers else f"{how.window / 1000:,.10g} kb"
@@ -76,7 +76,7 @@ def _donor(results: Results) -> Iterator[str]:
         )
 
 
-def _kinship(results: Results) -> Iterator[str]:
+def _kinship(results: StudyResults) -> Iterator[str]:
     if not results.has("kinship_markers"):
         return
     sets = ", ".join(
@@ -94,7 +94,7 @@ def _kinship(results: Results) -> Iterator[str]:
         yield f"A SNP with {how.tag_statistic} above {how.tag_threshold:g} was counted as a tag of the donor."
 
 
-def _trials(results: Results) -> Iterator[str]:
+def _trials(results: StudyResults) -> Iterator[str]:
     if not results.has("plot_values"):
         return
     how = results.settings.trials
@@ -110,7 +110,7 @@ def _trials(results: Results) -> Iterator[str]:
         yield f"Clone values are BLUPs of the {model} model, de-regressed by their reliability."
 
 
-def _prediction(results: Results) -> Iterator[str]:
+def _prediction(results: StudyResults) -> Iterator[str]:
     if results.has("prediction_fits") and len(fits := results.table("prediction_fits", ["model"])):
         yield f"Genomic prediction used GBLUP, with the models: {', '.join(fits.model.unique())}."
     if results.has("folds") and len(folds := results.table("folds", ["repeat", "fold"])):
@@ -120,7 +120,7 @@ def _prediction(results: Results) -> Iterator[str]:
         )
 
 
-def _association(results: Results) -> Iterator[str]:
+def _association(results: StudyResults) -> Iterator[str]:
     if not (results.has("association_scans") and (how := results.settings.association)):
         return
     scans = results.table("association_scans").drop_duplicates("scan")
@@ -133,7 +133,7 @@ def _association(results: Results) -> Iterator[str]:
     yield f"Association scans: {listed}. Significance required {rules[how.threshold]}."
 
 
-def _structure(results: Results) -> Iterator[str]:
+def _structure(results: StudyResults) -> Iterator[str]:
     how = results.settings.population
     if how and how.pca and results.has("pca_scores"):
         yield f"Principal components used {how.pca.scaling} scaling and a MAF above {how.pca.maf:g}."
@@ -143,7 +143,7 @@ def _structure(results: Results) -> Iterator[str]:
         yield f"ADMIXTURE's model was fitted for K = {tried}; K = {chosen} made the groups."
 
 
-def _selection(results: Results) -> Iterator[str]:
+def _selection(results: StudyResults) -> Iterator[str]:
     if not (how := results.settings.selection):
         return
     if results.has("rankings") and how.weights:

@@ -87,7 +87,7 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Results:
+class StudyResults:
     """A study's settings and result tables, as the sections see them."""
 
     settings: Settings

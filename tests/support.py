@@ -105,7 +105,7 @@ def open_study(folder, engine, /, **settings):
 
 def report_results(tables, settings=None):
     """Tables in memory, as the report's sections read them."""
-    from ceara.report.page import Results  # It loads matplotlib, which most tests do without.
+    from ceara.report.page import StudyResults  # It loads matplotlib, which most tests do without.
 
     def read(name, columns, where):
         frame = tables[name]
@@ -113,4 +113,4 @@ def report_results(tables, settings=None):
             frame = frame[frame[column].isin(wanted if pd.api.types.is_list_like(wanted) else [wanted])]
         return (frame if columns is None else frame[list(columns)]).reset_index(drop=True).copy()
 
-    return Results(settings, tables.__contains__, read)
+    return StudyResults(settings, tables.__contains__, read)

@@ -12,14 +12,14 @@ from ceara.report.ancestry_figures import (
     karyotype,
     recombination_figure,
 )
-from ceara.report.page import Chart, Facts, Part, Results, Section, Text, table_listing
+from ceara.report.page import Chart, Facts, Part, Section, StudyResults, Text, table_listing
 
 _PAINTED = 4
 _MOST_REGIONS = 4
 _SIGNIFICANT = 0.05
 
 
-def sections(results: Results) -> list[Section]:
+def sections(results: StudyResults) -> list[Section]:
     builders = {
         "segments": _segments,
         "region_frequencies": _selection,
@@ -31,7 +31,7 @@ def sections(results: Results) -> list[Section]:
     return [section for section in built if section is not None]
 
 
-def _segments(results: Results) -> Section | None:
+def _segments(results: StudyResults) -> Section | None:
     segments, chromosomes = results.table("segments"), results.table("ancestry_chromosomes")
     regions = results.table("donor_regions")
     shares = results.table("ancestry_proportions", where={"region": "genome"})
@@ -87,7 +87,7 @@ def _segments(results: Results) -> Section | None:
 
 
 def _karyotypes(
-    results: Results, segments: pd.DataFrame, chromosomes: pd.DataFrame, ranked: list[str]
+    results: StudyResults, segments: pd.DataFrame, chromosomes: pd.DataFrame, ranked: list[str]
 ) -> list[Part]:
     asked = list(dict.fromkeys(results.settings.ancestry.karyotypes)) if results.settings else []
     known = set(ranked)
@@ -107,7 +107,7 @@ def _karyotypes(
     return parts
 
 
-def _leading_regions(results: Results) -> list[str]:
+def _leading_regions(results: StudyResults) -> list[str]:
     """The named regions or, if there are none, the commonest of those found."""
     regions = results.table("donor_regions")
     named = regions[regions["source"] == "named"]
@@ -115,7 +115,7 @@ def _leading_regions(results: Results) -> list[str]:
     return leading["region"].head(_MOST_REGIONS).tolist()
 
 
-def _selection(results: Results) -> Section | None:
+def _selection(results: StudyResults) -> Section | None:
     frequencies = results.table("region_frequencies")
     if frequencies.empty:
         return None
@@ -162,7 +162,7 @@ def _significant(tests: pd.DataFrame, column: str) -> pd.DataFrame:
     return tests[p * p.count() < _SIGNIFICANT].sort_values(column)
 
 
-def _load(results: Results) -> Section | None:
+def _load(results: StudyResults) -> Section | None:
     loads = results.table("genetic_load", where={"region": "genome"}).drop(columns="region")
     if loads.empty:
         return None
@@ -188,7 +188,7 @@ def _load(results: Results) -> Section | None:
     return Section("Genetic load", parts)
 
 
-def _copying(results: Results) -> Section | None:
+def _copying(results: StudyResults) -> Section | None:
     windows, agreement = results.table("copying_windows"), results.table("copying_agreement")
     if windows.empty:
         return None
@@ -217,7 +217,7 @@ def _copying(results: Results) -> Section | None:
     return Section("Ancestry by haplotype copying", parts)
 
 
-def _recombination(results: Results) -> Section | None:
+def _recombination(results: StudyResults) -> Section | None:
     windows, suppression = results.table("recombination"), results.table("region_recombination")
     if windows.empty:
         return None

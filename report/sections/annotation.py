@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from ceara.genome.errors import some_of
 from ceara.report import style
-from ceara.report.page import Chart, Facts, Part, Results, Section, table_listing
+from ceara.report.page import Chart, Facts, Part, Section, StudyResults, table_listing
 from ceara.report.sections.association import main_scan
 
 _CLASSES = {
@@ -29,7 +29,7 @@ _CODING = ["nonsynonymous", "synonymous", "frameshift", "in_frame", "coding"]
 _GENES_DRAWN, _FOLD_LIMIT = 60, 3
 
 
-def sections(results: Results) -> list[Section]:
+def sections(results: StudyResults) -> list[Section]:
     if not results.has("effect_counts"):
         return []
     parts, findings = list(_effect_parts(results.table("effect_counts"))), []
@@ -65,7 +65,7 @@ def _effect_parts(counts: pd.DataFrame) -> Iterator[Part]:
     )
 
 
-def _gene_parts(results: Results, genes: pd.DataFrame) -> Iterator[Part]:
+def _gene_parts(results: StudyResults, genes: pd.DataFrame) -> Iterator[Part]:
     yield table_listing(
         "candidate_genes",
         genes.dropna(axis=1, how="all"),

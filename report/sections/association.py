@@ -9,7 +9,7 @@ import pandas as pd
 from ceara.genome.errors import some_of
 from ceara.report import association_figures as figures
 from ceara.report.association_figures import KEY, label, rows_of
-from ceara.report.page import Chart, Facts, Part, Results, Section, Text, table_listing
+from ceara.report.page import Chart, Facts, Part, Section, StudyResults, Text, table_listing
 from ceara.report.style import colours
 
 _PANELS, _FIGURES, _LOCI_DRAWN, _TRAITS_DRAWN = 9, 12, 6, 4
@@ -24,7 +24,7 @@ _LOCUS_COLUMNS = (
 _HEADINGS = {"minus_log10_p": "-log10 p", "r2": "R2", "adjusted_r2": "adjusted R2"}
 
 
-def sections(results: Results) -> list[Section]:
+def sections(results: StudyResults) -> list[Section]:
     if not results.has("association_scans"):
         return []
     scans, loci = results.table("association_scans"), results.table("loci")
@@ -70,7 +70,7 @@ def _chunks(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def _scan_parts(
-    results: Results, scans: pd.DataFrame, points: pd.DataFrame, loci: pd.DataFrame
+    results: StudyResults, scans: pd.DataFrame, points: pd.DataFrame, loci: pd.DataFrame
 ) -> Iterator[Part]:
     tested, main = scans[scans["tests"] > 0], main_scan(scans)
     of_main = scans[scans["scan"] == main]
@@ -130,7 +130,7 @@ def _scan_parts(
 
 
 def _locus_parts(
-    results: Results, scans: pd.DataFrame, points: pd.DataFrame, loci: pd.DataFrame
+    results: StudyResults, scans: pd.DataFrame, points: pd.DataFrame, loci: pd.DataFrame
 ) -> Iterator[Part]:
     main = main_scan(scans, loci)
     loci = loci.sort_values("minus_log10_p", ascending=False)
@@ -185,7 +185,9 @@ def _locus_parts(
     yield from _shared_parts(results, genotypes, main)
 
 
-def _donor_effects(results: Results, scans: pd.DataFrame, points: pd.DataFrame, main: str) -> Iterator[Part]:
+def _donor_effects(
+    results: StudyResults, scans: pd.DataFrame, points: pd.DataFrame, main: str
+) -> Iterator[Part]:
     chosen = scans[(scans["scan"] == main) | ((scans["markers"] != "snps") & ~scans["subgroup"])]
     first_of_each_kind = chosen.drop_duplicates("markers")["scan"]
     chosen = chosen[chosen["scan"].isin(first_of_each_kind) & (chosen["significant"] > 0)]
@@ -203,7 +205,7 @@ def _donor_effects(results: Results, scans: pd.DataFrame, points: pd.DataFrame, 
         )
 
 
-def _shared_parts(results: Results, genotypes: pd.DataFrame, main: str) -> Iterator[Part]:
+def _shared_parts(results: StudyResults, genotypes: pd.DataFrame, main: str) -> Iterator[Part]:
     shared = results.table("shared_loci")
     if not len(shared):
         return

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import pandas as pd
 
-from ceara.report.page import Listing, Part, Results, Section, Text
+from ceara.report.page import Listing, Part, Section, StudyResults, Text
 
 _WARNINGS_IN_FULL = 8
 _LEVELS = {"warning": 0, "note": 1, "skipped": 2}
 _LEDGER_COLUMNS = ["data", "read", "used", "left_out", "why"]
 
 
-def sections(results: Results) -> list[Section]:
+def sections(results: StudyResults) -> list[Section]:
     notes = (
         results.table("notes") if results.has("notes") else pd.DataFrame(columns=["level", "text", "count"])
     )
@@ -37,7 +37,7 @@ def _row(data: str, used: int, reasons: pd.Series) -> tuple[str, int, int, int, 
     return data, used + int(reasons.sum()), used, int(reasons.sum()), why
 
 
-def _samples(results: Results) -> list[tuple]:
+def _samples(results: StudyResults) -> list[tuple]:
     if not results.has("samples"):
         return []
     return [
@@ -46,7 +46,7 @@ def _samples(results: Results) -> list[tuple]:
     ]
 
 
-def _variants(results: Results) -> list[tuple]:
+def _variants(results: StudyResults) -> list[tuple]:
     if not results.has("batches"):
         return []
     steps = (
@@ -63,7 +63,7 @@ def _variants(results: Results) -> list[tuple]:
     return rows
 
 
-def _values(results: Results) -> list[tuple]:
+def _values(results: StudyResults) -> list[tuple]:
     if not results.has("plot_values"):
         return []
     values = results.table("plot_values", ["trait", "used"])

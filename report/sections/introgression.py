@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ceara.genome.chromosomes import chromosome_key
 from ceara.report.genome_images import DosageImage, by_chromosome
-from ceara.report.page import Chart, Part, Results, Section, Text, table_listing
+from ceara.report.page import Chart, Part, Section, StudyResults, Text, table_listing
 from ceara.report.style import BLACK, BLUE, DOSAGE_COLOURS, GenomeAxis, colours, new_figure, shorten
 
 _MOST_POPULATIONS, _MOST_REGIONS, _MOST_ROWS = 11, 4, 900
@@ -31,7 +31,7 @@ class _Rows:
     bands: dict[str, tuple[int, int]]
 
 
-def sections(results: Results) -> list[Section]:
+def sections(results: StudyResults) -> list[Section]:
     if not (results.has("introgression") and results.has("window_dosages")):
         return []
     shares = results.table("introgression")
@@ -68,7 +68,7 @@ def sections(results: Results) -> list[Section]:
     return [Section("Introgression", parts, [*_findings(shares, means)[: 2 - len(doubts)], *doubts])]
 
 
-def _doubts(results: Results) -> list[str]:
+def _doubts(results: StudyResults) -> list[str]:
     if not results.has("ancestry_chromosomes"):
         return []
     counts = results.table("ancestry_chromosomes", ["markers", "reliable_markers"]).sum()
@@ -98,7 +98,7 @@ def _rows(genome: pd.DataFrame) -> _Rows:
     return _Rows(pd.concat(rows), bands)
 
 
-def _maps(results: Results, rows: _Rows, axis: GenomeAxis) -> list[Chart]:
+def _maps(results: StudyResults, rows: _Rows, axis: GenomeAxis) -> list[Chart]:
     spelled = {chromosome_key(name): name for name in axis.lengths}
     regions = [
         (name, spelled[chromosome_key(region.chrom)], region)
@@ -142,7 +142,7 @@ def _maps(results: Results, rows: _Rows, axis: GenomeAxis) -> list[Chart]:
     return charts
 
 
-def _segment_map(results: Results, rows: _Rows, axis: GenomeAxis) -> Chart:
+def _segment_map(results: StudyResults, rows: _Rows, axis: GenomeAxis) -> Chart:
     image = DosageImage(rows.of_clone, axis.length, 1000, reach=0)
     for chrom, windows in by_chromosome(results, "ancestry_dosages", list(axis.lengths), _WINDOW_COLUMNS):
         image.add(windows[windows.start <= axis.lengths[chrom]], axis.offsets[chrom], axis.lengths[chrom])
@@ -202,7 +202,7 @@ def _comparison(shares: pd.DataFrame) -> Chart:
     return Chart("introgression_by_population", figure, caption + "The bars are the populations' means.")
 
 
-def _frequencies(results: Results, populations: list[str], axis: GenomeAxis) -> Chart:
+def _frequencies(results: StudyResults, populations: list[str], axis: GenomeAxis) -> Chart:
     palette = {name: colour for name, colour in colours(populations).items() if name != _OTHERS}
     figure, panels = new_figure(len(palette), height=1 + 0.85 * len(palette), sharex=True, sharey=True)
     for panel, (population, colour) in zip(panels, palette.items(), strict=True):

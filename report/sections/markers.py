@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ceara.report.genome_images import by_chromosome
-from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text, table_listing
+from ceara.report.page import Chart, Facts, Listing, Part, Section, StudyResults, Text, table_listing
 from ceara.report.style import BLACK, BLUE, GREEN, GREY, ORANGE, SYMBOLS, VERMILION, GenomeAxis, new_figure
 
 _KINDS = {
@@ -24,7 +24,7 @@ _CORRELATIONS = {
 }
 
 
-def sections(results: Results) -> list[Section]:
+def sections(results: StudyResults) -> list[Section]:
     if not (results.has("diagnostic_markers") and results.has("markers")):
         return []
     diagnostic = results.table("diagnostic_markers", ["chrom", "pos"])
@@ -55,7 +55,7 @@ def sections(results: Results) -> list[Section]:
     return [Section("Diagnostic markers", parts)]
 
 
-def _density(results: Results, axis: GenomeAxis) -> tuple[Chart, pd.DataFrame]:
+def _density(results: StudyResults, axis: GenomeAxis) -> tuple[Chart, pd.DataFrame]:
     width = 10.0 ** np.ceil(np.log10(max(axis.length / 1000, 1)))
     counts = {}
     steps: dict[str, list[pd.Series]] = {kind: [] for kind in _KINDS}

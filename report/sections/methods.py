@@ -13,14 +13,14 @@ from pydantic import BaseModel
 from ceara.conf.fields import InputPath
 from ceara.conf.settings import Settings
 from ceara.report.method_texts import paragraphs
-from ceara.report.page import Listing, Part, Results, Section, Text
+from ceara.report.page import Listing, Part, Section, StudyResults, Text
 
 _PACKAGES = ("ceara", "numpy", "scipy", "pandas", "numba", "pyspark", "deltalake", "matplotlib")
 # No result depends on these.
 _UNLISTED = ("spark", "report")
 
 
-def sections(results: Results) -> list[Section]:
+def sections(results: StudyResults) -> list[Section]:
     settings = results.settings
     rows = [
         row

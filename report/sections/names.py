@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ceara.genome.errors import some_of
-from ceara.report.page import Chart, Facts, Part, Results, Section, Text, table_listing
+from ceara.report.page import Chart, Facts, Part, Section, StudyResults, Text, table_listing
 from ceara.report.style import BLUE, GREY, VERMILION, new_figure
 
 _RECORDS = ["plots", "clone_values"]
@@ -23,7 +23,7 @@ _LISTINGS = {
 }
 
 
-def sections(results: Results) -> list[Section]:
+def sections(results: StudyResults) -> list[Section]:
     if not results.has("names"):
         return []
     tables = {name: table for name in _LISTINGS if len(table := results.optional(name))}

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ceara.report import style
-from ceara.report.page import Chart, Facts, Part, Results, Section, Text, table_listing
+from ceara.report.page import Chart, Facts, Part, Section, StudyResults, Text, table_listing
 from ceara.report.sections.population_diversity import diversity_section, sweep_section
 from ceara.report.sections.population_linkage import linkage_section
 from ceara.report.sections.population_relationships import relationship_section
@@ -19,7 +19,7 @@ from ceara.report.style import GenomeAxis, new_figure, panel_grid, shorten
 _MOST_IN_LEGEND = 14
 
 
-def sections(results: Results) -> list[Section]:
+def sections(results: StudyResults) -> list[Section]:
     """One section for each analysis that has results."""
     builders = (
         ("pca_scores", _pca_section),
@@ -33,7 +33,7 @@ def sections(results: Results) -> list[Section]:
     return [section for section in built if section is not None]
 
 
-def _colourings(results: Results) -> dict[str, pd.Series]:
+def _colourings(results: StudyResults) -> dict[str, pd.Series]:
     """What the study colours the components by, as labels or values by clone."""
     assert results.settings.population and results.settings.population.pca
     colourings = {}
@@ -66,7 +66,7 @@ def _scatter(axes: Axes, points: pd.DataFrame, colouring: pd.Series, name: str, 
         axes.legend(title=name, loc="upper left", bbox_to_anchor=(1, 1), markerscale=1.5, labelspacing=0.2)
 
 
-def _pca_section(results: Results) -> Section | None:
+def _pca_section(results: StudyResults) -> Section | None:
     scores, variance = results.table("pca_scores"), results.table("pca_variance")
     if scores.empty:
         return None
@@ -91,7 +91,7 @@ def _pca_section(results: Results) -> Section | None:
     return Section("Principal components", parts)
 
 
-def _loadings(results: Results, marker_set: str) -> list[Part]:
+def _loadings(results: StudyResults, marker_set: str) -> list[Part]:
     if not results.has("pca_loadings"):
         return []
     wanted = {"marker_set": marker_set, "component": [1, 2], "sampled": True}
@@ -115,7 +115,7 @@ def _loadings(results: Results, marker_set: str) -> list[Part]:
     return [Chart("pca_loadings", figure, caption)]
 
 
-def _admixture_section(results: Results) -> Section | None:
+def _admixture_section(results: StudyResults) -> Section | None:
     fits = results.table("admixture_fits")
     if fits.empty:
         return None

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text, table_listing
+from ceara.report.page import Chart, Facts, Listing, Part, Section, StudyResults, Text, table_listing
 from ceara.report.sections.population_sets import line_styles
 from ceara.report.style import BLACK, BLUE, GREY, ORANGE, VERMILION, GenomeAxis, new_figure, shorten
 
@@ -32,7 +32,7 @@ def _track(
     axes.plot(x, y, linewidth=0.9, marker="." if len(points) < 40 else "", **style)
 
 
-def diversity_section(results: Results) -> Section | None:
+def diversity_section(results: StudyResults) -> Section | None:
     summary = results.table("diversity")
     if summary.empty:
         return None
@@ -92,7 +92,7 @@ def _biases(panel: pd.Series) -> list[Part]:
     return parts
 
 
-def _windows(results: Results, overall: pd.DataFrame, fst: pd.DataFrame) -> Chart:
+def _windows(results: StudyResults, overall: pd.DataFrame, fst: pd.DataFrame) -> Chart:
     shown = overall.nlargest(_MOST_TRACKS + 1, "clones").sort_index()
     columns = ["grouping", "population", "chrom", "start", "end", "markers_per_mb", "pi_called", "tajima_d"]
     windows = results.table("window_diversity", columns, {"population": list(shown["population"])})
@@ -123,7 +123,7 @@ def _windows(results: Results, overall: pd.DataFrame, fst: pd.DataFrame) -> Char
     return Chart("diversity", figure, caption)
 
 
-def sweep_section(results: Results) -> Section | None:
+def sweep_section(results: StudyResults) -> Section | None:
     assert results.settings.population
     regions, parts, findings = results.table("sweeps"), list[Part](), []
     for name, windows in results.table("sweep_windows").groupby("sweep", sort=False):

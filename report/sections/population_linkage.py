@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ceara.genome.chromosomes import sort_chromosomes
-from ceara.report.page import Chart, Part, Results, Section, Text, table_listing
+from ceara.report.page import Chart, Part, Section, StudyResults, Text, table_listing
 from ceara.report.sections.population_sets import line_styles
 from ceara.report.style import GREY, log_axis, panel_grid, shorten
 
@@ -15,7 +15,7 @@ _MOST_MAPS = 24
 _FEWEST_PAIRS = 10  # A bin with fewer is too noisy to draw.
 
 
-def linkage_section(results: Results) -> Section | None:
+def linkage_section(results: StudyResults) -> Section | None:
     extent, maps, blocks = (results.table(name) for name in ("ld_extent", "ld_maps", "ld_blocks"))
     parts: list[Part] = []
     findings = []
@@ -49,7 +49,7 @@ def linkage_section(results: Results) -> Section | None:
     return Section("Linkage disequilibrium", parts, findings) if parts else None
 
 
-def _decay(results: Results, extent: pd.DataFrame) -> Chart:
+def _decay(results: StudyResults, extent: pd.DataFrame) -> Chart:
     decay, sets = results.table("ld_decay"), ["grouping", "population"]
     shown = extent.drop_duplicates(sets).nlargest(_MOST_CURVES, "clones").sort_index()
     panels = decay.groupby("chromosomes", sort=False)

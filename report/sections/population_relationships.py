@@ -10,7 +10,7 @@ from scipy.spatial.distance import squareform
 
 from ceara.genome.chromosomes import natural_order
 from ceara.models.population.tree import Tree
-from ceara.report.page import Chart, Download, Part, Results, Section, table_listing
+from ceara.report.page import Chart, Download, Part, Section, StudyResults, table_listing
 from ceara.report.sections.population_sets import colours_of, labels_of
 from ceara.report.style import GREY, PALE, SYMBOLS, new_figure, panel_grid, shorten
 
@@ -18,7 +18,7 @@ _MOST_NAMED = 120
 _CLOSEST_PAIRS = 200
 
 
-def relationship_section(results: Results) -> Section | None:
+def relationship_section(results: StudyResults) -> Section | None:
     summary = results.table("distance_summary")
     if summary.empty:
         return None
@@ -32,7 +32,7 @@ def relationship_section(results: Results) -> Section | None:
     return Section("Relationships", parts)
 
 
-def _origins(results: Results, origins: pd.DataFrame) -> list[Part]:
+def _origins(results: StudyResults, origins: pd.DataFrame) -> list[Part]:
     counts = origins.pivot(index="population", columns="group", values="clones")
     counts = counts[sorted(counts.columns, key=natural_order)]
     chi_square = ((origins["clones"] - origins["expected"]) ** 2 / origins["expected"]).sum()
@@ -43,7 +43,7 @@ def _origins(results: Results, origins: pd.DataFrame) -> list[Part]:
     return [table_listing("group_origins", counts.reset_index(), caption)]
 
 
-def _tree(results: Results, nodes: pd.DataFrame) -> list[Part]:
+def _tree(results: StudyResults, nodes: pd.DataFrame) -> list[Part]:
     parents, leaves = nodes["parent"].to_numpy(), nodes["clone"].dropna()
     depth, place = Tree(parents, nodes["length"].to_numpy()).layout()
     angle = 2 * np.pi * place / len(leaves)
@@ -86,7 +86,7 @@ def _tree(results: Results, nodes: pd.DataFrame) -> list[Part]:
     return [Chart("tree", figure, caption), Download("tree.nwk", newick, "The tree in Newick format.")]
 
 
-def _sharing(results: Results, region: str) -> tuple[pd.Index, np.ndarray, pd.DataFrame]:
+def _sharing(results: StudyResults, region: str) -> tuple[pd.Index, np.ndarray, pd.DataFrame]:
     """A region's clones, their matrix of PI_HAT, and the whole rows of its closest pairs."""
     names = ["clone_a", "clone_b"]
     # There are millions of pairs, so the other columns are read for the closest alone.
@@ -103,7 +103,7 @@ def _sharing(results: Results, region: str) -> tuple[pd.Index, np.ndarray, pd.Da
     return clones, matrix, closest.merge(rows, how="left", on=names)[rows.columns]
 
 
-def _ibd(results: Results, regions: list[str]) -> list[Part]:
+def _ibd(results: StudyResults, regions: list[str]) -> list[Part]:
     columns = min(len(regions), 2)
     figure, grid = panel_grid(len(regions), columns, 6.5 if columns == 1 else 4)
     closest = []

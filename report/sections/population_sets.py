@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from ceara.genome.chromosomes import natural_order
-from ceara.report.page import Results
+from ceara.report.page import StudyResults
 from ceara.report.style import BLACK, colours
 
 _DASHES = {"all": ":", "population": "-", "group": "--", "subset": "-."}
 
 
-def labels_of(results: Results, grouping: str) -> pd.Series:
+def labels_of(results: StudyResults, grouping: str) -> pd.Series:
     """Each clone's population, group or (first) subset, in the panel's order of clones."""
     members = results.table("population_members", where={"grouping": ["all", grouping]})
     labels = (
@@ -28,7 +28,7 @@ def colours_of(labels: pd.Series) -> dict[str, str]:
     return colours(sorted(names, key=natural_order) if labels.name == "group" else names)
 
 
-def line_styles(results: Results, sets: pd.DataFrame) -> list[dict[str, Any]]:
+def line_styles(results: StudyResults, sets: pd.DataFrame) -> list[dict[str, Any]]:
     """A colour and a dash for each row's grouping and population. One grouping alone is drawn solid."""
     groupings = set(sets["grouping"]) - {"all"}
     tints = {grouping: colours_of(labels_of(results, grouping)) for grouping in groupings}

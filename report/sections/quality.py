@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
-from ceara.report.page import Chart, Facts, Part, Results, Section, Text, table_listing
+from ceara.report.page import Chart, Facts, Part, Section, StudyResults, Text, table_listing
 from ceara.report.style import BLUE, GREY, VERMILION, new_figure, shorten
 
 _STEPS = {
@@ -23,12 +23,12 @@ _STEPS = {
 _METHODS = {"mean": "each marker's mean", "lasso": "a lasso on neighbouring markers", "beagle": "Beagle"}
 
 
-def sections(results: Results) -> list[Section]:
+def sections(results: StudyResults) -> list[Section]:
     checked = [_quality(results)] if results.has("sample_quality") else []
     return checked + ([_imputation(results)] if results.has("imputation_summary") else [])
 
 
-def _quality(results: Results) -> Section:
+def _quality(results: StudyResults) -> Section:
     steps = results.table("quality_steps")
     samples = results.table("sample_quality").merge(
         results.table("dropped_samples"), on=["panel", "sample"], how="left"
@@ -86,7 +86,7 @@ def _sample_chart(samples: pd.DataFrame, steps: pd.DataFrame) -> Chart:
     return Chart("sample_quality", figure, caption)
 
 
-def _imputation(results: Results) -> Section:
+def _imputation(results: StudyResults) -> Section:
     summary = results.table("imputation_summary")
     total, method = summary[["variants", "added", "dropped", "filled"]].sum(), summary["method"].iloc[0]
     facts = {

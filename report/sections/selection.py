@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ceara.report import selection_figures as figures
-from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text
+from ceara.report.page import Chart, Facts, Listing, Part, Section, StudyResults, Text
 
 Content = tuple[list[Part], list[str]]  # A section's parts and findings.
 _CROSS = ["program", "female", "male"]
@@ -21,11 +21,11 @@ _BASES = {
 }
 
 
-def sections(results: Results) -> list[Section]:
+def sections(results: StudyResults) -> list[Section]:
     if not results.has("selection_parts"):
         return []
     state = results.table("selection_parts").set_index("part")
-    builders: dict[str, tuple[str, Callable[[Results], Content]]] = {
+    builders: dict[str, tuple[str, Callable[[StudyResults], Content]]] = {
         "advancement": ("Clones to advance", _advancement),
         "crossing": ("Crosses to make", _crossing),
         "assays": ("Markers to assay", _assays),
@@ -79,7 +79,7 @@ def _by_program(frame: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     return [(f" in {program}" if len(groups) > 1 else "", rows) for program, rows in groups]
 
 
-def _advancement(results: Results) -> Content:
+def _advancement(results: StudyResults) -> Content:
     rankings, traits = results.table("rankings"), results.table("ranking_traits")
     status = results.optional("clone_status")
     chosen = rankings[rankings["advance"]]
@@ -128,7 +128,7 @@ def _advancement(results: Results) -> Content:
     return parts, findings
 
 
-def _crossing(results: Results) -> Content:
+def _crossing(results: StudyResults) -> Content:
     crosses = results.table("crosses")
     plan = crosses[crosses["chosen"]]
     parents = pd.concat([plan["female"], plan["male"]]).nunique()
@@ -174,7 +174,7 @@ def _crossing(results: Results) -> Content:
     return parts, [f"Make {'; '.join(plans)}."]
 
 
-def _assays(results: Results) -> Content:
+def _assays(results: StudyResults) -> Content:
     assays = results.table("assays")
     best = assays[assays["rank"] == 1]
     columns = ["target", "rank", "marker", "chrom", "pos"]
@@ -203,7 +203,7 @@ def _assays(results: Results) -> Content:
     ]
 
 
-def _recombinants(results: Results) -> Content:
+def _recombinants(results: StudyResults) -> Content:
     broken, wanted = results.optional("recombinants"), results.optional("wanted_crossovers")
     parts: list[Part] = [Facts({"Recombinant clones": broken["clone"].nunique() if len(broken) else 0})]
     findings = ["No clone has a donor segment that is broken inside a region."]
@@ -245,7 +245,7 @@ def _recombinants(results: Results) -> Content:
     return parts, findings
 
 
-def _pedigree(results: Results) -> Content:
+def _pedigree(results: StudyResults) -> Content:
     checks = results.table("pedigree_checks")
     counts = checks.loc[checks["parent"].notna(), "verdict"].value_counts()
     verdicts = ["rejected", "uncertain", "untested", "confirmed"]

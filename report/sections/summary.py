@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ceara.report.page import Facts, Part, Results, Section, Text
+from ceara.report.page import Facts, Part, Section, StudyResults, Text
 
 
-def summary(results: Results) -> Section:
+def summary(results: StudyResults) -> Section:
     facts: dict[str, int] = {}
     if results.has("clones"):
         facts["Genotyped clones"] = len(results.table("clones", ["clone"]))

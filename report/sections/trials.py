@@ -5,14 +5,14 @@ from __future__ import annotations
 import pandas as pd
 
 from ceara.report import prediction_figures, trial_figures
-from ceara.report.page import Chart, Facts, Listing, Part, Results, Section, Text
+from ceara.report.page import Chart, Facts, Listing, Part, Section, StudyResults, Text
 from ceara.report.trial_figures import analysis_names
 
 _KEY = ["program", "trait"]
 _BOXES = "Boxes hold the middle half of the folds, and whiskers 90%."
 
 
-def sections(results: Results) -> list[Section]:
+def sections(results: StudyResults) -> list[Section]:
     """A section for each analysis that has results."""
     builders = {
         "trial_designs": _trials,
@@ -41,7 +41,7 @@ def _side_by_side(frame: pd.DataFrame, index: list[str], column: str, value: str
     return wide[frame[column].unique()].rename_axis(columns=None).reset_index()
 
 
-def _trials(results: Results, designs: pd.DataFrame) -> Section:
+def _trials(results: StudyResults, designs: pd.DataFrame) -> Section:
     values = results.table("plot_values", [*_KEY, "value"])
     dropped, curation = results.table("dropped_plots"), results.table("trial_curation")
     facts = {
@@ -84,7 +84,7 @@ def _trials(results: Results, designs: pd.DataFrame) -> Section:
     return Section("Field trials", parts, findings)
 
 
-def _partition(results: Results, fits: pd.DataFrame) -> Section | None:
+def _partition(results: StudyResults, fits: pd.DataFrame) -> Section | None:
     if not (fits["model"] == "all").any():
         return None
     fits = fits[fits["model"].isin(["null", "all", "background", "partitioned"])]
@@ -134,7 +134,7 @@ def _partition_finding(split: pd.DataFrame) -> str:
     )
 
 
-def _clone_values(results: Results, summaries: pd.DataFrame) -> Section:
+def _clone_values(results: StudyResults, summaries: pd.DataFrame) -> Section:
     model = summaries["model"].iloc[0]
     table = summaries.drop(columns=["model", "intercept"])
     variances = results.table("variance_components", where={"model": model})
@@ -183,7 +183,7 @@ def _clone_values(results: Results, summaries: pd.DataFrame) -> Section:
     return Section("Clone values", parts, findings)
 
 
-def _shared_marker(results: Results, pair: pd.Series) -> tuple[str | None, pd.Series]:
+def _shared_marker(results: StudyResults, pair: pd.Series) -> tuple[str | None, pd.Series]:
     """The strongest lead of either trait, preferably one that they share, and the clones' genotypes there."""
     key, traits = ["scan", *_KEY, "locus"], [pair["trait_a"], pair["trait_b"]]
     if results.has("locus_genotypes"):
@@ -197,7 +197,7 @@ def _shared_marker(results: Results, pair: pd.Series) -> tuple[str | None, pd.Se
     return None, pd.Series(dtype=object)
 
 
-def _prediction(results: Results, fits: pd.DataFrame) -> Section:
+def _prediction(results: StudyResults, fits: pd.DataFrame) -> Section:
     parts: list[Part] = []
     findings = []
     accuracy = results.table("accuracy").dropna(subset="accuracy")

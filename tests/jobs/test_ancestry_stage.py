@@ -10,7 +10,7 @@ from benchmarks.known_segments import copies_on_grid
 from ceara import InputError, Study
 from ceara.demo import write_demo
 from ceara.models.simulation import DESIGNS
-from ceara.report.page import Chart, Results
+from ceara.report.page import Chart, StudyResults
 from ceara.report.pictures import picture
 from ceara.report.sections.ancestry import sections
 from ceara.report.style import house_style
@@ -35,7 +35,7 @@ def frequency(segments, clones, chrom, start, end):
 def charts_of(study):
     snapshot = study.snapshot()
     with house_style():
-        built = sections(Results(study.settings, snapshot.has, snapshot.read))
+        built = sections(StudyResults(study.settings, snapshot.has, snapshot.read))
         charts = [part for section in built for part in section.parts if isinstance(part, Chart)]
         assert all(picture(chart.figure).startswith(b"\x89PNG") for chart in charts)
     return [chart.name for chart in charts]

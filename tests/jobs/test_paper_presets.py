@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ceara.report.page import Chart, Results
+from ceara.report.page import Chart, StudyResults
 from ceara.report.sections import annotation, association
 from ceara.report.style import house_style
 from tests.association_support import linked_genotypes, structured_genotypes
@@ -40,7 +40,7 @@ def run(study, whole):
         return {path.stem for path in study.folder.glob("lake/report/figures/*.png")}
     study.run("population", "annotation")
     lake = study.snapshot()
-    results = Results(study.settings, lake.has, lake.read)
+    results = StudyResults(study.settings, lake.has, lake.read)
     with house_style():
         sections = association.sections(results) + annotation.sections(results)
     return {part.name for section in sections for part in section.parts if isinstance(part, Chart)}

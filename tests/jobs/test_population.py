@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from ceara import InputError, Study
-from ceara.report.page import Chart, Download, Results, Text
+from ceara.report.page import Chart, Download, StudyResults, Text
 from ceara.report.pictures import picture
 from ceara.report.sections.population import sections
 from ceara.report.sections.population_relationships import relationship_section
@@ -153,7 +153,7 @@ def test_ibd_in_the_swept_region_joins_the_yellow_clones(study):
 
 def test_the_report_lists_each_regions_closest_pairs_whole(study):
     lake = study.snapshot()
-    section = relationship_section(Results(study.settings, lake.has, lake.read))
+    section = relationship_section(StudyResults(study.settings, lake.has, lake.read))
     regions = study.table("ibd").groupby("region", sort=False)
     closest = pd.concat([own.nlargest(200, "pi_hat") for _, own in regions], ignore_index=True)
     pd.testing.assert_frame_equal(section.parts[-1].frame, closest)

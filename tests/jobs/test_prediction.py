@@ -7,7 +7,7 @@ import pytest
 from ceara import InputError
 from ceara.models.prediction.gblup import fit_gblup
 from ceara.models.reml import Records, Term, fit_reml
-from ceara.report.page import Chart, Results
+from ceara.report.page import Chart, StudyResults
 from ceara.report.sections.trials import sections
 from ceara.report.style import house_style
 from tests.support import open_study, write_vcf
@@ -244,7 +244,7 @@ def test_bad_settings_are_refused(folder, local, prediction, text, message):
 
 def report(study):
     with house_style():
-        return sections(Results(study.settings, study.tables().__contains__, study.snapshot().read))
+        return sections(StudyResults(study.settings, study.tables().__contains__, study.snapshot().read))
 
 
 def test_the_report_draws_the_papers_figures_from_the_tables(paper):

@@ -65,6 +65,10 @@ def _failures(as_json: bool = False) -> Iterator[None]:
 
 
 def _open(study: Path, lake: str | None, engine: str = "spark") -> "Study":
+    if engine == "local":
+        from ceara.execution.fork_server import start_fork_server
+
+        start_fork_server()  # It imports its libraries while this process imports its own.
     from ceara.study import Study
 
     return Study.open(study, lake, engine=engine)

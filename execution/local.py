@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import os
 import pickle
 import signal
@@ -22,6 +21,7 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from ceara.execution.executor import Executor
+from ceara.execution.fork_server import start_fork_server
 from ceara.execution.frames import Frame, Rows, TaskRows
 from ceara.execution.machine import usable_cores
 from ceara.execution.schemas import Schema, arrow_schema
@@ -97,8 +97,7 @@ class _Pool:
     """Workers that fork from a server with NumPy and Arrow loaded, and that end when the driver does."""
 
     def __init__(self, size: int) -> None:
-        context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["ceara.execution.local", "ceara.store.panel"])
+        context = start_fork_server()
         self._watched, self._lifeline = context.Pipe(duplex=False)
         self._workers = ProcessPoolExecutor(size, context, _start_worker, (self._watched,))
 

@@ -11,7 +11,7 @@ from benchmarks import data
 from benchmarks.harness import CEARA, Bench, Measure, Result, against, agree, medians
 from ceara import Study
 
-_COMPARED = {"introgression": "proportion", "ancestry_proportions": "dosage", "kinship_markers": "scale"}
+_COMPARED = {"introgression": "proportion", "ancestry_proportions": "proportion", "kinship_markers": "scale"}
 
 
 def run(bench: Bench) -> Iterator[Result]:

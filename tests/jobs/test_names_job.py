@@ -5,9 +5,9 @@ import yaml
 
 from ceara import InputError, Study
 from ceara.analyses import fingerprints
-from ceara.analyses.clone_names import under_clone_names
+from ceara.analyses.clone_names import CloneNames, under_clone_names
 from ceara.analyses.plot_input import read_plots
-from ceara.jobs.runtime.loaders import load_names
+from ceara.genome.notes import Notes
 from tests.support import open_study, write_vcf
 
 MARKERS = 400
@@ -112,11 +112,10 @@ def test_later_files_get_the_same_clones(tmp_path, local):
     tables = {name: f"{name}.csv" for name in ("plots", "aliases", "samples")}
     study = open_study(tmp_path, local, genotypes="g.vcf", **tables)
     study.run("ingest")
-    context = study.snapshot()
-    context.settings, context.note = study.settings, lambda text: None
+    names = CloneNames(study.table("names"), study.table("clones"))
     plots = under_clone_names(read_plots(tmp_path / "plots.csv"), study.table("names"))
     assert list(plots["clone"]) == ["T-1", "T-2", "T3"]
-    assert list(load_names(context).read_table(str(tmp_path / "q.txt"), context).index) == [
+    assert list(names.read_table(str(tmp_path / "q.txt"), Notes()).index) == [
         "T-1",
         "T-2",
         "T3",

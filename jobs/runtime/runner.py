@@ -110,7 +110,7 @@ def run_study(
             claim_lake(ledger, lake, study_file, digests)
         ledger.look_for_deleted_tables()
         environment = Environment(settings, lake, digests, folder, frozenset(wanted))
-        _start_spark_early(environment)
+        _start_engine_early(environment)
         return _Run(environment, ledger, listener).carry_out((asked or wanted) if force else ())
 
 
@@ -122,7 +122,7 @@ def run_stage_alone(name: str, settings: Settings, folder: Path, lake: Lake) -> 
     return Snapshot(lake, [context.record(name, 0, 0, None)])
 
 
-def _start_spark_early(environment: Environment) -> None:
+def _start_engine_early(environment: Environment) -> None:
     """Large new files will need the engine, so it starts while they are read for their fingerprints."""
     patterns = (pattern for panel in environment.settings.genotypes.values() for pattern in panel.files)
     paths = [path for pattern in patterns for path in expand(pattern)]

@@ -6,6 +6,7 @@ sensitivity S is the derivative of the log-likelihood by each entry of the matri
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ class Quantity(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Structure:
+class Structure(ABC):
     """What every structure offers. `floor` is the least variance, which keeps a residual invertible.
 
     `lift` is added to every variance: see `Section.lifted`.
@@ -47,25 +48,21 @@ class Structure:
     def is_diagonal(self) -> bool:
         return self.size == 1
 
+    @abstractmethod
     def limits(self) -> Limits:
-        raise NotImplementedError
+        """The bounds of the parameters."""
 
+    @abstractmethod
     def start(self, share: float, attempt: int) -> np.ndarray:
         """Parameters that give each group `share` of its variance. Each `attempt` may start elsewhere."""
-        raise NotImplementedError
 
+    @abstractmethod
     def unit_matrix(self, theta: np.ndarray) -> np.ndarray:
         """The matrix in units of the scales."""
-        raise NotImplementedError
 
-    def unit_rows(self, theta: np.ndarray, groups: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        """For each i, row `groups[i]` of each derivative of the unit matrix, times `vectors[i]`."""
-        raise NotImplementedError
-
+    @abstractmethod
     def unit_derivatives(self, theta: np.ndarray, sensitivity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradient, and the part of minus the Hessian that comes from the matrix's second derivatives."""
-        gradient = self.unit_rows(theta, np.arange(self.size), sensitivity).sum(axis=0)
-        return gradient, np.zeros((len(theta), len(theta)))
 
     def matrix(self, theta: np.ndarray) -> np.ndarray:
         return (self.unit_matrix(theta) + self.lift * np.eye(self.size)) * np.outer(self.scales, self.scales)
@@ -75,13 +72,11 @@ class Structure:
         symmetric = (sensitivity + sensitivity.T) / 2
         return self.unit_derivatives(theta, symmetric * np.outer(self.scales, self.scales))
 
+    @abstractmethod
     def working(
         self, theta: np.ndarray, table: np.ndarray, levels: np.ndarray, groups: np.ndarray, by: np.ndarray
     ) -> np.ndarray | sparse.spmatrix:
         """Records x parameters: the cell of each record in `table` times each derivative, times `by`."""
-        return (
-            self.unit_rows(theta, groups, table[levels] * self.scales) * (by * self.scales[groups])[:, None]
-        )
 
     def rotations(self, theta: np.ndarray) -> np.ndarray:
         """Rows of unit length along which the parameters can move without changing the matrix."""
@@ -117,3 +112,22 @@ class Structure:
     def quantities(self, theta: np.ndarray) -> list[Quantity]:
         """What a table of variances shows."""
         return self._report("variance", theta, np.arange(self.size), np.arange(self.size))
+
+
+class RowwiseStructure(Structure):
+    """A structure whose gradient and working vectors follow from the rows of its derivatives."""
+
+    @abstractmethod
+    def unit_rows(self, theta: np.ndarray, groups: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """For each i, row `groups[i]` of each derivative of the unit matrix, times `vectors[i]`."""
+
+    def unit_derivatives(self, theta: np.ndarray, sensitivity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        gradient = self.unit_rows(theta, np.arange(self.size), sensitivity).sum(axis=0)
+        return gradient, np.zeros((len(theta), len(theta)))
+
+    def working(
+        self, theta: np.ndarray, table: np.ndarray, levels: np.ndarray, groups: np.ndarray, by: np.ndarray
+    ) -> np.ndarray | sparse.spmatrix:
+        return (
+            self.unit_rows(theta, groups, table[levels] * self.scales) * (by * self.scales[groups])[:, None]
+        )

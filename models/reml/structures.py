@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
-from ceara.models.reml.covariance import TINY, Quantity, Structure
+from ceara.models.reml.covariance import TINY, Quantity, RowwiseStructure, Structure
 from ceara.models.reml.optimise import Limits
 
 # With more groups than this, the equations hold a factor-analytic term's factors and specific effects.
@@ -18,7 +18,7 @@ NAMES = ("identity", "diagonal", "compound", "corh", "unstructured", "fa1", "fa2
 
 
 @dataclass(frozen=True)
-class Known(Structure):
+class Known(RowwiseStructure):
     """A matrix that is given, and not estimated."""
 
     given: np.ndarray | None = None
@@ -93,7 +93,7 @@ class Identity(Diagonal):
 
 
 @dataclass(frozen=True)
-class Compound(Structure):
+class Compound(RowwiseStructure):
     """A main effect, and an interaction with one variance in all groups. The scales are all the same."""
 
     def limits(self) -> Limits:
@@ -129,7 +129,7 @@ class Compound(Structure):
 
 
 @dataclass(frozen=True)
-class CommonCorrelation(Structure):
+class CommonCorrelation(RowwiseStructure):
     """A standard deviation for each group, and then one correlation, which may be negative."""
 
     def limits(self) -> Limits:
@@ -168,7 +168,7 @@ class CommonCorrelation(Structure):
 
 
 @dataclass(frozen=True)
-class Unstructured(Structure):
+class Unstructured(RowwiseStructure):
     """Any covariance matrix, as LL' with a square L, so that a singular one is an ordinary point."""
 
     @property
@@ -299,6 +299,9 @@ def structure_of(form: str | np.ndarray, scales: np.ndarray, floor: float, is_sp
         return Compound(common, floor)
     if factors := factor_count(form):
         return FactorAnalytic(scales, floor, factors, is_sparse or len(scales) > MOST_GROUPS_IN_FULL)
-    return {"diagonal": Diagonal, "corh": CommonCorrelation, "unstructured": Unstructured}[form](
-        scales, floor
-    )
+    named: dict[str, type[Structure]] = {
+        "diagonal": Diagonal,
+        "corh": CommonCorrelation,
+        "unstructured": Unstructured,
+    }
+    return named[form](scales, floor)

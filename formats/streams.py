@@ -23,7 +23,7 @@ from ceara.genome.limits import MAX_LINE_BYTES
 from ceara.genome.text import UTF_8, WINDOWS, decode, encoding_of
 
 CHUNK_BYTES = 4 << 20
-PADDING = 64  # Spare bytes after a chunk, for kernels that read a word at a time.
+PADDING = 128  # Spare bytes after a chunk, for kernels that read many at a time.
 _PIECE_BYTES = 1 << 20
 _SIGNATURES = {
     b"\x1f\x8b": "gzip",

@@ -9,26 +9,28 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-WINDOW = 32  # Bytes that `matching_bytes` looks at.
+WINDOW = 32  # Bytes or words that the `matching` functions look at.
 LANES = 64  # Single-precision numbers in a row of `add_weighted_rows`.
 
 
-def _load(context: Any, builder: Any, signature: Any, args: Any, kind: Any, size: int) -> Any:
-    """Read ``size`` bytes at an unaligned index of a byte array; NUMBA_BOUNDSCHECK covers both ends."""
+def _pointer(context: Any, builder: Any, signature: Any, args: Any, kind: Any, size: int) -> Any:
+    """To ``size`` bytes at an unaligned index of a byte array; NUMBA_BOUNDSCHECK covers both ends."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     index = context.cast(builder, args[1], signature.args[1], types.intp)
     if context.enable_boundscheck:
         last = builder.add(index, context.get_constant(types.intp, size - 1))
         for end in (index, last):
             cgutils.do_boundscheck(context, builder, end, array.nitems)
-    return builder.load(builder.bitcast(builder.gep(array.data, [index]), kind.as_pointer()), align=1)
+    return builder.bitcast(builder.gep(array.data, [index]), kind.as_pointer())
 
 
 def _word_loader(result: Any) -> Any:
     def load(typing: Any, buffer: Any, index: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             width = result.bitwidth
-            return _load(context, builder, signature, args, ir.IntType(width), width // 8)
+            return builder.load(
+                _pointer(context, builder, signature, args, ir.IntType(width), width // 8), align=1
+            )
 
         return result(buffer, index), build
 
@@ -37,6 +39,13 @@ def _word_loader(result: Any) -> Any:
 
 load_32: Any = _word_loader(types.uint32)  # load_32(bytes, index), little-endian
 load_64: Any = _word_loader(types.int64)
+
+
+def _store_64(typing: Any, buffer: Any, index: Any, word: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _pointer(context, builder, signature, args, ir.IntType(64), 8), align=1)
+
+    return types.void(buffer, index, types.int64), build
 
 
 def _in_every_lane(builder: Any, value: Any, vector: Any) -> Any:
@@ -69,15 +78,18 @@ def _add_weighted_rows(
     return types.void(total, matrix, rows, weights, types.int64, types.int64), build
 
 
-def _matching_bytes(typing: Any, buffer: Any, index: Any, byte: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(8), WINDOW)
-        text = _load(context, builder, signature, args, vector, WINDOW)
-        wanted = context.cast(builder, args[2], signature.args[2], types.uint8)
-        equal = builder.icmp_unsigned("==", text, _in_every_lane(builder, wanted, vector))
-        return builder.zext(builder.bitcast(equal, ir.IntType(WINDOW)), ir.IntType(64))
+def _matcher(lane: Any) -> Any:
+    def match(typing: Any, buffer: Any, index: Any, value: Any, mask: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            vector, size = ir.VectorType(ir.IntType(lane.bitwidth), WINDOW), WINDOW * lane.bitwidth // 8
+            text = builder.load(_pointer(context, builder, signature, args, vector, size), align=1)
+            wanted, seen = (_in_every_lane(builder, number, vector) for number in args[2:])
+            equal = builder.icmp_unsigned("==", builder.and_(text, seen), wanted)
+            return builder.zext(builder.bitcast(equal, ir.IntType(WINDOW)), ir.IntType(64))
 
-    return types.int64(buffer, index, byte), build
+        return types.int64(buffer, index, lane, lane), build
+
+    return intrinsic(match)
 
 
 def _popcount(typing: Any, word: Any) -> Any:
@@ -95,7 +107,10 @@ def _lowest_bit(typing: Any, word: Any) -> Any:
     return types.int64(word), build
 
 
-matching_bytes: Any = intrinsic(_matching_bytes)  # Bit i is set where bytes[index + i] == byte.
+store_64: Any = intrinsic(_store_64)  # The reverse of load_64.
+# With (bytes, index, value, mask), bit i is set where the i-th byte or 32-bit word from index, & mask, is value.
+matching_bytes: Any = _matcher(types.uint8)
+matching_words: Any = _matcher(types.uint32)
 popcount: Any = intrinsic(_popcount)  # The number of set bits.
 lowest_bit: Any = intrinsic(_lowest_bit)  # The index of the lowest set bit; 64 for none.
 # total += weights[start:stop] @ matrix[rows[start:stop]], for contiguous float32 numbers and uint32 rows.

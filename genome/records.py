@@ -96,7 +96,7 @@ def assemble_records(
     none, one, two = genotype_counts.T
     known = [
         pa.nulls(len(pos), pa.float32())
-        if values is None
+        if values is None or np.isnan(values).all()
         else pa.array(np.asarray(values, np.float32), mask=np.isnan(values))
         for values in measures
     ]

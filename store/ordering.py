@@ -14,6 +14,7 @@ from ceara.genome.block import BatchPart, Block, site_columns
 from ceara.genome.columns import buffers_of, concatenate, numbers_of
 from ceara.genome.errors import InputError
 from ceara.genome.limits import MAX_CHROMOSOMES, MAX_ROWS_AT_POSITION
+from ceara.genome.packing import is_run
 from ceara.genome.records import make_records
 from ceara.genome.single_alleles import is_invariant
 
@@ -108,7 +109,8 @@ def _runs(rows: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
         return
     codes = pc.dictionary_encode(names).indices.to_numpy()
     order = np.lexsort((pos, codes))
-    rows, edges = rows.take(order), np.flatnonzero(np.diff(codes[order], prepend=-1, append=-1))
+    edges = np.flatnonzero(np.diff(codes[order], prepend=-1, append=-1))
+    rows = rows if is_run(order) else rows.take(order)
     for start, stop in zip(edges, edges[1:], strict=False):
         yield rows.slice(start, stop - start)
 

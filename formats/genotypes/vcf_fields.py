@@ -28,7 +28,7 @@ small_kernel: Any = njit(cache=True, nogil=True, _nrt=False, error_model="numpy"
 def field_end(text: np.ndarray, at: int) -> int:
     """The next tab or newline."""
     while True:
-        found = matching_bytes(text, at, TAB) | matching_bytes(text, at, NEWLINE)
+        found = matching_bytes(text, at, TAB, 0xFF) | matching_bytes(text, at, NEWLINE, 0xFF)
         if found:
             return at + lowest_bit(found)
         at += WINDOW
@@ -38,7 +38,7 @@ def field_end(text: np.ndarray, at: int) -> int:
 def find(text: np.ndarray, start: int, stop: int, byte: int) -> int:
     """The next ``byte``, or ``stop``."""
     while start < stop:
-        found = matching_bytes(text, start, byte)
+        found = matching_bytes(text, start, byte, 0xFF)
         if found:
             return min(start + lowest_bit(found), stop)
         start += WINDOW
@@ -49,7 +49,7 @@ def find(text: np.ndarray, start: int, stop: int, byte: int) -> int:
 def subfield(text: np.ndarray, start: int, stop: int, index: int) -> int:
     """Where a cell's subfield starts, or ``stop`` if the cell has fewer."""
     while index > 0 and start < stop:
-        colons = matching_bytes(text, start, COLON)
+        colons = matching_bytes(text, start, COLON, 0xFF)
         while colons and index > 1:
             colons &= colons - 1
             index -= 1

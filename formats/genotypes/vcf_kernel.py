@@ -16,6 +16,7 @@ from ceara.formats.genotypes.vcf_fields import (
     NEWLINE,
     RETURN,
     SLASH,
+    SPACE,
     STAR,
     TAB,
     ZERO,
@@ -25,12 +26,14 @@ from ceara.formats.genotypes.vcf_fields import (
 from ceara.formats.genotypes.vcf_rows import (
     ALT,
     ALT_FIRST,
+    ALT_FIRST_PLANE,
     DEPTH_SUM,
     FAULT_SAMPLE,
     FAULT_VALUE,
     FILTERED,
     HALF_MISSING,
     HAPLOID,
+    HIGH_PLANE,
     IDLE,
     IS_HAPLOID,
     IS_MASKED,
@@ -39,6 +42,7 @@ from ceara.formats.genotypes.vcf_rows import (
     LINE_END,
     LINE_START,
     LINES,
+    LOW_PLANE,
     MARKER,
     MASKED,
     NO_ALT,
@@ -51,13 +55,15 @@ from ceara.formats.genotypes.vcf_rows import (
     SPANNING,
     UNLIKE_GT,
     UNPHASED,
+    UNPHASED_PLANE,
     Options,
     Rows,
     Scratch,
+    split_codes,
     store_calls,
     store_site,
 )
-from ceara.genome.bits import load_32
+from ceara.genome.bits import WINDOW, load_32, lowest_bit, matching_bytes, matching_words, popcount
 from ceara.genome.limits import MAX_ALLELES
 from ceara.genome.packing import DOSAGE_UNITS, MISSING_CALL, MISSING_DOSAGE
 
@@ -96,12 +102,9 @@ def parse_lines(text: np.ndarray, at: int, stop: int, options: Options, work: Sc
 @small_kernel
 def _parse_line(text: np.ndarray, at: int, stop: int, options: Options, work: Scratch, out: Rows) -> int:
     state, starts, stops = out.state, work.starts, work.stops
-    for index in range(9):
-        end = field.field_end(text, at)
-        starts[index], stops[index] = field.trimmed(text, at, end)
-        if text[end] == NEWLINE:
-            return _idle_line(text, stop, state)
-        at = end + 1
+    at = _split_fields(text, at, starts, stops)
+    if at == MALFORMED:
+        return _idle_line(text, stop, state)
     if starts[0] == stops[0] or text[starts[0]] == HASH:
         return DONE if _idle_line(text, stop, state) == DONE else BAD_CHROM
     pos = field.position(text, starts[1], stops[1])
@@ -123,7 +126,7 @@ def _parse_line(text: np.ndarray, at: int, stop: int, options: Options, work: Sc
         gt, ds, dp = field.format_indexes(text, starts[8], stops[8])
     if (options.ds_counts_ref and alleles > 1) or (alleles == 0 and gt >= 0):
         ds = MISSING
-    coded = bare and rows == 1 and _bare_calls(text, at, stop, options.samples, work.codes, state)
+    coded = bare and rows == 1 and _bare_calls(text, at, stop, options.samples, work.planes, state)
     outcome = DONE if coded else _cells(text, at, gt, ds, dp, alleles, options, work, state)
     if outcome != DONE:
         return outcome
@@ -138,10 +141,12 @@ def _parse_line(text: np.ndarray, at: int, stop: int, options: Options, work: Sc
         outcome = _dosages(text, gt >= 0, allele, rows, options, work, out) if ds >= 0 else DONE
         if outcome != DONE:
             return outcome
+        if not coded:
+            split_codes(work)
         state[SPANNING] += alleles > 0 and not stored
         if alleles == 0:
             out.dosage_at[state[ROWS] + 1] = out.dosage_at[state[ROWS]]
-            stored = _keep_reference_calls(options.samples, work.codes)
+            stored = _keep_reference_calls(options.samples, work.planes)
         if stored:
             store_site(text, pos, alt_start, alt_stop, work, out)
             row = state[ROWS]
@@ -151,7 +156,7 @@ def _parse_line(text: np.ndarray, at: int, stop: int, options: Options, work: Sc
                 out.measures[1, row], out.measures[2, row] = field.imputation_quality(
                     text, starts[7], stops[7], allele - 1
                 )
-            store_calls(options.samples, work.codes, out)
+            store_calls(options.samples, work.planes, out)
             state[ROWS] += 1
         alt_start = alt_stop + 1
     state[RECORDS] += 1
@@ -160,6 +165,30 @@ def _parse_line(text: np.ndarray, at: int, stop: int, options: Options, work: Sc
     state[NO_DEPTH] += options.masks and dp < 0
     state[FILTERED] += not (stops[6] - starts[6] < 2 or load_32(text, starts[6]) == 0x53534150)
     return DONE
+
+
+@small_kernel
+def _split_fields(text: np.ndarray, at: int, starts: np.ndarray, stops: np.ndarray) -> int:
+    """Find the nine fields before the samples. Returns where the samples start, or MALFORMED without them."""
+    tabs = matching_bytes(text, at, TAB, 0xFF) | matching_bytes(text, at + WINDOW, TAB, 0xFF) << WINDOW
+    # Line ends, blanks and quotes are all among the bytes from 0 to 15 and from 32 to 35.
+    odd = matching_bytes(text, at, 0, 0xF0) | matching_bytes(text, at + WINDOW, 0, 0xF0) << WINDOW
+    odd |= matching_bytes(text, at, SPACE, 0xFC) | matching_bytes(text, at + WINDOW, SPACE, 0xFC) << WINDOW
+    odd &= ~tabs
+    end = at - 1
+    if popcount(tabs & (odd - 1) & ~odd) >= 9:  # The tabs before the first such byte.
+        for index in range(9):
+            starts[index] = end + 1
+            end = stops[index] = at + lowest_bit(tabs)
+            tabs &= tabs - 1
+        return end + 1
+    for index in range(9):
+        end = field.field_end(text, at)
+        starts[index], stops[index] = field.trimmed(text, at, end)
+        if text[end] == NEWLINE:
+            return MALFORMED
+        at = end + 1
+    return at
 
 
 @kernel
@@ -190,43 +219,43 @@ def _count_alleles(text: np.ndarray, work: Scratch) -> int:
         return 0 if valid else MALFORMED
     alleles = 1
     for at in range(start, stop):
-        valid &= (text[at] > field.SPACE) & (text[at] < 0x7F)
+        valid &= (text[at] > SPACE) & (text[at] < 0x7F)
         if text[at] == COMMA:
             alleles += 1
             valid &= at > start and at + 1 < stop and text[at + 1] != COMMA
     return alleles if valid else MALFORMED
 
 
-@kernel
+@small_kernel
 def _bare_calls(
-    text: np.ndarray, at: int, stop: int, samples: int, codes: np.ndarray, state: np.ndarray
+    text: np.ndarray, at: int, stop: int, samples: int, planes: np.ndarray, state: np.ndarray
 ) -> bool:
-    """The common line of nothing but 0/1-style calls, four bytes each, in one loop without a branch.
+    """The common line of nothing but 0/1-style calls, four bytes each, a window of samples at a time.
 
     Returns False for any other line, which then takes the general path.
     """
     end = at + 4 * samples - 1
     if end >= stop or not (text[end] == NEWLINE or (text[end] == RETURN and text[end + 1] == NEWLINE)):
         return False
-    odd = np.uint32(0)
-    for sample in range(samples):
-        word = load_32(text, at + 4 * sample)
-        low, high = np.uint32(word & np.uint32(1)), np.uint32((word >> np.uint32(16)) & np.uint32(1))
-        letters = np.uint32(word & np.uint32(0x00FFFFFF))
-        shape = np.uint32(letters & np.uint32(0x00FEFFFE))
-        slash, bar = shape == np.uint32(0x302F30), shape == np.uint32(0x307C30)
-        missing = (letters == np.uint32(0x2E2F2E)) | (letters == np.uint32(0x2E7C2E))
-        # The last cell ends in the newline, so it alone counts as odd in a valid line.
-        odd = np.uint32(
-            odd
-            + np.uint32(~(slash | bar | missing))
-            + np.uint32(np.uint32(word >> np.uint32(24)) != np.uint32(TAB))
-        )
-        phase = np.uint8(UNPHASED) if slash else np.uint8(low << np.uint32(2))
-        code = np.uint8(np.uint8(low + high) | (phase if low != high else np.uint8(0)))
-        codes[sample] = np.uint8(MISSING_CALL) if missing else code
+    odd = 0
+    for window in range(len(planes)):
+        start, left = at + 4 * WINDOW * window, samples - WINDOW * window
+        inside, followed = (1 << min(left, WINDOW)) - 1, (1 << min(left - 1, WINDOW)) - 1
+        slashed = matching_words(text, start, 0x302F30, 0xFEFFFE)  # 0/0, but for the alleles' lowest bits.
+        missing, barred = matching_words(text, start, 0x2E2F2E, 0xFFFFFF), 0
+        if inside & ~(slashed | missing):
+            barred = matching_words(text, start, 0x307C30, 0xFEFFFE)
+            missing |= matching_words(text, start, 0x2E7C2E, 0xFFFFFF)
+        odd |= inside & ~(slashed | barred | missing)
+        odd |= followed & ~matching_words(text, start, TAB << 24, 0xFF << 24)
+        first = matching_words(text, start, 1, 1) & inside  # A dot's lowest bit is 0.
+        second = matching_words(text, start, 1 << 16, 1 << 16) & inside
+        planes[window, LOW_PLANE] = first ^ second | missing & inside
+        planes[window, HIGH_PLANE] = first & second | missing & inside
+        planes[window, ALT_FIRST_PLANE] = first & ~second & barred
+        planes[window, UNPHASED_PLANE] = (first ^ second) & slashed
     state[LINE_END] = end + (text[end] == RETURN)
-    return odd == 1
+    return odd == 0
 
 
 @kernel
@@ -318,13 +347,15 @@ def _code_allele(allele: int, samples: int, work: Scratch) -> None:
 
 
 @kernel
-def _keep_reference_calls(samples: int, codes: np.ndarray) -> bool:
+def _keep_reference_calls(samples: int, planes: np.ndarray) -> bool:
     """Without an ALT allele, any call but 0/0 is missing. Returns whether a call is left."""
-    left = False
-    for sample in range(samples):
-        left |= codes[sample] == 0
-        codes[sample] = np.uint8(MISSING_CALL) if codes[sample] else np.uint8(0)
-    return left
+    missing = 0
+    for window in range(len(planes)):
+        others = planes[window, LOW_PLANE] | planes[window, HIGH_PLANE]
+        planes[window, LOW_PLANE] = planes[window, HIGH_PLANE] = others
+        planes[window, ALT_FIRST_PLANE] = planes[window, UNPHASED_PLANE] = 0
+        missing += popcount(others)
+    return missing < samples
 
 
 @kernel

@@ -12,6 +12,7 @@ from ceara.formats.genotypes import vcf_rows
 from ceara.formats.genotypes.source import INVARIANT, ReadOptions, RecordError, Tally
 from ceara.formats.genotypes.vcf_header import is_header_of
 from ceara.formats.streams import Chunk, decode_text
+from ceara.genome.bits import WINDOW
 from ceara.genome.columns import binary_rows, column_of
 from ceara.genome.limits import MAX_ALLELES, MAX_IDLE_LINES, MAX_LINE_BYTES, MAX_POSITION
 from ceara.genome.packing import packed_width
@@ -48,17 +49,22 @@ def parse_chunks(
         options.ds_counts_ref,
     )
     idle = 0
+    runs: list[tuple[int, str]] = []  # The rows in hand: where each chromosome's begin, and its name.
     for chunk in chunks:
         text, at = np.frombuffer(chunk.buffer, np.uint8), 0
         while at < chunk.size:
-            out.state[:] = 0
+            out.state[vcf_rows.RUNS :] = 0
             outcome = vcf.parse_lines(text, at, chunk.size, bounds, work, out)
             _count(out.state, tally)
+            runs += [
+                (row, decode_text(chunk.buffer[start:stop]))
+                for row, start, stop in out.runs[: out.state[vcf_rows.RUNS]].tolist()
+            ]
             idle += int(out.state[vcf_rows.IDLE])
             start = int(out.state[vcf_rows.LINE_START])
             end = chunk.buffer.index(b"\n", start)
             at = chunk.size if outcome == vcf.DONE else start
-            if outcome > vcf.FULL or (outcome == vcf.FULL and not out.state[vcf_rows.LINES]):
+            if outcome > vcf.FULL or (outcome == vcf.FULL and not runs):
                 line = decode_text(chunk.buffer[start:end])
                 if not is_header_of(line, samples):
                     cut = chunk.newline_added and end + 1 == chunk.size
@@ -70,20 +76,24 @@ def parse_chunks(
             if idle > MAX_IDLE_LINES:
                 problem = f"more blank and header lines than the limit of {MAX_IDLE_LINES:,}. Remove them."
                 raise RecordError(problem, tally.lines)
-            if out.state[vcf_rows.ROWS]:
-                yield _records(chunk, out, len(samples))
+            if outcome == vcf.FULL and runs:
+                yield _records(runs, out, len(samples))
+                runs, out.state[:] = [], 0
+    if runs:
+        yield _records(runs, out, len(samples))
 
 
 def _buffers(samples: int) -> tuple[vcf_rows.Scratch, vcf_rows.Rows]:
     """Memory that is never touched costs nothing, so each buffer has room for its worst case."""
-    rows, groups = _ROW_BYTES // (2 * samples + 32) + MAX_ALLELES, (samples + 7) // 8
+    rows, windows = _ROW_BYTES // (2 * samples + 32) + MAX_ALLELES, -(-samples // WINDOW)
     work = vcf_rows.Scratch(
         np.zeros(9, np.int64),
         np.zeros(9, np.int64),
         np.zeros(samples, np.int16),
         np.zeros(samples, np.int16),
         np.zeros(samples, np.uint8),
-        np.zeros(8 * groups, np.uint8),
+        np.zeros(WINDOW * windows, np.uint8),
+        np.zeros((windows, 4), np.int64),
         np.zeros(samples, np.int64),
         np.zeros(samples, np.int64),
     )
@@ -95,8 +105,8 @@ def _buffers(samples: int) -> tuple[vcf_rows.Scratch, vcf_rows.Rows]:
         text_at=np.zeros((3, rows + 1), np.int32),
         counts=np.empty((rows, 3), np.int32),
         measures=np.empty((3, rows), np.float32),
-        calls=np.empty((rows, groups), np.uint16),
-        phase=np.empty(rows * 2 * groups, np.uint8),
+        calls=np.empty(8 * (rows * windows + 1), np.uint8),
+        phase=np.empty(8 * (rows * windows + 1), np.uint8),
         phase_at=np.zeros(rows + 1, np.int32),
         dosages=np.empty(rows * samples, np.uint16),
         dosage_at=np.zeros(rows + 1, np.int32),
@@ -112,19 +122,18 @@ def _count(state: np.ndarray, tally: Tally) -> None:
         counter.update({text: int(state[place]) for place, text in texts.items() if state[place]})
 
 
-def _records(chunk: Chunk, out: vcf_rows.Rows, samples: int) -> pa.RecordBatch:
-    count, runs = int(out.state[vcf_rows.ROWS]), out.runs[: out.state[vcf_rows.RUNS]]
+def _records(runs: list[tuple[int, str]], out: vcf_rows.Rows, samples: int) -> pa.RecordBatch:
+    count, (first_rows, names) = int(out.state[vcf_rows.ROWS]), zip(*runs, strict=True)
 
     def column(kind: pa.DataType, data: np.ndarray, offsets: np.ndarray, nulls: bool = True) -> pa.Array:
         return column_of(
             kind, data.view(np.uint8)[: offsets[count]].copy(), offsets[: count + 1].copy(), nulls=nulls
         )
 
-    names = pa.array([decode_text(chunk.buffer[start:stop]) for _, start, stop in runs.tolist()])
-    if len(runs) == 1:
+    if len(set(names)) == 1:
         chrom = pa.repeat(names[0], count)
     else:
-        chrom = names.take(np.repeat(np.arange(len(runs)), np.diff(runs[:, 0], append=count)))
+        chrom = pa.array(names).take(np.repeat(np.arange(len(runs)), np.diff(first_rows, append=count)))
     marker = column(pa.string(), out.texts[vcf_rows.MARKER], out.text_at[vcf_rows.MARKER])
     if out.state[vcf_rows.NON_ASCII]:
         marker = pa.array(
@@ -138,7 +147,7 @@ def _records(chunk: Chunk, out: vcf_rows.Rows, samples: int) -> pa.RecordBatch:
         marker,
         out.counts[:count].copy(),
         list(out.measures[:, :count].copy()),
-        binary_rows(out.calls[:count].view(np.uint8)[:, : packed_width(samples)].copy()),
+        binary_rows(out.calls[: count * packed_width(samples)].reshape(count, -1).copy()),
         column(pa.binary(), out.phase, out.phase_at),
         column(pa.binary(), out.dosages, out.dosage_at),
     )

@@ -7,21 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from ceara.formats.genotypes.vcf_fields import DOT, small_kernel
-from ceara.genome.bits import load_64, popcount
+from ceara.genome.bits import WINDOW, matching_bytes, popcount, store_64
 
-# The places of `Rows.state`.
+# The places of `Rows.state`. Those before RUNS describe the rows in hand, and the others one call of the kernel.
 (
-    ROWS, RUNS, LINES, RECORDS, IDLE, LINE_START, LINE_END, FAULT_SAMPLE, FAULT_VALUE, NON_ASCII, DEPTH_SUM,
+    ROWS, NON_ASCII, RUNS, LINES, RECORDS, IDLE, LINE_START, LINE_END, FAULT_SAMPLE, FAULT_VALUE, DEPTH_SUM,
     NO_ALT, SPANNING, HALF_MISSING, HAPLOID, MASKED, NO_DEPTH, NO_CALLS, POOLED_DS, FILTERED, LIKE_GT, UNLIKE_GT,
     STATE_SIZE,
 ) = range(23)  # fmt: skip
 # A sample's byte in `Scratch.codes`: its call in the two low bits, then these.
 ALT_FIRST, UNPHASED = 4, 8
+# The columns of `Scratch.planes`, which hold those four bits.
+LOW_PLANE, HIGH_PLANE, ALT_FIRST_PLANE, UNPHASED_PLANE = range(4)
 # Its byte in `Scratch.flags`.
 IS_PHASED, IS_HAPLOID, IS_MASKED = 1, 2, 4
 REF, ALT, MARKER = range(3)
-_EACH_BYTE = 0x0101010101010101
-_GATHER_BITS = 0x0102040810204080
 
 
 class Rows(NamedTuple):
@@ -34,7 +34,7 @@ class Rows(NamedTuple):
     text_at: np.ndarray
     counts: np.ndarray
     measures: np.ndarray
-    calls: np.ndarray  # Each row is padded to whole groups of eight samples.
+    calls: np.ndarray  # Bytes, with eight to spare, as `phase` has.
     phase: np.ndarray
     phase_at: np.ndarray
     dosages: np.ndarray
@@ -49,7 +49,8 @@ class Scratch(NamedTuple):
     first: np.ndarray
     second: np.ndarray
     flags: np.ndarray
-    codes: np.ndarray  # Padded with zeros to whole groups of eight.
+    codes: np.ndarray  # Padded with zeros to whole windows.
+    planes: np.ndarray  # A row for each window of samples, with a bit for each of them.
     ds_start: np.ndarray  # Where each sample's next DS value starts,
     ds_stop: np.ndarray  # and where its DS subfield stops.
 
@@ -98,28 +99,40 @@ def _store_text(text: np.ndarray, start: int, stop: int, capitals: bool, column:
 
 
 @small_kernel
-def store_calls(samples: int, codes: np.ndarray, out: Rows) -> None:
-    """Pack eight samples at a time, and count them."""
-    row, groups = out.state[ROWS], len(codes) // 8
-    calls = out.calls[row]
-    low = high = missing = unphased = 0
-    for group in range(groups):
-        eight = load_64(codes, 8 * group)
-        low += popcount(eight & _EACH_BYTE)
-        high += popcount(eight & 2 * _EACH_BYTE)
-        missing += popcount(eight & eight >> 1 & _EACH_BYTE)
-        unphased += popcount(eight & UNPHASED * _EACH_BYTE)
-        pairs = eight & 3 * _EACH_BYTE
-        pairs = (pairs | pairs >> 6) & 0x000F000F000F000F
-        pairs |= pairs >> 12
-        calls[group] = (pairs & 0xFF) | (pairs >> 24 & 0xFF00)
-    out.counts[row, 0] = samples - low - high + missing
-    out.counts[row, 1] = low - missing
-    out.counts[row, 2] = high - missing
-    planes = 0 if unphased == low - missing else 1 if unphased == 0 else 2
+def split_codes(work: Scratch) -> None:
+    """Fill the planes from the codes."""
+    for window in range(len(work.planes)):
+        for plane in range(4):
+            work.planes[window, plane] = matching_bytes(work.codes, WINDOW * window, 1 << plane, 1 << plane)
+
+
+@small_kernel
+def _spread(bits: int) -> int:
+    """Bit i of 32 moves to 2i."""
+    bits = (bits | bits << 16) & 0x0000FFFF0000FFFF
+    bits = (bits | bits << 8) & 0x00FF00FF00FF00FF
+    bits = (bits | bits << 4) & 0x0F0F0F0F0F0F0F0F
+    bits = (bits | bits << 2) & 0x3333333333333333
+    return (bits | bits << 1) & 0x5555555555555555
+
+
+@small_kernel
+def store_calls(samples: int, planes: np.ndarray, out: Rows) -> None:
+    """Pack a window of samples at a time, and count them. What a row writes past its end, the next one overwrites."""
+    row, plane_bytes = out.state[ROWS], (samples + 7) // 8
+    place = row * ((samples + 3) // 4)
+    ones = twos = missing = unphased = 0
+    for window in range(len(planes)):
+        low, high = planes[window, LOW_PLANE], planes[window, HIGH_PLANE]
+        ones += popcount(low & ~high)
+        twos += popcount(high & ~low)
+        missing += popcount(low & high)
+        unphased += popcount(planes[window, UNPHASED_PLANE])
+        store_64(out.calls, place + 8 * window, _spread(low) | _spread(high) << 1)
+    out.counts[row, 0], out.counts[row, 1], out.counts[row, 2] = samples - ones - twos - missing, ones, twos
     place = out.phase_at[row]
-    for plane in range(planes):
-        bits = out.phase[place + plane * groups :]
-        for group in range(groups):
-            bits[group] = ((load_64(codes, 8 * group) >> (2 + plane) & _EACH_BYTE) * _GATHER_BITS) >> 56
-    out.phase_at[row + 1] = place + planes * groups
+    for plane in range(0 if unphased == ones else 1 if unphased == 0 else 2):
+        for window in range(len(planes)):
+            store_64(out.phase, place + 4 * window, planes[window, ALT_FIRST_PLANE + plane])
+        place += plane_bytes
+    out.phase_at[row + 1] = place

@@ -24,6 +24,8 @@ import numpy as np
 from numba import njit
 from scipy.linalg.blas import get_blas_funcs
 
+from ceara.genome.bits import popcount
+
 Method = Literal["additive", "gcta", "scaled", "dominance"]
 _SINGLE_PRECISION_MARKERS = 16_384  # Sums move to double precision this often.
 
@@ -117,11 +119,28 @@ class CrossProduct:
         if self._recent_markers >= _SINGLE_PRECISION_MARKERS:
             self.triangle()
 
+    def add_flags(self, flags: np.ndarray) -> None:
+        """The same for rows of booleans, by counting bits."""
+        bits = np.packbits(flags, axis=0)
+        words = np.pad(bits, ((0, -len(bits) % 8), (0, 0))).T.copy().view(np.int64)
+        _add_shared_bits(words, self._total)
+
     def triangle(self) -> np.ndarray:
         if self._recent is not None and self._recent_markers:
             _move_triangle(self._recent.T, self._total)
             self._recent_markers = 0
         return self._total
+
+
+@njit(cache=True, nogil=True)
+def _add_shared_bits(words: np.ndarray, triangle: np.ndarray) -> None:
+    for i in range(len(words)):
+        own, out = words[i], triangle[i * (i + 1) // 2 :]
+        for j in range(i + 1):
+            other, shared = words[j], 0
+            for word in range(len(own)):
+                shared += popcount(own[word] & other[word])
+            out[j] += shared
 
 
 @njit(cache=True, nogil=True)

@@ -8,13 +8,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from numba import njit
+from scipy.linalg import blas, cho_solve_banded, cholesky_banded
+
+from ceara.models.kinship import centre
 
 # Markers solved at a time, and the most that are looked at on either side.
 SECTION = 1000
 THINNING_R2 = 0.98
+_TILE = 96
 
 
 @dataclass(frozen=True)
@@ -26,44 +31,43 @@ class Markers:
     unit: np.ndarray
 
     @classmethod
-    def of(cls, index: np.ndarray, pos: np.ndarray, dosages: np.ndarray) -> Markers:
-        """From markers x samples dosages, NaN where missing. Markers that do not vary are left out."""
-        called = np.maximum(np.isfinite(dosages).sum(axis=1), 1)
-        centred = np.nan_to_num(dosages - (np.nansum(dosages, axis=1, dtype=float) / called)[:, None])
-        lengths = np.linalg.norm(centred, axis=1)
-        varies = lengths > 1e-4
-        return cls(index[varies], pos[varies], centred[varies] / lengths[varies, None])
-
-    def __len__(self) -> int:
-        return len(self.index)
-
-    def __getitem__(self, rows: slice | np.ndarray) -> Markers:
-        return Markers(self.index[rows], self.pos[rows], self.unit[rows])
-
-    def __add__(self, later: Markers) -> Markers:
-        pairs = (self.index, later.index), (self.pos, later.pos), (self.unit, later.unit)
-        return Markers(*map(np.concatenate, pairs))
-
-    def tagging(self, others: Markers, window: int) -> np.ndarray:
-        """Squared correlations with `others`, and 0 for pairs more than `window` base pairs apart."""
-        return (self.unit @ others.unit.T) ** 2 * (np.abs(self.pos[:, None] - others.pos) <= window)
+    def of(cls, index: np.ndarray, pos: np.ndarray, dosages: np.ndarray, maf: float = 0) -> Markers:
+        """From markers x samples dosages, NaN where missing. Markers that do not vary, or are below `maf`, go."""
+        unit = np.array(dosages, float, order="C")
+        means, squares = centre(unit)
+        varies = (squares > 1e-8) & (np.minimum(means / 2, 1 - means / 2) >= maf)
+        unit /= np.sqrt(np.where(varies, squares, 1))[:, None]
+        return cls(index[varies], pos[varies], unit if varies.all() else unit[varies])
 
 
-def thin(stream: Iterable[Markers], window: int) -> Iterator[Markers]:
+class _Kept(NamedTuple):
+    """A marker, and its r2 with the kept markers before it that are within the window, the nearest last."""
+
+    label: Any
+    pos: int
+    tagging: np.ndarray
+
+
+def _thinned(stream: Iterable[Markers], window: int) -> Iterator[_Kept]:
     """Drop each marker that a kept one before it, within the window and SECTION kept markers, duplicates."""
-    recent = None
+    recent: list[tuple[np.ndarray, np.ndarray]] = []  # The positions and unit rows that each tile has kept.
     for markers in stream:
-        for start in range(0, len(markers), 256):
-            new = markers[start : start + 256]
-            recent = new[:0] if recent is None else recent[recent.pos >= new.pos[0] - window][-SECTION:]
-            pool = recent + new
-            duplicates = new.tagging(pool, window) > THINNING_R2
-            kept = list(range(len(recent)))
-            for row in range(len(new)):
-                if not (duplicates[row].sum() > 1 and duplicates[row, kept[-SECTION:]].any()):
-                    kept.append(len(recent) + row)
-            yield pool[np.array(kept[len(recent) :], dtype=np.int64)]
-            recent = pool[np.array(kept)]
+        for start in range(0, len(markers.pos), _TILE):
+            pos, unit = markers.pos[start : start + _TILE], markers.unit[start : start + _TILE]
+            while recent and (
+                recent[0][0][-1] < pos[0] - window or sum(len(own) for own, _ in recent[1:]) >= 3 * SECTION
+            ):
+                del recent[0]
+            places = np.concatenate([*(own for own, _ in recent), pos])
+            squares = np.hstack([*(unit @ rows.T for _, rows in recent), unit @ unit.T]) ** 2
+            earlier, is_kept = len(places) - len(pos), np.ones(len(places), bool)
+            for row, first in enumerate(np.searchsorted(places, pos - window)):
+                near = squares[row, first : earlier + row][is_kept[first : earlier + row]]
+                is_kept[earlier + row] = not (near[-SECTION:] > THINNING_R2).any()
+                if is_kept[earlier + row]:
+                    yield _Kept(markers.index[start + row], pos[row], near)
+            if (kept := is_kept[earlier:]).any():
+                recent.append((pos[kept], unit if kept.all() else unit[kept]))
 
 
 def ldak_weights(stream: Iterable[Markers], window: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -71,41 +75,64 @@ def ldak_weights(stream: Iterable[Markers], window: int) -> Iterator[tuple[np.nd
 
     Each section is solved with a window's width of markers on each side. Markers not returned weigh 0.
     """
-    held, done = None, 0
-    for markers in thin(stream, window):
-        held = markers if held is None else held + markers
-        while len(held) >= done + 2 * SECTION:
+    held: list[_Kept] = []
+    done = 0
+    for marker in _thinned(stream, window):
+        held.append(marker)
+        if len(held) == done + 2 * SECTION:
             yield _solve_section(held, done, window)
             held, done = held[done:], SECTION
-    while held is not None and done < len(held):
-        yield _solve_section(held, done, window)
-        done += SECTION
+    for start in range(done, len(held), SECTION):
+        yield _solve_section(held, start, window)
 
 
-def _solve_section(held: Markers, start: int, window: int) -> tuple[np.ndarray, np.ndarray]:
-    end = min(start + SECTION, len(held))
-    left = max(int(np.searchsorted(held.pos, held.pos[start] - window)), start - SECTION)
-    right = min(int(np.searchsorted(held.pos, held.pos[end - 1] + window, side="right")), end + SECTION)
-    buffered = held[left:right]
-    weights = equalising_weights(buffered.tagging(buffered, window))
-    return held.index[start:end], weights[start - left : end - left]
+def _solve_section(held: list[_Kept], start: int, window: int) -> tuple[np.ndarray, np.ndarray]:
+    end, pos = min(start + SECTION, len(held)), np.array([marker.pos for marker in held])
+    left = max(int(np.searchsorted(pos, pos[start] - window)), start - SECTION)
+    right = min(int(np.searchsorted(pos, pos[end - 1] + window, side="right")), end + SECTION)
+    tagging, reach = np.eye(right - left), 0
+    for row, marker in enumerate(held[left:right]):
+        near = marker.tagging[max(len(marker.tagging) - row, 0) :]
+        tagging[row, row - len(near) : row] = tagging[row - len(near) : row, row] = near
+        reach = max(reach, len(near))
+    weights = equalising_weights(tagging, reach)
+    return np.array([marker.label for marker in held[start:end]]), weights[start - left : end - left]
 
 
-def equalising_weights(tagging: np.ndarray) -> np.ndarray:
+def equalising_weights(tagging: np.ndarray, reach: int) -> np.ndarray:
     """The w >= 0 that minimises |Cw - 1|, by block pivoting (Portugal, Judice and Vicente 1994).
 
-    Many markers change sides at each step. Should that go in circles, Lawson and Hanson's method decides.
+    C is symmetric, and 0 more than `reach` places from its diagonal. Many markers change sides at each step.
+    Should that go in circles, Lawson and Hanson's method decides.
     """
-    gram, target = tagging.T @ tagging, tagging.sum(axis=0)
+    gram, target = np.zeros_like(tagging), tagging.sum(axis=0)  # The upper triangle of CC.
+    for start in range(0, len(target), _TILE):
+        rows, stop = slice(start, start + _TILE), start + _TILE + reach
+        inner, columns = slice(max(start - reach, 0), stop), slice(start, stop + reach)
+        gram[rows, columns] = tagging[rows, inner] @ tagging[inner, columns]
     gram[np.diag_indices_from(gram)] *= 1 + 1e-10
     free = np.ones(len(target), dtype=bool)
     for _ in range(40):
         weights = np.zeros(len(target))
-        weights[free] = cho_solve(cho_factor(gram[np.ix_(free, free)], check_finite=False), target[free])
-        wrong = np.where(free, weights < 0, gram @ weights - target < -1e-9)
+        band = _band_among(gram, np.flatnonzero(free), 2 * reach).T
+        factor = cholesky_banded(band, overwrite_ab=True, lower=True, check_finite=False)
+        weights[free] = cho_solve_banded((factor, True), target[free], check_finite=False)
+        wrong = np.where(free, weights < 0, blas.dsymv(1, gram.T, weights, lower=True) - target < -1e-9)
         if not wrong.any():
             return weights
         free ^= wrong
     from scipy.optimize import nnls  # Slow to import, and seldom needed.
 
     return nnls(tagging, np.ones(len(target)), maxiter=30 * len(target))[0]
+
+
+@njit(cache=True, nogil=True)
+def _band_among(upper: np.ndarray, chosen: np.ndarray, reach: int) -> np.ndarray:
+    """The chosen rows and columns of a banded matrix, with each row moved to start at its diagonal."""
+    widths = np.searchsorted(chosen, chosen + reach + 1) - np.arange(len(chosen))
+    band = np.zeros((len(chosen), widths.max()))
+    for row in range(len(chosen)):
+        source = upper[chosen[row]]
+        for offset in range(widths[row]):
+            band[row, offset] = source[chosen[row + offset]]
+    return band

@@ -119,13 +119,17 @@ class _GroupSum:
         self, codes: np.ndarray, scales: np.ndarray, weights: np.ndarray, missing: np.ndarray | None
     ) -> None:
         rows = np.flatnonzero((scales > 0) & (weights > 0))
-        weights, chosen = weights[rows], codes[rows]
+        weights, chosen = weights[rows], codes if len(rows) == len(codes) else codes[rows]
+        is_unweighted = (weights == 1).all()
         roots = np.sqrt(weights).astype(codes.dtype)[:, None]
-        self.products.add(chosen if (weights == 1).all() else chosen * roots)
+        self.products.add(chosen if is_unweighted else chosen * roots)
         self.markers += len(rows)
         self.scale += float(scales[rows] @ weights)
         if missing is not None and (gaps := missing[rows].any(axis=1)).any():
-            self.both_missing.add(missing[rows[gaps]] * roots[gaps])
+            if is_unweighted:
+                self.both_missing.add_flags(missing[rows[gaps]])
+            else:
+                self.both_missing.add(missing[rows[gaps]] * roots[gaps])
             self.missing += weights[gaps] @ missing[rows[gaps]]
 
     def pieces(self, name: str, precision: type) -> Iterator[Rows]:

@@ -24,13 +24,10 @@ def ldak_weights(panel: Panel, *, window: int, maf: float = 0) -> Frame:
 def _weights(blocks: Iterator[Block], window: int, maf: float) -> Iterator[dict[str, Any]]:
     def markers() -> Iterator[ldak.Markers]:
         for block in map(Block.one_row_per_site, blocks):
-            dosages = block.dosages(np.float64)
-            frequency = np.nansum(dosages, axis=1) / np.maximum(2 * np.isfinite(dosages).sum(axis=1), 1)
-            common = np.minimum(frequency, 1 - frequency) >= maf
             sites = np.column_stack(
                 [np.full(len(block), block.chrom, object), block.pos, block.ref, block.alt]
             )
-            yield ldak.Markers.of(sites[common], block.pos[common], dosages[common])
+            yield ldak.Markers.of(sites, block.pos, block.dosages(np.float64), maf)
 
     for sites, weights in ldak.ldak_weights(markers(), window):
         yield dict(zip(("chrom", "pos", "ref", "alt"), sites.T, strict=True)) | {"weight": weights}

@@ -30,7 +30,7 @@ from ceara.genome.chromosomes import natural_order
 from ceara.genome.errors import InputError, some_of
 from ceara.models.evaluation.cohort_levels import cohort_levels
 from ceara.models.trials.design import TraitPlots, infer_design
-from ceara.models.trials.genetic_models import Fits, fit_genetic_models, models_for
+from ceara.models.trials.genetic_models import Fits, Starts, fit_genetic_models, models_for, starts_from
 
 _MODELS = ("null", "all", "background", "partitioned")
 
@@ -176,10 +176,19 @@ def _fit_across_trials(
                 f"{len(kept):,} plots, as the study is large. Clone values and predictions use every plot."
             )
     memory = fit_memory(len(np.unique(plots.clone)) for plots, *_ in items)
-    fits = executor.map(partial(_fit, methods=methods), items, memory)
+    # The given kinships come first, since the fits with all the others start from theirs.
+    fit_all, count = partial(_fit, methods=methods), len(kinship_sets)
+    firsts = executor.map(fit_all, [(*item, None) for item in items[:: count or 1]], memory)
+    later = [
+        (*item, starts_from(firsts[number // count], None if own.partition == "real" else own.donor_fraction))
+        for number, (item, (_, own, _)) in enumerate(zip(items, work, strict=True))
+        if number % count
+    ]
+    fits = {True: iter(firsts), False: iter(executor.map(fit_all, later, memory))}
     main = FitRows("model_fits", "variance_components")
     others = FitRows("comparison_fits", "comparison_variances")
-    for (key, kinships, plots), fit in zip(work, fits, strict=True):
+    for key, kinships, plots in work:
+        fit = next(fits[kinships is kinship_sets[0]])
         if kinships is kinship_sets[0]:
             main.add(key, plots, fit)
         else:
@@ -191,9 +200,10 @@ def _fit_across_trials(
 
 
 def _fit(
-    item: tuple[TraitPlots, Mapping[str, np.ndarray], Shared[Mapping[str, np.ndarray]]], methods: Methods
+    item: tuple[TraitPlots, Mapping[str, np.ndarray], Shared[Mapping[str, np.ndarray]], Starts | None],
+    methods: Methods,
 ) -> Fits:
     plots, cohorts, kinships = item[0], item[1], item[2].load()
     return fit_genetic_models(
-        plots, kinships, models_for(kinships, _MODELS), cohorts=cohorts, methods=methods
+        plots, kinships, models_for(kinships, _MODELS), cohorts=cohorts, methods=methods, starts=item[3]
     )

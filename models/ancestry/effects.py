@@ -15,7 +15,7 @@ from scipy import linalg, special
 
 from ceara.models.association.null import independent_columns
 from ceara.models.reml import FitError, Records
-from ceara.models.reml.dense import DenseLikelihood, check_order
+from ceara.models.reml.dense import DenseLikelihood, check_order, lower_triangle
 from ceara.models.reml.fit import even_start
 from ceara.models.reml.optimise import Limits, maximise
 
@@ -34,9 +34,9 @@ def clone_variances(
     root, size = records.root_weights, float(kinship.diagonal().mean())
     if not size > 0:
         raise FitError("the kinship is zero for these clones")
-    kernels, sizes = [kinship * root * root[:, None]], [size]
+    kernels, sizes = [lower_triangle(kinship * root * root[:, None])], [size]
     if is_weighted := weights.std() > 0.01:  # With equal weights, u and e are one term.
-        kernels, sizes = [*kernels, np.diag(weights)], [size, 1.0]
+        kernels, sizes = [*kernels, lower_triangle(np.diag(weights))], [size, 1.0]
     likelihood = DenseLikelihood(records.response, records.fixed, kernels, records.loglik_constant)
     start = even_start(records, sizes)
     fitted = maximise(

@@ -13,7 +13,7 @@ from scipy.linalg import inv
 
 from ceara.models.evaluation.kernels import Kernel, LowRankKernel
 from ceara.models.reml import FitError
-from ceara.models.reml.dense import DenseLikelihood, check_order
+from ceara.models.reml.dense import DenseLikelihood, check_order, lower_triangle
 from ceara.models.reml.optimise import Evaluation, Limits, Optimum, maximise
 
 ADDITIVE_TERMS = ("all", "donor", "background")
@@ -162,7 +162,8 @@ class _DenseLikelihood:
         if cohorts is not None:
             matrices["cohort"] = cohorts @ cohorts.T
         deviations, self._freedom = evidence.within_sets(evidence.values), evidence.freedom
-        self._dense = DenseLikelihood(deviations, evidence.fixed, [*matrices.values(), evidence.errors], 0.0)
+        triangles = [lower_triangle(matrix) for matrix in (*matrices.values(), evidence.errors)]
+        self._dense = DenseLikelihood(deviations, evidence.fixed, triangles, 0.0)
         return {name: matrix.diagonal().mean() - matrix.mean() for name, matrix in matrices.items()}
 
     def _evaluate(self, variances: np.ndarray) -> Evaluation:

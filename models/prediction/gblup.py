@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ceara.models.reml import FitError, Records
-from ceara.models.reml.dense import DenseLikelihood, check_order
+from ceara.models.reml.dense import DenseLikelihood, check_order, lower_triangle
 from ceara.models.reml.fit import even_start
 from ceara.models.reml.optimise import RESIDUAL_FLOOR, Limits, maximise
 
@@ -63,8 +63,8 @@ def fit_gblup(
     check_order(len(trained))
     records = Records.of(values, weights=weights)
     root = records.root_weights
-    matrices = [weighted_kernel(kernel, trained, root) for kernel in kernels.values()]
-    likelihood = DenseLikelihood(records.response, records.fixed, matrices, records.loglik_constant)
+    triangles = [lower_triangle(weighted_kernel(kernel, trained, root)) for kernel in kernels.values()]
+    likelihood = DenseLikelihood(records.response, records.fixed, triangles, records.loglik_constant)
     start = even_start(records, mean_diagonals(list(kernels.values()), trained))
     limits = Limits.with_residual(len(start), records.variance)
     optimum, known = maximise(likelihood.evaluate, start, limits), np.mean(root**2 * sampling_variances)

@@ -8,17 +8,20 @@ No kernel is ever inverted.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas, lapack, solve_triangular
+from scipy.linalg import blas, get_blas_funcs, get_lapack_funcs, lapack, solve_triangular
 
 from ceara.models.reml.optimise import Evaluation
 from ceara.models.reml.records import FitError, Records, Term
 
-# A matrix of this order takes 2 GB, and a fit holds one for each term.
+# A matrix of this order takes 2 GB, and a fit holds half of one for each term.
 MAX_EFFECTS = 16_000
+# From this order the traces, which only steer the climb, come from an inverse in single precision.
+_SINGLE_FROM = 400
+_MOST_TRACE_ERROR = 5e-4  # In degrees of freedom.
 
 
 def check_order(effects: int) -> None:
@@ -38,6 +41,11 @@ def cholesky(matrix: np.ndarray) -> np.ndarray:
 def log_determinant(factor: np.ndarray) -> float:
     """Of the matrix whose Cholesky factor is given."""
     return 2 * float(np.log(np.diag(factor)).sum())
+
+
+def lower_triangle(matrix: np.ndarray) -> np.ndarray:
+    """A symmetric matrix as LAPACK packs it: the lower triangle, column by column, in double precision."""
+    return lapack.dtrttp(matrix.T, uplo="L")[0]
 
 
 def cross_product(left: sparse.csr_matrix, right: sparse.csr_matrix) -> np.ndarray:
@@ -65,40 +73,67 @@ class Projection:
     def __call__(self, columns: np.ndarray) -> np.ndarray:
         return self._solve(columns) - self.fixed_part @ (self.fixed_part.T @ columns)
 
+    def traces(self, triangles: Sequence[np.ndarray], precision: type) -> np.ndarray:
+        """tr(PM) for each of these ``lower_triangle``, and then tr(P). In double precision it spends the factor."""
+        unit, factor = 1.0, self.factor
+        if precision is np.float32:  # Whose range is too small for every unit of measurement.
+            unit = float(np.median(factor.diagonal()))
+            factor = np.multiply(factor, 1 / unit, out=np.empty_like(factor, precision))
+        invert, pack = get_lapack_funcs(("potri", "trttp"), [factor])
+        half = invert(factor, lower=True, overwrite_c=True)[0]
+        if self.fixed_part.size:
+            subtract = get_blas_funcs("syrk", [half])
+            half = subtract(-1, unit * self.fixed_part, beta=1, c=half, lower=True, overwrite_c=True)
+        # One triangle counts twice, so its diagonal is halved.
+        np.fill_diagonal(half, half.diagonal() / 2)
+        packed = pack(half, uplo="L")[0].astype(float, copy=False)
+        return 2 / unit**2 * np.array([*(packed @ own for own in triangles), half.trace(dtype=float)])
+
 
 @dataclass(frozen=True)
 class DenseLikelihood:
-    """`response` ~ N(`fixed` b, sum_k s_k matrices[k] + s_e I), beside `spare` pure residuals."""
+    """`response` ~ N(`fixed` b, sum_k s_k M_k + s_e I), beside `spare` pure residuals.
+
+    `triangles` has each M_k's ``lower_triangle``.
+    """
 
     response: np.ndarray
     fixed: np.ndarray
-    matrices: Sequence[np.ndarray]
+    triangles: Sequence[np.ndarray]
     constant: float
     spare: int = 0
     spare_squares: float = 0.0
 
     def projection(self, variances: np.ndarray) -> Projection:
         order = len(self.response)
-        flat = np.zeros(order * order)
-        for variance, matrix in zip(variances, self.matrices, strict=False):
-            flat = blas.daxpy(matrix.ravel(), flat, a=variance)
-        flat[:: order + 1] += variances[-1]
-        return Projection(flat.reshape(order, order), self.fixed)
+        packed = np.zeros(order * (order + 1) // 2)
+        for variance, triangle in zip(variances, self.triangles, strict=False):
+            packed = blas.daxpy(triangle, packed, a=variance)
+        covariance = lapack.dtpttr(order, packed, uplo="L")[0].T
+        covariance.flat[:: order + 1] += variances[-1]
+        return Projection(covariance, self.fixed)
+
+    def _traces(self, project: Projection, variances: np.ndarray) -> np.ndarray:
+        """tr(PV) is the degrees of freedom, which shows when single precision is too rough.
+
+        So is it for a term that the fixed effects absorb, whose trace must be seen to be zero.
+        """
+        order, effects = self.fixed.shape
+        if order >= _SINGLE_FROM:
+            traces = project.traces(self.triangles, np.float32)
+            is_close = abs(variances @ traces - (order - effects)) < _MOST_TRACE_ERROR
+            if is_close and variances.max() * traces.min() > 100 * _MOST_TRACE_ERROR:
+                return traces
+        return project.traces(self.triangles, np.float64)
 
     def evaluate(self, variances: np.ndarray) -> Evaluation:
         residual = variances[-1]
         project = self.projection(variances)
         projected = project(self.response)
-        both = np.vstack([projected, project.fixed_part.T])
-        products = [both @ matrix for matrix in self.matrices] + [both]
-        working = np.column_stack([product[0] for product in products])
+        products = [blas.dspmv(len(projected), 1, own, projected, lower=True) for own in self.triangles]
+        working = np.column_stack([*products, projected])
         slopes = project(working)
-        # One triangle of the inverse, with zeros in the other: halve the diagonal and count twice.
-        half = lapack.dpotri(project.factor, lower=True, overwrite_c=True)[0].T
-        inverse_trace = np.trace(half)
-        np.fill_diagonal(half, np.diag(half) / 2)
-        traces = np.array([2 * np.vdot(half, matrix) for matrix in self.matrices] + [inverse_trace])
-        traces -= [np.vdot(product[1:], both[1:]) for product in products]
+        traces = self._traces(project, variances)
         quadratics = projected @ working
         information = 0.5 * working.T @ slopes
         traces[-1] += self.spare / residual
@@ -109,33 +144,51 @@ class DenseLikelihood:
         return Evaluation(self.constant - 0.5 * deviance, quadratics, traces, information, projected, slopes)
 
 
-def rotate(records: Records, terms: Sequence[Term]) -> DenseLikelihood:
-    """Rotate the records. The largest term is pivoted first: its part of R is diagonal, so it is free."""
-    intercept = Term("intercept", np.zeros(len(records), dtype=np.int64))
-    lead = max(terms, key=lambda term: len(term.observed), default=intercept)
-    others = [term for term in terms if not np.array_equal(term.levels, lead.levels)]
-    check_order(sum(len(term.observed) for term in [lead, *others]))
-    first = lead.incidence(records.root_weights)
-    parts = [term.incidence(records.root_weights) for term in others]
-    rest = sparse.hstack([*parts, sparse.csr_matrix(records.fixed)], format="csr")
-    roots = np.sqrt(first.T @ records.root_weights)
-    cross = (first.T @ rest).toarray() / roots[:, None]
-    head = first.T @ records.response / roots
-    lower, tail = _factor_remainder(
-        (rest.T @ rest).toarray(), cross, rest.T @ records.response - head @ cross
-    )
-    response = np.concatenate([head, tail])
-    *loadings, fixed = np.split(
-        np.vstack([cross, lower]), np.cumsum([p.shape[1] for p in parts], dtype=int), 1
-    )
-    loading_of = {term.name: loading for term, loading in zip(others, loadings, strict=True)}
-    matrices = [_rotated_kernel(term, loading_of.get(term.name), roots, len(response)) for term in terms]
-    total = float(records.response @ records.response)
-    spare = len(records) - len(response)
-    spare_squares = total - float(response @ response) if spare else 0.0
-    if spare and spare_squares < 1e-11 * total:
-        raise FitError("no residual variation: repeated records agree exactly")
-    return DenseLikelihood(response, fixed, matrices, records.loglik_constant, spare, spare_squares)
+class Rotation:
+    """The rotated records, for every model whose terms have the levels of these.
+
+    The largest term is pivoted first: its part of R is diagonal, so it is free.
+    """
+
+    def __init__(self, records: Records, terms: Sequence[Term]) -> None:
+        intercept = Term("intercept", np.zeros(len(records), dtype=np.int64))
+        lead = max(terms, key=lambda term: len(term.observed), default=intercept)
+        others = {
+            term.levels.tobytes(): term for term in terms if not np.array_equal(term.levels, lead.levels)
+        }
+        check_order(sum(len(term.observed) for term in [lead, *others.values()]))
+        first = lead.incidence(records.root_weights)
+        parts = [term.incidence(records.root_weights) for term in others.values()]
+        rest = sparse.hstack([*parts, sparse.csr_matrix(records.fixed)], format="csr")
+        self._roots = roots = np.sqrt(first.T @ records.root_weights)
+        cross = (first.T @ rest).toarray() / roots[:, None]
+        head = first.T @ records.response / roots
+        lower, tail = _factor_remainder(
+            (rest.T @ rest).toarray(), cross, rest.T @ records.response - head @ cross
+        )
+        response = np.concatenate([head, tail])
+        *loadings, fixed = np.split(
+            np.vstack([cross, lower]), np.cumsum([p.shape[1] for p in parts], dtype=int), 1
+        )
+        self._loadings = dict(zip(others, loadings, strict=True))
+        total = float(records.response @ records.response)
+        spare = len(records) - len(response)
+        spare_squares = total - float(response @ response) if spare else 0.0
+        if spare and spare_squares < 1e-11 * total:
+            raise FitError("no residual variation: repeated records agree exactly")
+        self._without_terms = DenseLikelihood(
+            response, fixed, [], records.loglik_constant, spare, spare_squares
+        )
+        self._triangles: dict[str, np.ndarray] = {}
+
+    def likelihood(self, terms: Sequence[Term]) -> DenseLikelihood:
+        """A term that the model before had too, by its name, is not rotated again."""
+        kept = {term.name: self._triangles[term.name] for term in terms if term.name in self._triangles}
+        self._triangles, order = kept, len(self._without_terms.response)
+        for term in (term for term in terms if term.name not in kept):
+            loading = self._loadings.get(term.levels.tobytes())
+            kept[term.name] = lower_triangle(_rotated_kernel(term, loading, self._roots, order))
+        return replace(self._without_terms, triangles=[kept[term.name] for term in terms])
 
 
 def _factor_remainder(gram: np.ndarray, cross: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -156,7 +209,7 @@ def _rotated_kernel(term: Term, loading: np.ndarray | None, roots: np.ndarray, o
     """R_k K_k R_k'. No `loading` means the lead term's levels, where R_k is diag(roots)."""
     kernel = term.kernel
     if kernel is not None and len(kernel) != len(term.observed):
-        kernel = kernel[np.ix_(term.observed, term.observed)]
+        kernel = kernel.take(term.observed, axis=0).take(term.observed, axis=1)
     if loading is not None:
         return loading @ (loading.T if kernel is None else kernel @ loading.T)
     matrix = np.zeros((order, order))

@@ -120,8 +120,8 @@ def _in_space_of_effects(model: Model, algebra: Algebra, memory: float) -> Likel
     )
     if is_plain or order**3 >= algebra.arithmetic or order > dense.MAX_EFFECTS or needed > memory:
         return None
-    likelihood = dense.rotate(Records(model.response, model.fixed.toarray(), root_weights, 0.0), terms)
-    likelihood = replace(likelihood, constant=0.0)
+    rotation = dense.Rotation(Records(model.response, model.fixed.toarray(), root_weights, 0.0), terms)
+    likelihood = replace(rotation.likelihood(terms), constant=0.0)
     units = np.array([structure.scales[0] ** 2 for structure in model.structures])
 
     def evaluate(theta: np.ndarray) -> Evaluation:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ceara.models.reml.dense import rotate
+from ceara.models.reml.dense import Rotation
 from ceara.models.reml.optimise import RESIDUAL_FLOOR, Limits, Uncertainty, maximise
 from ceara.models.reml.records import FitError, Records, Term
 from ceara.models.reml.sparse import SparseLikelihood
@@ -37,10 +37,17 @@ class RemlFit:
         return sum(self.variances.get(term, 0.0) for term in terms) / sum(self.variances.values())
 
 
-def fit_reml(records: Records, terms: Sequence[Term], *, start: Mapping[str, float] | None = None) -> RemlFit:
+def fit_reml(
+    records: Records,
+    terms: Sequence[Term],
+    *,
+    start: Mapping[str, float] | None = None,
+    rotation: Callable[[], Rotation] | None = None,
+) -> RemlFit:
     """Maximise -(ln|V| + ln|X'V^-1 X| + y'Py + (n - k) ln 2 pi) / 2 over variances of zero or more.
 
-    `start` holds a variance for each term and for `residual`, from a similar fit. Raises FitError.
+    `start` holds a variance for each term and for `residual`, from a similar fit. `rotation` gives one that
+    several models of these records share. Raises FitError.
 
     >>> clones = Term("clone", np.array([0, 0, 1, 1, 2, 2]))
     >>> fit = fit_reml(Records.of(np.array([1.0, 3, 5, 7, 9, 11])), [clones])
@@ -55,7 +62,7 @@ def fit_reml(records: Records, terms: Sequence[Term], *, start: Mapping[str, flo
     if independent and sum(len(term.observed) for term in terms) >= SPARSE_FROM:
         evaluate = SparseLikelihood(records, terms).evaluate
     else:
-        evaluate = rotate(records, terms).evaluate
+        evaluate = (rotation() if rotation else Rotation(records, terms)).likelihood(terms).evaluate
     first = even_start(records, sizes) if start is None else np.array([start[name] for name in names])
     optimum = maximise(
         evaluate, first, Limits.with_residual(len(names), records.variance), warm=start is not None

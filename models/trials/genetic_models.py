@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import comb
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.special import chdtrc
 
 from ceara.conf.fields import Methods
 from ceara.models.reml import FitError, RemlFit, Term, fit_reml
+from ceara.models.reml.dense import Rotation
 from ceara.models.trials.design import TraitPlots, crossed, estimable
 
 # Each model's genetic terms. A model comes after those that are nested in it.
@@ -25,6 +27,8 @@ GENETIC_TERMS = {
 GENOMIC_MODELS = ("all", "donor", "background", "partitioned")
 # For each model, its fit or the reason why there is none.
 Fits = dict[str, RemlFit | str]
+# For some models, variances that are near their own.
+Starts = dict[str, dict[str, float]]
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,23 @@ def _mean_interaction(plots: TraitPlots) -> list[Term]:
     return [Term("mean_interaction", plots.clone, np.diag(variances))]
 
 
+def starts_from(fits: Fits, donor_fraction: float | None = None) -> Starts:
+    """Starts for the same records with other kinships: the variances of these fits.
+
+    A random partition with this `donor_fraction` starts from the model `all` instead, since its parts are alike.
+    """
+    starts = {model: fit.variances for model, fit in fits.items() if isinstance(fit, RemlFit)}
+    if donor_fraction is None or "all" not in starts:
+        return starts
+    whole = starts["all"]
+    return {
+        **starts,
+        "background": whole | {"background": whole["all"]},
+        "partitioned": whole
+        | {"donor": donor_fraction * whole["all"], "background": (1 - donor_fraction) * whole["all"]},
+    }
+
+
 def fit_genetic_models(
     plots: TraitPlots,
     kinships: Mapping[str, np.ndarray],
@@ -102,6 +123,7 @@ def fit_genetic_models(
     *,
     cohorts: Mapping[str, np.ndarray] | None = None,
     methods: Methods = "default",
+    starts: Starts | None = None,
 ) -> Fits:
     """Fit each model to the same records, design terms and `cohorts`. `plots.clone` indexes the kinships.
 
@@ -120,6 +142,7 @@ def fit_genetic_models(
         of_clones, own = of_clones | interaction, ("clone", *interaction)
     terms_of = {model: terms + own * (model in GENOMIC_MODELS) for model, terms in GENETIC_TERMS.items()}
     fits: Fits = {}
+    rotation = cache(lambda: Rotation(records, [of_clones["clone"], *design]))
     for model in sorted(models, key=list(GENETIC_TERMS).index):
         genetic = terms_of[model]
         terms = [of_clones[name] for name in genetic] + design
@@ -131,11 +154,14 @@ def fit_genetic_models(
         best = max(nested, key=lambda fit: fit.loglik, default=None)
         start = None if best is None else dict.fromkeys(genetic, 0.0) | best.variances
         try:
-            # Climbing from the best nested model is quick, and can never end below it.
-            near = best is not None and best.share(*genetic) > 0
-            fit = fit_reml(records, terms, start=start if near else None)
+            # Climbing from a similar model is quick, and from the best nested one it can never end below that.
+            near = start if best is not None and best.share(*genetic) > 0 else None
+            if model in ("donor", "background") and isinstance(whole := fits.get("all"), RemlFit):
+                near = whole.variances | {model: whole.variances["all"]}
+            shared = rotation if genetic else None
+            fit = fit_reml(records, terms, start=(starts or {}).get(model, near), rotation=shared)
             if best is not None and fit.loglik < best.loglik - 1e-6:
-                fit = fit_reml(records, terms, start=start)
+                fit = fit_reml(records, terms, start=start, rotation=shared)
             fits[model] = fit
         except FitError as error:
             fits[model] = str(error)

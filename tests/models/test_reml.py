@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ceara.models.reml import FitError, Records, Term, dense, fit_reml, optimise
-from ceara.models.reml.dense import rotate
+from ceara.models.reml.dense import Rotation
 from ceara.models.reml.sparse import SparseLikelihood
 from tests import mixed_models as obvious
 
@@ -30,6 +30,10 @@ def unbalanced(seed, count=90, clones=30):
         "two factors": [Term("trial", trial, third), Term("all", clone, first), Term("clone", clone)],
     }
     return y, covariates, weights, models
+
+
+def rotate(records, terms):
+    return Rotation(records, terms).likelihood(terms)
 
 
 ENGINES = [(rotate, name) for name in unbalanced(0)[3]]

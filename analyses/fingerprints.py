@@ -56,7 +56,7 @@ def update_fingerprints(
     prints, samples = stacked(table["calls"]), pd.Index(panel.samples)
     if len(kept) < len(wanted) and len(sites) >= settings.min_markers:
         most = settings.max_duplicate_difference
-        near = collect(near_matches(panel.executor, prints, len(kept), most, settings.min_markers))
+        near = near_matches(panel.executor, prints, len(kept), most, settings.min_markers)
         near["sample_a"], near["sample_b"] = samples[near["earlier"]], samples[near["later"]]
         near = near[matches.columns]
         matches = pd.concat([matches, near], ignore_index=True) if len(matches) else near
@@ -99,7 +99,10 @@ def _next_fingerprints(
     prints = _fingerprints(panel, sites)
     if _needs_markers(prints[: len(first.samples)], len(sites), settings):
         ranked = best_markers(first, settings.markers)
-        chosen = ranked[best_class(ranked["rank"].to_numpy(), settings.min_markers)][["chrom", "site"]]
+        chosen = ranked[best_class(ranked["rank"].to_numpy(), settings.min_markers)]
+        calls, chosen = chosen["calls"], chosen[["chrom", "site"]].reset_index(drop=True)
+        if not len(sites) and len(first.samples) == len(panel.samples):
+            return chosen, as_bytes(fingerprints_of(dict(enumerate(calls)), len(chosen), len(first.samples)))
         sites = (pd.concat([sites, chosen]) if len(sites) else chosen).drop_duplicates(ignore_index=True)
         prints = _fingerprints(panel, sites)
     for number in np.unique(panel.sample_batches)[1:]:

@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from numba import njit
 
 from ceara.genome.block import Block
-from ceara.genome.columns import concatenate, numbers_of
+from ceara.genome.columns import buffers_of, concatenate, numbers_of
 from ceara.genome.records import make_records
-from ceara.genome.site_keys import site_keys
+from ceara.genome.site_keys import site_keys, text_column
 
 BASES = pa.array(["A", "C", "G", "T"])
+_BASE_CODES = np.array([b"ACGT".find(letter) for letter in range(256)], np.int32)
 
 
 @dataclass
@@ -62,8 +63,16 @@ def rows_of(wanted: pa.RecordBatch, records: pa.RecordBatch) -> np.ndarray:
 
 def base_codes(sites: pa.RecordBatch | pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """REF and ALT as 0 to 3, so that a complement is 3 minus the code; -1 for anything but one base."""
-    ref, alt = (pc.index_in(sites[name], BASES).fill_null(-1).to_numpy() for name in ("ref", "alt"))
+    ref, alt = (_base_codes(*buffers_of(text_column(sites[name]))) for name in ("ref", "alt"))
     return ref, alt
+
+
+@njit(cache=True, nogil=True)
+def _base_codes(letters: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    codes = np.empty(len(starts) - 1, np.int32)
+    for row in range(len(codes)):
+        codes[row] = _BASE_CODES[letters[starts[row]]] if starts[row + 1] - starts[row] == 1 else -1
+    return codes
 
 
 def strand_tells(sites: pa.RecordBatch) -> np.ndarray:

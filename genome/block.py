@@ -39,6 +39,11 @@ class BatchPart:
         names = self.records.schema.names
         return column in names and self.records.column(column).null_count < len(self.records)
 
+    def fills(self, column: str, samples: int) -> bool:
+        """Whether this column has a value for every variant and sample of the block."""
+        is_whole = self.has(column) and not self.records.column(column).null_count
+        return is_whole and len(self.to) == samples and bool((self.rows >= 0).all())
+
 
 class Block:
     """Variants in order of position, one row for each ALT allele. Matrices are variants x samples.
@@ -171,7 +176,8 @@ class Block:
     def dosages(self, dtype: type = np.float32) -> np.ndarray:
         """ALT dosages, NaN missing: DS where there is one, else the call."""
         out: np.ndarray = np.empty((len(self), self.sample_count), dtype)
-        packing.calls_as_dosages(self.calls(), out)
+        if len(self.parts) != 1 or not self.parts[0].fills("dosages", self.sample_count):
+            packing.calls_as_dosages(self.calls(), out)
         for part in self.parts:
             if part.has("dosages"):
                 packing.read_dosages(*part.reading("dosages"), out)

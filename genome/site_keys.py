@@ -22,6 +22,7 @@ Texts: TypeAlias = Sequence[str] | np.ndarray | pa.Array
 
 def text_column(texts: Texts) -> pa.Array:
     """Texts as an Arrow column, with '' for none."""
+    texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
     column = texts if isinstance(texts, pa.Array) else pa.array(texts, pa.string(), from_pandas=True)
     return column.fill_null("") if column.null_count else column
 

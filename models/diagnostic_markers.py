@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numba import njit
 
-from ceara.genome.bits import popcount
+from ceara.genome.bits import WINDOW, lowest_bit, matching_bytes, popcount
 from ceara.genome.packing import LOW_BITS, pack_calls
 
 
@@ -43,28 +43,32 @@ def _add_distances(
     calls: np.ndarray, donors: np.ndarray, differences: np.ndarray, unshared: np.ndarray
 ) -> float:
     total, samples = 0.0, calls.shape[1]
-    absent = np.empty(samples, np.int64)
-    for row in calls:
-        missing = alt = 0
+    row, absent = np.zeros(samples + WINDOW, np.int8), np.empty(samples, np.int64)
+    apart = np.empty((3, samples), np.int32)  # From a donor with each call.
+    for site in calls:
+        missing, alt = 0, np.int32(0)
         for sample in range(samples):
-            absent[missing] = sample
-            missing += row[sample] < 0
-            alt += max(row[sample], 0)
+            call = row[sample] = site[sample]
+            alt = np.int32(alt + max(call, np.int8(0)))
+            for other in range(3):
+                apart[other, sample] = 0 if call < 0 else abs(np.int32(call - other))
+        for start in range(0, samples, WINDOW):
+            found = matching_bytes(row, start, 0x80, 0x80)
+            while found:
+                absent[missing], missing, found = start + lowest_bit(found), missing + 1, found & found - 1
         p = alt / max(2 * (samples - missing), 1)
         weight = p * (1 - p) * (1 - p * (1 - p)) if 0 < p < 1 else 1.0
         total += weight
         for index in range(len(donors)):
-            donor, difference, lost = row[donors[index]], differences[index], unshared[index]
+            donor = row[donors[index]]
             if donor < 0:
                 for sample in range(samples):
-                    lost[sample] += weight
+                    unshared[index, sample] += weight
                 continue
             for sample in range(samples):
-                difference[sample] += (
-                    np.int8(0) if row[sample] < 0 else np.int8(abs(np.int8(row[sample] - donor)))
-                )
+                differences[index, sample] += apart[np.uint8(donor), sample]
             for k in range(missing):
-                lost[absent[k]] += weight
+                unshared[index, absent[k]] += weight
     return total
 
 

@@ -25,6 +25,7 @@ from numba import njit
 from scipy.linalg.blas import get_blas_funcs
 
 from ceara.genome.bits import popcount
+from ceara.models import integer_products
 
 Method = Literal["additive", "gcta", "scaled", "dominance"]
 _SINGLE_PRECISION_MARKERS = 16_384  # Sums move to double precision this often.
@@ -47,16 +48,24 @@ class Kinship:
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc"})
+def row_means(values: np.ndarray) -> np.ndarray:
+    """Each row's mean without NaN, or 0."""
+    means = np.empty(len(values))
+    for i, row in enumerate(values):
+        total, called = 0.0, 0
+        for j in range(len(row)):
+            total += row[j] if row[j] == row[j] else 0.0
+            called += row[j] == row[j]
+        means[i] = total / max(called, 1)
+    return means
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
 def centre(dosages: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Subtract each row's mean in place, with 0 for NaN. Returns the means and the sums of squares."""
     means, squares = np.zeros(len(dosages)), np.zeros(len(dosages))
     for i in range(len(dosages)):
-        row, total, called, square = dosages[i], 0.0, 0, 0.0
-        for j in range(len(row)):
-            known = row[j] == row[j]
-            total += row[j] if known else 0.0
-            called += known
-        mean = total / max(called, 1)
+        row, mean, square = dosages[i], row_means(dosages[i : i + 1])[0], 0.0
         for j in range(len(row)):
             centred = row[j] - mean if row[j] == row[j] else 0.0
             row[j] = centred
@@ -103,6 +112,7 @@ class CrossProduct:
     def __init__(self, samples: int) -> None:
         self._samples = samples
         self._recent: np.ndarray | None = None
+        self._in_integers: integer_products.CentredProducts | None = None
         self._recent_markers = 0
         self._total = np.zeros(samples * (samples + 1) // 2)
 
@@ -115,7 +125,18 @@ class CrossProduct:
         self._recent = get_blas_funcs("syrk", [codes])(
             1.0, codes.T, beta=1.0, c=self._recent, overwrite_c=True
         )
-        self._recent_markers += len(codes)
+        self._count(len(codes))
+
+    def add_centred_dosages(self, codes: np.ndarray) -> None:
+        """The same for `additive` codes, which are rounded (``models.integer_products``) where that is quicker."""
+        if not integer_products.IS_FASTER:
+            return self.add(codes)
+        self._in_integers = self._in_integers or integer_products.CentredProducts(self._samples)
+        self._in_integers.add(codes)
+        return self._count(len(codes))
+
+    def _count(self, markers: int) -> None:
+        self._recent_markers += markers
         if self._recent_markers >= _SINGLE_PRECISION_MARKERS:
             self.triangle()
 
@@ -128,7 +149,9 @@ class CrossProduct:
     def triangle(self) -> np.ndarray:
         if self._recent is not None and self._recent_markers:
             _move_triangle(self._recent.T, self._total)
-            self._recent_markers = 0
+        if self._in_integers is not None and self._recent_markers:
+            self._in_integers.move_to(self._total)
+        self._recent_markers = 0
         return self._total
 
 
@@ -159,6 +182,17 @@ def from_triangle(triangle: np.ndarray, size: int) -> np.ndarray:
     for i in range(size):
         for j in range(i + 1):
             square[i, j] = square[j, i] = triangle[i * (i + 1) // 2 + j]
+    return square
+
+
+@njit(cache=True, nogil=True)
+def among_triangle(triangle: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Some rows and columns of that matrix, in double precision."""
+    square = np.empty((len(rows), len(rows)))
+    for i in range(len(rows)):
+        for j in range(i + 1):
+            later, earlier = max(rows[i], rows[j]), min(rows[i], rows[j])
+            square[i, j] = square[j, i] = triangle[later * (later + 1) // 2 + earlier]
     return square
 
 

@@ -150,10 +150,12 @@ def _places_in(block: Block, rows: pa.Table) -> np.ndarray:
 
 def _with_discovered_alts(target: pa.RecordBatch, source: pa.Table, one_strand: bool) -> pa.RecordBatch:
     """Give each invariant site the allele of the discovered SNP that is not its REF."""
+    if not (is_invariant := _equal(target["alt"], NO_ALT)).any():
+        return target
     ref, (one, other) = base_codes(target)[0], base_codes(source)
     choices = [(one, other), (other, one), *[(3 - one, 3 - other), (3 - other, 3 - one)] * (not one_strand)]
     alt = np.select([ref == first for first, _ in choices], [second for _, second in choices], -1)
-    given = _equal(target["alt"], NO_ALT) & (np.min([ref, alt, one, other], axis=0) >= 0)
+    given = is_invariant & (np.min([ref, alt, one, other], axis=0) >= 0)
     letters = pc.if_else(pa.array(given), BASES.take(np.where(given, alt, 0)), target["alt"])
     return pa.RecordBatch.from_pydict({"ref": target["ref"], "alt": letters})
 

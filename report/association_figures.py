@@ -28,7 +28,10 @@ _BY_LD: dict[str, Any] = {"s": 16, "linewidths": 0.2, "cmap": "cividis_r", "vmin
 
 def rows_of(frame: pd.DataFrame, row: Any, columns: Sequence[str] = KEY) -> pd.DataFrame:
     """The rows that agree with ``row`` in these columns."""
-    return frame[np.logical_and.reduce([frame[name].to_numpy() == getattr(row, name) for name in columns])]
+    rows = np.arange(len(frame))
+    for name in reversed(columns):  # The last tell most rows apart, and text is slow to compare.
+        rows = rows[frame[name].to_numpy()[rows] == getattr(row, name)]
+    return frame.iloc[rows]
 
 
 def label(row: Any) -> str:

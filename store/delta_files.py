@@ -76,7 +76,9 @@ class ParquetFileWriter:
 def result_options(schema: pa.Schema) -> dict[str, Any]:
     """A table of variants may have millions of rows, and their positions and names seldom repeat."""
     if "pos" not in schema.names:
-        return {}
+        # Nor do the numbers of a matrix, and a dictionary of them is slow to give up on.
+        flat = [field.name for field in schema if not pa.types.is_list(field.type)]
+        return {"use_dictionary": flat, "write_statistics": flat}
     return {
         "use_dictionary": [name for name in schema.names if name not in ("pos", "marker")],
         "column_encoding": {"pos": "DELTA_BINARY_PACKED"},

@@ -209,9 +209,13 @@ class Snapshot:
 def _sorted(rows: pa.Table, order: Sequence[str]) -> pa.Table:
     import pyarrow.compute as pc
 
-    keys = {name: rows[name] for name in order}
-    if "chrom" in keys:
-        keys["chrom"] = pc.index_in(
-            rows["chrom"], pa.array(sort_chromosomes(rows["chrom"].unique().to_pylist()), pa.string())
-        )
-    return rows.take(pc.sort_indices(pa.table(keys), [(name, "ascending") for name in order]))
+    def ranks(name: str) -> pa.ChunkedArray:
+        """Text is slow to compare, and repeats."""
+        if not pa.types.is_string(rows[name].type):
+            return rows[name]
+        distinct = rows[name].unique().drop_null().to_pylist()
+        ordered = sort_chromosomes(distinct) if name == "chrom" else sorted(distinct)
+        return pc.index_in(rows[name], pa.array(ordered, pa.string()))
+
+    keys = pa.table({name: ranks(name) for name in order}).combine_chunks()
+    return rows.take(pc.sort_indices(keys, [(name, "ascending") for name in order]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,15 @@ import pandas as pd
 from ceara.execution.executor import Executor
 from ceara.execution.frames import Frame, Rows, collect
 from ceara.genome.block import Block
+from ceara.genome.columns import binary_rows
+from ceara.genome.packing import packed_width
 from ceara.genome.regions import Region
 from ceara.genome.sites import Sites
 from ceara.models.names.fingerprints import earlier_matches, marker_ranks
 from ceara.store.panel import Panel
 
 _PAIRS_A_TASK = 200_000_000
+_PAIRS_ON_DRIVER = 200_000
 _VARIANTS_TO_CHOOSE_FROM = 200_000
 _STRETCHES = 16
 
@@ -36,11 +40,12 @@ def _some_stretches(panel: Panel) -> Panel:
 
 
 def best_markers(panel: Panel, count: int) -> pd.DataFrame:
-    """Return chrom, site and rank (``marker_ranks``) of the ``count`` best variants that have any call."""
+    """Return chrom, site, rank (``marker_ranks``) and packed calls of the ``count`` best variants that have any call."""
     samples = len(panel.samples)
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         chrom, site, rank = np.empty(0, object), np.empty(0, np.int64), np.empty(0, np.int64)
+        calls = np.empty((0, packed_width(samples)), np.uint8)
         for block in blocks:
             counts = block.genotype_counts()
             ranks = marker_ranks(counts, block.site, samples)
@@ -49,10 +54,11 @@ def best_markers(panel: Panel, count: int) -> pd.DataFrame:
             site, rank = np.append(site, block.site[rows]), np.append(rank, ranks[rows])
             best = np.argsort(rank, kind="stable")[:count]
             chrom, site, rank = chrom[best], site[best], rank[best]
-        yield {"chrom": chrom, "site": site, "rank": rank}
+            calls = np.vstack([calls, block.packed[rows]])[best]
+        yield {"chrom": chrom, "site": site, "rank": rank, "calls": binary_rows(calls)}
 
     frame = _some_stretches(panel).scan(
-        kernel, "chrom string, site long, rank long", read=["calls"], joined=True
+        kernel, "chrom string, site long, rank long, calls binary", read=["calls"], joined=True
     )
     return collect(frame).sort_values("rank", kind="stable").head(count)
 
@@ -70,16 +76,24 @@ def calls_at(panel: Panel, markers: pd.DataFrame) -> Frame:
 
 def near_matches(
     executor: Executor, prints: np.ndarray, first_new: int, most: float, min_markers: int
-) -> Frame:
+) -> pd.DataFrame:
     """``earlier_matches`` of the fingerprints from ``first_new`` on, in tasks with equal numbers of pairs."""
     pairs = (len(prints) ** 2 - first_new**2) / 2
-    tasks = executor.task_count(pairs, _PAIRS_A_TASK)
-    edges = np.sqrt(np.linspace(first_new**2, len(prints) ** 2, tasks + 1)).round().astype(int).tolist()
-    shared = executor.share(prints)
-
-    def produce(rows: range) -> Iterator[Rows]:
-        earlier, later, markers, unlike = earlier_matches(shared.load(), rows, most, min_markers).T
-        yield {"earlier": earlier, "later": later, "markers": markers, "difference": unlike / markers}
-
-    stretches = [range(start, stop) for start, stop in zip(edges, edges[1:], strict=False) if stop > start]
-    return executor.frame(stretches, produce, "earlier long, later long, markers int, difference double")
+    if pairs <= _PAIRS_ON_DRIVER and not executor.partitions:
+        found = [earlier_matches(prints, range(first_new, len(prints)), most, min_markers)]
+    else:
+        tasks, shared = executor.task_count(pairs, _PAIRS_A_TASK), executor.share(prints)
+        edges = np.sqrt(np.linspace(first_new**2, len(prints) ** 2, tasks + 1)).round().astype(int).tolist()
+        stretches = [range(start, stop) for start, stop in pairwise(edges) if stop > start]
+        found = executor.map_each(
+            lambda rows: earlier_matches(shared.load(), rows, most, min_markers), stretches
+        )
+    earlier, later, markers, unlike = np.vstack(found).T
+    return pd.DataFrame(
+        {
+            "earlier": earlier,
+            "later": later,
+            "markers": markers.astype(np.int32),
+            "difference": unlike / markers,
+        }
+    )

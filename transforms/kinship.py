@@ -20,6 +20,8 @@ from ceara.store.panel import Panel
 Weights = Callable[[Block], np.ndarray]
 _SCHEMA = "group string, part string, start long, markers long, scale double, values binary"
 _PIECE = 1 << 18  # A triangle travels in pieces of this many numbers, so that many tasks can add them up.
+# Panels with as many samples and variants are summed in integers. In smaller ones the rounding would show.
+_ROUNDED_FROM = (1000, 20_000)
 
 
 def every_marker(block: Block) -> np.ndarray:
@@ -86,10 +88,13 @@ def kinship_pieces(
 ) -> Frame:
     """Each task's sums for each group, as pieces that add up. A site with several ALT alleles counts once."""
     shared, samples = panel.executor.share(dict(groups)), len(panel.samples)
+    rounds = (
+        method == "additive" and samples >= _ROUNDED_FROM[0] and panel.variant_estimate >= _ROUNDED_FROM[1]
+    )
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         weights = shared.load()
-        sums = {name: _GroupSum(samples) for name in weights}
+        sums = {name: _GroupSum(samples, rounds) for name in weights}
         for block in map(Block.one_row_per_site, blocks):
             dosages = block.dosages(precision_of(method))
             missing = np.isnan(dosages) if method == "gcta" else None
@@ -110,7 +115,8 @@ def _task_bytes(samples: int, groups: int, method: Method) -> int:
 
 
 class _GroupSum:
-    def __init__(self, samples: int) -> None:
+    def __init__(self, samples: int, rounds: bool) -> None:
+        self.rounds = rounds
         self.products, self.both_missing = CrossProduct(samples), CrossProduct(samples)
         self.missing = np.zeros(samples)
         self.markers, self.scale = 0, 0.0
@@ -122,7 +128,10 @@ class _GroupSum:
         weights, chosen = weights[rows], codes if len(rows) == len(codes) else codes[rows]
         is_unweighted = (weights == 1).all()
         roots = np.sqrt(weights).astype(codes.dtype)[:, None]
-        self.products.add(chosen if is_unweighted else chosen * roots)
+        if self.rounds and is_unweighted:
+            self.products.add_centred_dosages(chosen)
+        else:
+            self.products.add(chosen if is_unweighted else chosen * roots)
         self.markers += len(rows)
         self.scale += float(scales[rows] @ weights)
         if missing is not None and (gaps := missing[rows].any(axis=1)).any():

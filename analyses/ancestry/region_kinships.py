@@ -14,7 +14,7 @@ from ceara.genome.notes import Notes
 from ceara.genome.regions import Region
 from ceara.models.ancestry.effects import Decorrelated, clone_variances
 from ceara.models.ancestry.factored_effects import FactorDecorrelated
-from ceara.models.kinship import from_triangle
+from ceara.models.kinship import among_triangle
 from ceara.models.kinship_factor import KinshipFactor, squared_lengths
 from ceara.store.panel import Panel
 from ceara.transforms.implicit_kinship import ImplicitKinship
@@ -30,7 +30,6 @@ _BYTES_A_CLONE = 20_000
 class WholeKinships:
     """The kinship of all markers as a packed triangle, and each region's part: another, or its few markers' codes."""
 
-    clones: int
     whole: Shared[np.ndarray]
     parts: list[Shared[np.ndarray]]
 
@@ -49,7 +48,7 @@ class WholeKinships:
                     kinship_sums(panel.within(region), {"all": every_marker}, maf=maf)["all"].triangle / scale
                 )
             parts.append(panel.executor.share(part.astype(np.float32)))
-        return cls(clones, panel.executor.share((whole.triangle / scale).astype(np.float32)), parts)
+        return cls(panel.executor.share((whole.triangle / scale).astype(np.float32)), parts)
 
     def task_bytes(self, clones: int) -> int:
         return fit_memory([clones])
@@ -64,14 +63,17 @@ class WholeKinships:
         self, region: int, rows: np.ndarray, genetic: float, independent: np.ndarray
     ) -> np.ndarray:
         """Return ``genetic`` x the kinship outside a region + diag(``independent``)."""
-        outside = self._among(self.whole, rows) - self._among(self.parts[region], rows)
-        return genetic * outside + np.diag(independent)
+        outside = self._among(self.whole, rows)
+        outside -= self._among(self.parts[region], rows)
+        outside *= genetic
+        outside.flat[:: len(rows) + 1] += independent
+        return outside
 
     def _among(self, part: Shared[np.ndarray], rows: np.ndarray) -> np.ndarray:
-        if (values := np.array(part.load())).ndim == 2:
+        if (values := part.load()).ndim == 2:
             codes = values[:, rows].astype(float)
             return codes.T @ codes
-        return from_triangle(values, self.clones)[np.ix_(rows, rows)].astype(float)
+        return among_triangle(values, rows)
 
 
 @dataclass(frozen=True)

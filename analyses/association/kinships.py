@@ -59,7 +59,7 @@ class _UnlinkedToSegments:
 def _among(kinship: ScanKinship, clones: np.ndarray) -> ScanKinship:
     if isinstance(kinship, ImplicitKinship):
         return replace(kinship, rows=kinship.rows[clones])
-    return kinship[np.ix_(clones, clones)]
+    return kinship.take(clones, axis=0).take(clones, axis=1)
 
 
 class ScanKinships:

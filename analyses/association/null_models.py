@@ -22,7 +22,7 @@ from ceara.execution.machine import require_memory
 from ceara.execution.operands import Shared
 from ceara.genome.errors import some_of
 from ceara.models.association import compression
-from ceara.models.association.null import Contrasts, NullModel, independent_columns, structure_scores
+from ceara.models.association.null import NullModel, fit_nulls, independent_columns, structure_scores
 from ceara.models.association.probed_null import PROBES
 from ceara.models.association.scan import Method
 from ceara.models.pca import leading_components
@@ -201,8 +201,7 @@ def _fit(
             matrix = None if kinship is None else _matrix(kinship)
             if matrix is not None and groups is not None:
                 matrix = compression.compress(matrix, groups)
-            contrasts = Contrasts.of(design, matrix)
-            nulls = [NullModel.fit(contrasts, values) for values in traits]
+            nulls = fit_nulls(design, matrix, traits)
             variances.append(list(map(_variances, nulls)))
             handles[tuple(range(len(analyses)))][chrom] = executor.share(nulls)
             if chrom is None and len(nulls) == 1 and _repays_triangle(scan, len(clones), kinships):

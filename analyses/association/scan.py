@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from ceara.analyses.association.claims import compare_with_segments, judge_leads
 from ceara.analyses.association.exact_leads import ExactLeads
@@ -170,8 +171,9 @@ def _test_markers(inputs: ScanInputs, fitted: Fitted) -> None:
     exact.add_rivals(searches)
     for search in exact.of(searches):
         retest_leads(search)
-    for search in searches:
-        settle_leads(search, settings.loci)
+    with threadpool_limits(1):  # A lead's matrices are so small that threads only wait for each other.
+        for search in searches:
+            settle_leads(search, settings.loci)
     for search in exact.of(searches):
         # The probes' error may have lifted a marker over the threshold.
         if len(search.leads) == 1 or not settings.loci.conditional:
@@ -180,9 +182,10 @@ def _test_markers(inputs: ScanInputs, fitted: Fitted) -> None:
         summaries = test_all()
         rows, thresholds = _scan_rows(inputs, fitted, summaries)
     _add_summaries(inputs, fitted, summaries, rows)
-    compare_with_segments(inputs, searches)
-    leads = numbered_leads(searches)
-    judge_leads(inputs, searches)
+    with threadpool_limits(1):
+        compare_with_segments(inputs, searches)
+        leads = numbered_leads(searches)
+        judge_leads(inputs, searches)
     for markers, source_searches in by_source.items():
         describe_leads(inputs.source(markers), executor, source_searches, settings.loci)
     if cut := [f"{s.analysis.trait} on {s.chrom} in {s.analysis.scan}" for s in searches if s.unfinished]:

@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 # Stricter than for numbers, and case matters: "Nan" and "None" may be clones.
 MISSING_NAMES = frozenset(
@@ -89,6 +91,20 @@ def parse_number(cell: str, decimal: str) -> float | None:
         return None
     value = float(cell)
     return value if abs(value) != float("inf") else None
+
+
+def plain_numbers(cells: pa.Array, whole: bool) -> np.ndarray | None:
+    """A column that needs no closer look, as most long ones do: integers, or decimals with a certain point."""
+    if not pc.all(pc.ascii_is_decimal(cells)).as_py():
+        is_plain = pc.all(pc.match_substring_regex(cells, r"^(-?[0-9]+(\.[0-9]+)?|NA|)$")).as_py()
+        if (
+            whole
+            or not is_plain
+            or not pc.any(pc.match_substring_regex(cells, r"\.([0-9]{1,2}|[0-9]{4,})$")).as_py()
+        ):
+            return None
+        cells = pc.if_else(pc.is_in(cells, pa.array(["", "NA"], cells.type)), None, cells)
+    return cells.cast(pa.float64()).to_numpy(zero_copy_only=False).copy()
 
 
 def decimal_mark(cell: str) -> str | None:

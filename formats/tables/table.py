@@ -26,6 +26,7 @@ from ceara.formats.tables.cells import (
     parse_number,
     plain_digits,
     plain_label,
+    plain_numbers,
 )
 from ceara.genome.errors import InputError, some_of
 
@@ -223,10 +224,10 @@ class TextTable:
 
     def _parse(self, column: str | int, *, repeated: bool, whole: bool) -> np.ndarray:
         cells = self.cells[self._index(column)]
-        # Long tables of positions are plain integers, and need no closer look.
-        if not self.also_missing and pc.all(pc.ascii_is_decimal(cells)).as_py():
-            plain = cells.cast(pa.float64()).to_numpy().copy()
-            if np.isfinite(plain).all() and not (repeated and missing_codes(plain)):
+        if not self.also_missing and (plain := plain_numbers(cells, whole)) is not None:
+            known = plain[~np.isnan(plain)]
+            is_coded = np.isin(known, ALWAYS_MISSING).any() and not whole
+            if np.isfinite(known).all() and not is_coded and not (repeated and missing_codes(known)):
                 return plain
         header = self.headers[self._index(column)]
         values, codes = self._distinct(column)

@@ -15,7 +15,7 @@ from scipy import linalg, special
 
 from ceara.models.association.null import independent_columns
 from ceara.models.reml import FitError, Records
-from ceara.models.reml.dense import DenseLikelihood, check_order, lower_triangle
+from ceara.models.reml.dense import DenseLikelihood, check_order, cholesky, lower_triangle
 from ceara.models.reml.fit import even_start
 from ceara.models.reml.optimise import Limits, maximise
 
@@ -50,9 +50,11 @@ class Decorrelated:
     """Clone values made independent with equal variance, and freed of the mean and the covariates."""
 
     def __init__(self, values: np.ndarray, covariance: np.ndarray, covariates: np.ndarray) -> None:
-        self._root = linalg.cholesky(covariance, lower=True, check_finite=False)
+        self._root = cholesky(covariance.copy())
         fixed = np.column_stack([np.ones(len(values)), covariates[:, independent_columns(covariates)]])
-        self._fixed = np.linalg.qr(linalg.solve_triangular(self._root, fixed, lower=True))[0]
+        self._fixed = np.linalg.qr(
+            linalg.solve_triangular(self._root, fixed, lower=True, check_finite=False)
+        )[0]
         self.degrees = len(values) - fixed.shape[1]
         self.response = self.transform(values - values.mean())
 

@@ -24,6 +24,8 @@ GRID_STEP = np.log(1e5) / 46
 LOG_RATIOS = GRID_STEP * np.arange(-46 - GRID_MARGIN, 47 + GRID_MARGIN)
 # A triangular factor of weights that lie further apart would magnify the rounding of single precision.
 _MOST_WEIGHT_RANGE = 1e4
+_SINGLE_FROM, _MOST_ROUNDING = 1000, 1e-3
+_FEW_ROWS = 4  # They are rotated one by one, since a matrix product first copies all the vectors.
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ class Contrasts:
     is_triangular: bool = False  # Whether `vectors` is square and lower triangular.
 
     @classmethod
-    def of(cls, design: np.ndarray, kinship: np.ndarray | None = None) -> Contrasts:
+    def of(
+        cls, design: np.ndarray, kinship: np.ndarray | None = None, precision: type = np.float64
+    ) -> Contrasts:
         """``design`` has full rank and includes the intercept. Negative eigenvalues become zero."""
         fixed = np.linalg.qr(design)[0]
         count, rank = fixed.shape
@@ -47,11 +51,13 @@ class Contrasts:
         spread = kinship @ fixed
         # The shift sends the directions of X below every other eigenvalue, K's zeros included.
         inner = fixed.T @ spread - (1 + 2 * np.linalg.norm(kinship)) * np.eye(rank)
-        half = (spread - fixed @ inner / 2) @ fixed.T
-        values, vectors = linalg.eigh(kinship - half - half.T, overwrite_a=True, driver="evd")
-        values = np.maximum(values[rank:], 0)
+        shifted = linalg.blas.dsyr2k(-1, spread - fixed @ inner / 2, fixed, beta=1, c=kinship.T, lower=True)
+        values, vectors = linalg.eigh(shifted.astype(precision, copy=False), overwrite_a=True, driver="evd")
+        values = np.maximum(values[rank:].astype(float), 0)
         scale = float(values.mean()) if values.mean() > 1e-10 else 1.0
-        return cls(fixed, vectors[:, rank:].astype(np.float32), values / scale, spread / scale, scale)
+        return cls(
+            fixed, vectors[:, rank:].astype(np.float32, copy=False), values / scale, spread / scale, scale
+        )
 
     @property
     def degrees(self) -> int:
@@ -61,6 +67,8 @@ class Contrasts:
         """Rows of values for the clones, as rows of contrasts. Centre float32 rows first."""
         if self.vectors is not None and self.is_triangular:
             return linalg.blas.strmm(1, self.vectors.T, rows.T).T.astype(rows.dtype, copy=False)
+        if self.vectors is not None and rows.ndim == 2 and 1 < len(rows) <= _FEW_ROWS:
+            return np.array([self.rotate(row) for row in rows])
         if self.vectors is not None:
             return (rows.astype(np.float32, copy=False) @ self.vectors).astype(rows.dtype, copy=False)
         fixed = self.fixed.astype(rows.dtype)
@@ -163,11 +171,15 @@ class NullModel:
         if space.vectors is None or len(self.cofactors) or weights.max() > _MOST_WEIGHT_RANGE * weights.min():
             return self
         count = len(self.values)
-        root = np.zeros((count, count), np.float32)
-        root[:, : len(weights)] = space.vectors * np.sqrt(weights / weights.min()).astype(np.float32)
-        (upper,) = linalg.qr(root.T, overwrite_a=True, mode="r", check_finite=False)
+        root, scales = (
+            np.zeros((count, count), np.float32),
+            np.sqrt(weights / weights.min()).astype(np.float32),
+        )
+        np.multiply(space.vectors, scales, out=root[:, : len(weights)])
+        lower = linalg.lapack.sgeqrf(root.T, lwork=64 * count, overwrite_a=True)[0].T
+        lower *= np.tri(count, dtype=bool)
         even = np.full(count, space.eigenvalues.max())  # So that each weight is the least of the old ones.
-        space = replace(space, vectors=np.ascontiguousarray(upper.T), eigenvalues=even, is_triangular=True)
+        space = replace(space, vectors=lower, eigenvalues=even, is_triangular=True)
         response = space.rotate(self.values[None])[0]
         return replace(self, contrasts=space, response=response, cofactors=np.empty((0, count)))
 
@@ -226,6 +238,22 @@ class NullModel:
     def total_squares(self) -> float:
         """(y - mean)' V^-1 (y - mean), the denominator of TASSEL's marker R2."""
         return float(self.fitted.squares[0] + np.sum((self.values @ self.fixed_part) ** 2))
+
+
+def fit_nulls(design: np.ndarray, kinship: np.ndarray | None, traits: np.ndarray) -> list[NullModel]:
+    """Each trait's null model, in the same contrasts.
+
+    A large kinship is first decomposed in single precision. That stands if its rounding of the eigenvalues is far
+    below the residual variance of every trait.
+    """
+    if kinship is not None and len(kinship) >= _SINGLE_FROM:
+        contrasts = Contrasts.of(design, kinship, np.float32)
+        rounding = np.finfo(np.float32).eps * (1 + 2 * np.linalg.norm(kinship)) / contrasts.scale
+        nulls = [NullModel.fit(contrasts, values) for values in traits]
+        if rounding * max(1, *(null.ratio for null in nulls)) < _MOST_ROUNDING:
+            return nulls
+    contrasts = Contrasts.of(design, kinship)
+    return [NullModel.fit(contrasts, values) for values in traits]
 
 
 def structure_scores(kinship: np.ndarray, count: int) -> np.ndarray:

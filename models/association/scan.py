@@ -62,10 +62,12 @@ class RotatedMarkers:
         offsets = np.zeros(len(called))
         if centres is not None:
             offsets = (means[0] - centres) * called / absent.shape[1]
-            centred[0][:] = np.where(absent, 0, terms[0] - centres[:, None]) - offsets[:, None]
+            centred[0] += (means[0] - centres - offsets).astype(np.float32)[:, None]
+            np.copyto(centred[0], -offsets.astype(np.float32)[:, None], where=absent)
         rotated = [contrasts.rotate(term) for term in centred]
         products = {(i, j): rotated[i] * rotated[j] for i in range(len(terms)) for j in range(i + 1)}
-        varies = [products[i, i].sum(axis=1) > np.maximum(1e-6 * own, 1e-8) for i, own in enumerate(squares)]
+        ones = np.ones(rotated[0].shape[1], np.float32)
+        varies = [products[i, i] @ ones > np.maximum(1e-6 * own, 1e-8) for i, own in enumerate(squares)]
         return cls(centred, rotated, products, np.array(varies), missing, called, means[0], offsets)
 
 

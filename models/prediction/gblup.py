@@ -15,7 +15,7 @@ from ceara.models.reml.optimise import RESIDUAL_FLOOR, Limits, maximise
 
 def weighted_kernel(kernel: np.ndarray, rows: np.ndarray, root_weights: np.ndarray) -> np.ndarray:
     """W^1/2 K[rows, rows] W^1/2, as a new array."""
-    part = np.asarray(kernel[np.ix_(rows, rows)], dtype=float)
+    part = np.asarray(kernel.take(rows, axis=0).take(rows, axis=1), dtype=float)
     part *= root_weights
     part *= root_weights[:, None]
     return part
@@ -81,7 +81,7 @@ def fit_gblup(
         parts[name] = variances[name] * (coefficients @ kernel[trained])
         prior += variance * np.diag(kernel)
         covariance += variance * root[:, None] * kernel[trained]
-    explained = np.einsum("ij,ij->j", covariance, likelihood.projection(bounded.parameters)(covariance))
+    explained = likelihood.projection(bounded.parameters).quadratics(covariance)
     reliability = np.clip(np.divide(explained, prior, out=np.zeros(len(prior)), where=prior > 0), 0, 1)
     without_error = variances["residual"] <= 1.01 * RESIDUAL_FLOOR * records.variance
     return Gblup(variances, float(optimum.evaluation.loglik), coefficients, parts, reliability, without_error)

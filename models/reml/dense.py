@@ -68,10 +68,22 @@ class Projection:
         self.log_determinants = log_determinant(self.factor) + log_determinant(inner)
 
     def _solve(self, columns: np.ndarray) -> np.ndarray:
-        return lapack.dpotrs(self.factor, columns, lower=True)[0]
+        if columns.size != len(columns):
+            return lapack.dpotrs(self.factor, columns, lower=True)[0]
+        # LAPACK's routine would first copy the factor.
+        half = blas.dtrsv(self.factor, columns.ravel(), lower=True)
+        return blas.dtrsv(self.factor, half, lower=True, trans=True).reshape(columns.shape)
 
     def __call__(self, columns: np.ndarray) -> np.ndarray:
         return self._solve(columns) - self.fixed_part @ (self.fixed_part.T @ columns)
+
+    def quadratics(self, columns: np.ndarray) -> np.ndarray:
+        """c'Pc for each column c."""
+        half, along = (
+            solve_triangular(self.factor, columns, lower=True, check_finite=False),
+            self.fixed_part.T @ columns,
+        )
+        return np.einsum("ij,ij->j", half, half) - np.einsum("ij,ij->j", along, along)
 
     def traces(self, triangles: Sequence[np.ndarray], precision: type) -> np.ndarray:
         """tr(PM) for each of these ``lower_triangle``, and then tr(P). In double precision it spends the factor."""

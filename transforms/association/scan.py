@@ -23,6 +23,7 @@ from ceara.models.association.scan import (
 )
 from ceara.models.association.segments import class_terms
 from ceara.models.association.summary import ScanSummary
+from ceara.models.kinship import row_means
 from ceara.transforms.association.sources import Kernel, OrientedBlock
 
 
@@ -85,7 +86,7 @@ class CohortMarkers:
         centres = None
         if cohort.maf > 0:
             basis = cohort.frequency_clones
-            means = _means(values if basis is None else columns_of(source, basis))
+            means = row_means(values if basis is None else columns_of(source, basis))
             common = np.minimum(means, 2 - means) >= 2 * cohort.maf - 1e-7
             self.rows, values = self.rows[common], values[common]
             centres = None if basis is None else means[common]
@@ -128,11 +129,6 @@ class CohortMarkers:
 def columns_of(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Return some columns, given in increasing order, without a copy if they are all of them."""
     return values if len(columns) == values.shape[1] else values.take(columns, axis=1)
-
-
-def _means(values: np.ndarray) -> np.ndarray:
-    called = ~np.isnan(values)
-    return values.sum(axis=1, dtype=float, where=called) / np.maximum(called.sum(axis=1), 1)
 
 
 def result_columns(tests: Associations) -> dict[str, np.ndarray]:

@@ -16,6 +16,7 @@ from ceara.execution.operands import Shared
 from ceara.execution.schemas import Schema, arrow_schema
 from ceara.genome.block import Block, JoinedBlock
 from ceara.genome.chromosomes import chromosome_key, sort_chromosomes
+from ceara.genome.errors import InputError
 from ceara.genome.places import filling
 from ceara.genome.regions import Region
 from ceara.genome.sites import Sites
@@ -161,10 +162,16 @@ class WindowSource:
     @classmethod
     def of(cls, dosages: pd.DataFrame, clones: Sequence[str]) -> WindowSource:
         """``dosages`` has clone, chrom, start, end and dosage. A clone without a row is missing there."""
-        wide = dosages.pivot(index=["chrom", "start", "end"], columns="clone", values="dosage").sort_index()
-        windows = wide.index.to_frame(index=False).eval("pos = (start + end) // 2").astype({"pos": np.int64})
-        values, blocks = wide.reindex(columns=clones).to_numpy(np.float32), []
-        names = np.array([f"{c}:{start}-{end}" for c, start, end in wide.index], object)
+        grouped = dosages.groupby(["chrom", "start", "end"], observed=True)
+        spans, rows = grouped.size().index, grouped.ngroup().to_numpy()
+        codes, found = pd.factorize(dosages["clone"])
+        if np.bincount(rows * len(found) + codes).max(initial=0) > 1:
+            raise InputError("A clone has two dosages in one window. Keep one row for each clone and window.")
+        wide = np.full((len(spans), len(found) + 1), np.nan, np.float32)
+        wide[rows, codes] = dosages["dosage"].to_numpy(np.float32, na_value=np.nan)
+        windows = spans.to_frame(index=False).eval("pos = (start + end) // 2").astype({"pos": np.int64})
+        values, blocks = wide.take(found.get_indexer(clones), axis=1), []
+        names = np.array([f"{c}:{start}-{end}" for c, start, end in spans], object)
         rows_of, pos = windows.groupby("chrom").indices, windows["pos"].to_numpy()
         for some in filling(sort_chromosomes(rows_of), lambda chrom: len(rows_of[chrom]), _WINDOWS_TOGETHER):
             rows = np.concatenate([rows_of[chrom] for chrom in some])

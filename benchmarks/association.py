@@ -81,7 +81,7 @@ def run(bench: Bench) -> Iterator[Result]:
 
     size, peer = f"{clones:,} clones x {markers:,} SNPs", "gemma -lmm 1"
     close = agree(p3d.corr(theirs) > 0.99, "-log10 p correlates above 0.99")
-    yield against(f"P3D scan, {size}", one, peer, gemma, 1 / 10, close)
+    yield against(f"P3D scan, {size}", one, peer, gemma, 1 / 25, close)
     same = agree((exact_tests - theirs).abs().max(skipna=False) < 0.01, "every log10 p within 0.01")
     yield against(f"Exact scan, {size}", exact, peer, gemma, 1 / 3, same)
     alike = agree(

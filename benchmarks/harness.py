@@ -71,7 +71,7 @@ class Breakdown:
 def against(work: str, ours: Measure, peer: str, theirs: Measure, at_most: float, check: str = "") -> Result:
     """The usual row: Ceara's time over the peer's, which should be ``at_most``."""
     ratio = ours.seconds / theirs.seconds
-    if at_most < 0.5:
+    if at_most < 0.35:
         figure, target = f"{1 / ratio:,.1f} x faster", f"at least {1 / at_most:g} x"
     else:
         figure, target = f"{ratio:.2f} x its time", f"at most {at_most:g} x"

@@ -36,7 +36,7 @@ def _same_counts(bench: Bench, study: Study) -> str:
     return agree(same, "every allele count equal")
 
 
-def _warm(bench: Bench, sites: int, fields: str) -> Result:
+def _warm(bench: Bench, sites: int, fields: str, at_most: float) -> Result:
     vcf = data.wgs(bench, sites, fields)
 
     def ingest() -> Measure:
@@ -46,7 +46,7 @@ def _warm(bench: Bench, sites: int, fields: str) -> Result:
     ingest()
     ours, theirs = medians(bench.sized(1, 3), ingest, lambda: plink_import(bench, vcf))
     work = f"Ingest, {sites:,} x 238, {fields}, Spark warm"
-    return against(work, ours, "`plink2 --vcf`", theirs, 1.0, _same_counts(bench, ours.value))
+    return against(work, ours, "`plink2 --vcf`", theirs, at_most, _same_counts(bench, ours.value))
 
 
 def run(bench: Bench) -> Iterator[Result]:
@@ -61,7 +61,7 @@ def run(bench: Bench) -> Iterator[Result]:
     stored = data.size_of(ours.value.parent / "lake/genotypes")
     peer = data.size_of(bench.folder / "plink.pgen", bench.folder / "plink.pvar")
     check = _same_counts(bench, Study.open(ours.value))
-    yield against(f"Ingest, {sites:,} x 238, GT, whole process", ours, "`plink2 --vcf`", theirs, 0.9, check)
+    yield against(f"Ingest, {sites:,} x 238, GT, whole process", ours, "`plink2 --vcf`", theirs, 0.6, check)
     figure = f"{stored / peer:.2f} x its size"
     yield Result(
         "Stored size of that panel",
@@ -71,5 +71,5 @@ def run(bench: Bench) -> Iterator[Result]:
         "at most 1 x",
         stored <= peer,
     )
-    yield _warm(bench, bench.sized(200_000, 2_000_000), "GT")
-    yield _warm(bench, bench.sized(50_000, 1_000_000), "GT:AD:DP:GQ:PL")
+    yield _warm(bench, bench.sized(200_000, 2_000_000), "GT", 0.5)
+    yield _warm(bench, bench.sized(50_000, 1_000_000), "GT:AD:DP:GQ:PL", 1)

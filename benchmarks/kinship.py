@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import Bench, Result, against, agree
+from benchmarks.harness import Bench, Measure, Result, against, agree
 from ceara.analyses.kinships import Kinships
 from ceara.execution.frames import collect
 from ceara.genome.sites import Sites
@@ -40,7 +40,7 @@ def run(bench: Bench) -> Iterator[Result]:
     peer = np.fromfile(f"{prefix}.rel.bin", np.float32).reshape(clones, clones) * variants / kinship.scale
     check = agree(np.abs(peer - kinship.matrix).max() < 1e-3, "the kinship of all markers within 0.001")
     work = f"Three kinships, {clones:,} x {variants:,}, Spark warm"
-    yield against(work, ours, "one `plink2 --make-rel`", theirs, 1.0, check)
+    yield against(work, ours, "one `plink2 --make-rel`", theirs, 0.4, check)
 
     diagnostic = Sites(study.table("diagnostic_markers"))
     rate = _product_rate(bench.sized(2048, 4096))
@@ -57,14 +57,8 @@ def run(bench: Bench) -> Iterator[Result]:
     check = agree(
         np.allclose(tagging.value["total_ld"][:20], expected, rtol=1e-4), "20 SNPs against dense r2"
     )
-    share = 2 * len(tagging.value) * len(used) * clones / tagging.seconds / rate
+    dense = Measure(2 * len(tagging.value) * len(used) * clones / rate)
     work = f"LD tagging, {len(tagging.value):,} x {len(used):,} x {clones:,}"
-    yield Result(
-        work,
-        tagging,
-        f"float32 products: {rate / 1e9:,.0f} GFLOP/s",
-        f"{share:.0%} of that rate",
-        "at least 60%",
-        share >= 0.6,
-        check,
+    yield against(
+        work, tagging, f"all its products at this machine's {rate / 1e9:,.0f} GFLOP/s", dense, 1, check
     )

@@ -36,7 +36,7 @@ def run(bench: Bench) -> Iterator[Result]:
     listed = pd.read_csv(f"{prefix}.prune.in", sep="_", header=None, engine="pyarrow")[1]
     check = agree(np.array_equal(kept, listed), f"the same {len(kept):,} pruned sites")
     work = f"VCF to diagnostic markers, {sites:,} x 238, whole process"
-    yield against(work, ours, "PLINK 2's import to bed, and PLINK 1.9's pruning", theirs, 1.5, check)
+    yield against(work, ours, "PLINK 2's import to bed, and PLINK 1.9's pruning", theirs, 0.55, check)
     yield growth(
         "The same against a tenth of the variants", ours, f"Ceara at {sites // 10:,}", small, (11, 1.5)
     )

@@ -1,15 +1,19 @@
-"""Wolfe's whole study at its real size, as one process."""
+"""Wolfe's whole study at its real size, as one process, beside the last release."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import Bench, Breakdown, Result, agree
+from benchmarks.harness import CEARA, Bench, Breakdown, Result, against, agree
+from benchmarks.release import COMMIT, release_command
 from benchmarks.stages import START, StageTime, timed_study
+from ceara import Study
 from ceara.models.simulation import Simulation
 from ceara.models.simulation.plots import HARVESTED
 
@@ -18,22 +22,62 @@ _CLUSTER_CORES = 16
 
 def run(bench: Bench) -> Iterator[Result | Breakdown]:
     simulation = Simulation(data.design(bench))
-    measure, times, study = timed_study(bench, "whole", _settings(bench, simulation))
+    settings = _settings(bench, simulation)
+    measure, times, study = timed_study(bench, "whole", settings)
+    checks = [_donor_shares(simulation, study)]
+    command, file = _release(bench), bench.study_file("release", **settings)
+    released = bench.command([command, "run", file], file.parent)
+    checks.append(_same_predictions(study, Study.open(file, engine="local")))
+    work = "The whole study as `wolfe2019` runs it, with one repeat of cross-validation on the real partition"
+    yield against(work, measure, f"the release, {COMMIT[:7]}", released, 0.45, "; ".join(checks))
+    yield _by_stage(times)
+
+    repeats, partitions = bench.sized((2, 2), (10, 15))
+    file = bench.study_file(
+        "design", **settings | {"prediction": {"repeats": repeats, "random_partitions": partitions}}
+    )
+    full = bench.command([*CEARA, "run", file])
+    work = f"The same with the paper's full design: {repeats} repeats and {partitions} random partitions"
+    check = _whole_design(Study.open(file, engine="local"), study, repeats, partitions)
+    yield against(work, full, "the release's single repeat", released, 4, check)
+
+
+def _release(bench: Bench) -> Path:
+    small = replace(bench, size="quick", folder=bench.folder.with_name("quick"))
+    return release_command(
+        bench, lambda: small.study_file("release", **_settings(small, Simulation(data.design(small))))
+    )
+
+
+def _donor_shares(simulation: Simulation, study: Study) -> str:
     segments = simulation.gbs.segments()
     truth = ((segments["end"] - segments["start"] + 1) * segments["copies"]).groupby(segments["clone"]).sum()
     found = study.table("introgression", where={"region": "genome"}).set_index("clone")["proportion"]
     fit = np.corrcoef(found, truth.reindex(found.index, fill_value=0))[0, 1]
     whole = study.table("report_sections")["error"].isna().all()
-    yield Result(
-        "The whole study as `wolfe2019` runs it, with one repeat of cross-validation on the real partition",
-        measure,
-        "",
-        f"{measure.seconds / 60:.1f} min, {measure.peak_bytes / 1e9:.1f} GB",
-        "at most 60 min and 12 GB",
-        measure.seconds <= 3600 and measure.peak_bytes <= 12e9,
-        agree(fit > 0.95 and whole, f"donor proportions correlate {fit:.3f} with the truth"),
+    return agree(fit > 0.95 and whole, f"donor proportions correlate {fit:.3f} with the truth")
+
+
+def _same_predictions(study: Study, other: Study) -> str:
+    key = ["program", "trait"]
+    both = study.table("predictions").merge(other.table("predictions"), on=[*key, "clone"])
+    least = min(rows["gebv_x"].corr(rows["gebv_y"]) for _, rows in both.groupby(key))
+    return agree(least > 0.98, f"each trait's GEBVs correlate at least {least:.4f} with the release's")
+
+
+def _whole_design(full: Study, single: Study, repeats: int, partitions: int) -> str:
+    key = ["program", "trait", "model", "repeat", "fold"]
+    first, random = (
+        single.table("accuracy").merge(full.table("accuracy"), on=key),
+        full.table("random_accuracy"),
     )
-    yield _by_stage(times)
+    # Each partition has two of the three models.
+    is_whole = 3 * random["accuracy"].count() == 2 * repeats * partitions * len(first)
+    is_same = np.allclose(first["accuracy_x"], first["accuracy_y"], atol=1e-4)
+    return agree(
+        is_whole and is_same,
+        f"all {len(random):,} fits of random partitions have an accuracy; the first repeat is the single one",
+    )
 
 
 def _settings(bench: Bench, simulation: Simulation) -> dict[str, Any]:

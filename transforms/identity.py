@@ -40,7 +40,7 @@ def _some_stretches(panel: Panel) -> Panel:
 
 
 def best_markers(panel: Panel, count: int) -> pd.DataFrame:
-    """Return chrom, site, rank (``marker_ranks``) and packed calls of the ``count`` best variants that have any call."""
+    """Return chrom, site, rank (``marker_ranks``) and packed calls of the ``count`` best called variants."""
     samples = len(panel.samples)
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:

@@ -186,3 +186,18 @@ def test_a_table_whose_columns_have_no_names_is_refused(tmp_path):
     path.write_text("<Phenotype>\nfactor\tdata\n\t\ttrial\tyield\na\ta\t\n")
     with pytest.raises(InputError, match="traits.txt, line 3: no column has a name"):
         read_table(path)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_plain_column_reads_as_one_that_needs_a_closer_look(read, seed):
+    cells = random.Random(seed).choices(
+        ["1.5", "-0.25", "1.234", "12", "NA", "", "-999", "-9", "9999", "0.12345"], k=4
+    )
+
+    def outcome(last):
+        try:
+            return str(read("a,b\n" + "".join(f"x,{cell}\n" for cell in [*cells, last])).numbers("b"))
+        except InputError as error:
+            return str(error)
+
+    assert outcome("7") == outcome("+7")

@@ -9,6 +9,8 @@ from ceara import InputError
 from ceara.formats.bgzf import END_BLOCK
 from ceara.formats.genotypes.source import ReadOptions, Tally
 from ceara.formats.genotypes.vcf import VcfSource
+from ceara.formats.genotypes.vcf_records import parse_chunks
+from ceara.formats.streams import PADDING, Chunk
 from ceara.genome.block import Block
 from tests.support import bgzip, open_study, write_vcf
 
@@ -137,3 +139,55 @@ def test_joined_files_read_only_if_their_samples_are_the_same(tmp_path):
     )
     with pytest.raises(InputError, match="other samples"):
         read_rows(tmp_path / "b.vcf", 999, 2)
+
+
+@pytest.mark.parametrize("samples", [1, 31, 32, 33, 64, 97])
+def test_lines_of_plain_calls_read_as_those_with_another_field(tmp_path, samples):
+    """They take different paths, and the calls of one are read 32 at a time."""
+    random, lines = np.random.default_rng(samples), {"": [], ":9": []}
+    usual = ["0/0", "0/1", "1/0", "1/1", "./.", "0|0", "0|1", "1|0", "1|1", ".|."]
+    for pos in range(1, 300):
+        cells = random.choice([usual[:5], usual[5:], usual][random.integers(3)], samples).astype(object)
+        if pos % 3 == 0:
+            cells[random.integers(samples)] = random.choice(["./1", "0|.", "1", "0/1 "])
+        name = random.choice([".", "a name", '"q"', "x" * random.integers(1, 70)])
+        for extra, own in lines.items():
+            site = [
+                "1",
+                str(pos),
+                name,
+                "A",
+                "." if pos % 7 == 0 else "G",
+                ".",
+                "PASS",
+                ".",
+                "GT" + ":GQ" * bool(extra),
+            ]
+            own.append("\t".join([*site, *(cell + extra for cell in cells)]) + "\n")
+    tables = []
+    for own in lines.values():
+        (tmp_path / "a.vcf").write_text(
+            HEADER + "\t".join(f"S{k}" for k in range(samples)) + "\n" + "".join(own)
+        )
+        source = VcfSource(str(tmp_path / "a.vcf"))
+        tables.append(list(source.read(source.splits(1 << 30)[0], ReadOptions(), Tally())))
+    assert tables[0] == tables[1]
+    assert len(tables[0][0]) > 250
+    assert {name.strip("x") for name in tables[0][0]["marker"].drop_null().to_pylist()} == {"a name", "q", ""}
+
+
+def test_rows_of_many_chunks_keep_their_chromosomes_and_names():
+    lines = [
+        f"{'12'[pos // 7000 % 2]}\t{pos}\té{pos}\tA\tG\t.\t.\t.\tGT" + "\t0/1" * 240 + "\n"
+        for pos in range(20_000)
+    ]
+    texts = ["".join(lines[start : start + 3000]).encode() for start in range(0, 20_000, 3000)]
+    chunks = [Chunk(bytearray(text + bytes(PADDING)), len(text)) for text in texts]
+    batches = list(parse_chunks(chunks, ("S",) * 240, ReadOptions(), Tally()))
+    rows = [
+        row
+        for batch in batches
+        for row in zip(*batch.select(["chrom", "pos", "marker"]).to_pydict().values(), strict=True)
+    ]
+    assert len(batches) == 2
+    assert rows == [("12"[pos // 7000 % 2], pos, f"é{pos}") for pos in range(20_000)]

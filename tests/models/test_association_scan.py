@@ -7,7 +7,7 @@ from scipy import integrate, optimize, stats
 from scipy.cluster import hierarchy
 
 from ceara.models.association import compression, loci
-from ceara.models.association.null import Contrasts, NullModel, independent_columns
+from ceara.models.association.null import Contrasts, NullModel, fit_nulls, independent_columns
 from ceara.models.association.pvalues import chi_square_tail, f_tail, p_of
 from ceara.models.association.scan import Method, RotatedMarkers, associate, class_indicators, heterozygotes
 from ceara.models.association.summary import ScanSummary, thin
@@ -273,3 +273,21 @@ def test_a_triangular_rotation_gives_the_same_tests(case, method):
     assert wanted.df[-1] < len(terms)  # That marker is a covariate.
     for name in ("df", "effect", "se", "minus_log10_p", "r2"):
         np.testing.assert_allclose(getattr(found, name), getattr(wanted, name), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("noise", [1, 0.003])
+def test_a_large_kinship_gives_the_tests_of_double_precision(noise):
+    rng = np.random.default_rng(8)
+    genotypes = structured_genotypes(rng, 1000, 600)
+    genetic = rng.normal(size=600) @ genotypes
+    y, design = genetic / genetic.std() + noise * rng.normal(size=1000), np.ones((1000, 1))
+    (found,), expected = (
+        fit_nulls(design, vanraden(genotypes), y[None]),
+        NullModel.fit(Contrasts.of(design, vanraden(genotypes)), y),
+    )
+    assert found.ratio == pytest.approx(expected.ratio, rel=1e-4)
+    heights = [
+        associate(null, RotatedMarkers.of(null.contrasts, [genotypes[:200]]), Method()).minus_log10_p
+        for null in (found, expected)
+    ]
+    np.testing.assert_allclose(*heights, atol=1e-3)

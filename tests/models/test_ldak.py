@@ -46,3 +46,15 @@ def test_sections_do_not_depend_on_how_markers_arrive_and_stay_near_one_solve(mo
     sectioned = weights_of(pos, dosages, pieces)
     np.testing.assert_allclose(sectioned, weights_of(pos, dosages, 1), atol=1e-9)
     np.testing.assert_allclose(sectioned, whole, atol=0.05)
+
+
+def test_a_window_of_many_tiles_gives_the_whole_solution():
+    pos, dosages = linked_markers(500, seed=2)
+    weights = weights_of(pos, dosages, 3, window=150_000)
+    markers = ldak.Markers.of(np.arange(500), pos, dosages)
+    tagging = (markers.unit @ markers.unit.T) ** 2 * (abs(markers.pos[:, None] - markers.pos) <= 150_000)
+    kept = []
+    for marker in range(len(tagging)):
+        kept += [marker] * (not (tagging[marker, kept] > 0.98).any())
+    expected = nnls(tagging[np.ix_(kept, kept)], np.ones(len(kept)))[0]
+    np.testing.assert_allclose(weights[markers.index[kept]], expected, atol=1e-6)

@@ -162,3 +162,42 @@ def test_limits_are_reasons_too(monkeypatch, module, limit, reason):
     monkeypatch.setattr(module, limit, 1)
     with pytest.raises(FitError, match=reason):
         fit_reml(Records.of(Y), [Term("clone", PAIRS)])
+
+
+@pytest.mark.parametrize(("unit", "trial_sd"), [(1, 1), (1e-25, 1), (1, 300)])
+def test_traces_in_single_precision_reach_the_same_maximum(monkeypatch, unit, trial_sd):
+    rng = np.random.default_rng(5)
+    clone, trial, markers = (
+        rng.integers(450, size=1500),
+        rng.integers(6, size=1500),
+        rng.normal(size=(450, 90)),
+    )
+    y = (
+        (markers @ rng.normal(size=90))[clone] / 9
+        + trial_sd * rng.normal(size=6)[trial]
+        + rng.normal(size=1500)
+    )
+    terms = [Term(f"half {k}", clone, w @ w.T / 45) for k, w in enumerate(np.split(markers, 2, axis=1))]
+    terms += [Term("trial", trial), Term("absorbed", trial // 3)]
+    for some, covariates in ((terms[:3], None), (terms, trial // 3)):
+        records = Records.of(unit * y, covariates)
+        monkeypatch.setattr(dense, "_SINGLE_FROM", 400)
+        single = fit_reml(records, some)
+        monkeypatch.setattr(dense, "_SINGLE_FROM", np.inf)
+        double = fit_reml(records, some)
+        assert single.loglik == pytest.approx(double.loglik, abs=1e-6)
+        assert single.variances == pytest.approx(double.variances, rel=1e-3, abs=0)
+
+
+def test_models_that_share_a_rotation_have_their_own_likelihoods():
+    y, covariates, weights, models = unbalanced(2)
+    records = Records.of(y, covariates, weights)
+    shared = Rotation(records, models["design"])
+    for name in ("kernels", "clone", "design", "kernels"):
+        variances = np.linspace(0.4, 1.3, len(models[name]) + 1)
+        found, alone = (
+            own.evaluate(variances)
+            for own in (shared.likelihood(models[name]), rotate(records, models[name]))
+        )
+        assert found.loglik == pytest.approx(alone.loglik, abs=1e-8)
+        np.testing.assert_allclose(found.gradient, alone.gradient, atol=1e-7)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import ceara
 from ceara.analyses.kinships import Kinships
 from ceara.transforms.kinship import kinships
 from tests.support import linked_calls, open_study, write_vcf
@@ -106,3 +107,12 @@ def test_other_methods(swept, program, tmp_path):
     coded = np.select([calls == 0, calls == 1, calls == 2], [-2 * p**2, 2 * p * (1 - p), -2 * (1 - p) ** 2])
     expected = coded.T @ coded / ((2 * p * (1 - p)) ** 2).sum()
     np.testing.assert_allclose(kinships(study.panel(), method="dominance")["all"].matrix, expected, atol=1e-5)
+
+
+def test_a_panel_that_is_summed_in_integers_gives_a_mat():
+    random = np.random.default_rng(4)
+    dosages = random.binomial(2, random.beta(0.5, 0.5, (20_000, 1)), (20_000, 1000)).astype(np.float32)
+    dosages[random.random(dosages.shape) < 0.1] = np.nan
+    frame = pd.DataFrame(dosages.T).rename(index="c{}".format, columns=lambda site: f"S1_{site + 1}")
+    found = ceara.kinship(ceara.Genotypes.from_frame(frame)).to_frame()
+    np.testing.assert_allclose(found, a_mat(dosages.astype(float)), atol=1e-5)

@@ -15,9 +15,9 @@ from numba import njit
 from ceara.genome.bits import LANES, add_weighted_rows
 from ceara.models.kinship import centre, is_common
 
-_MOST_SPARSE = 0.3  # Where more of the clones differ, a dense product is quicker.
+_MOST_SPARSE = 0.45  # Where more of the clones differ, a dense product is quicker.
 _TILE = 2048
-_BAND, _GROUP = 1024, 512  # Clones and markers whose numbers stay in the processor's cache together.
+_BAND, _GROUP = 384, 256  # Clones and markers whose numbers stay in the processor's cache together.
 
 
 def unit_rows(dosages: np.ndarray, maf: float) -> tuple[np.ndarray, np.ndarray]:
@@ -35,9 +35,14 @@ def unit_rows(dosages: np.ndarray, maf: float) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True)
 class MarkerSet:
-    """Unit rows, each either `dense` or as `values` at some `clones`. `starts` has each row's bands of clones."""
+    """Unit rows, each either `dense` or as `values` at some `clones`.
+
+    The latter lie in the order in which they are visited: by groups of markers, then bands of clones, then markers.
+    `starts` has where each such run begins, and `groups` each group's number of markers.
+    """
 
     dense: np.ndarray
+    groups: np.ndarray
     starts: np.ndarray
     clones: np.ndarray
     values: np.ndarray
@@ -45,21 +50,22 @@ class MarkerSet:
     @classmethod
     def of(cls, blocks: Iterable[np.ndarray], samples: int, maf: float) -> MarkerSet:
         """From blocks of float32 dosages, markers x samples with NaN missing, which are overwritten."""
-        dense, counts = [np.empty((0, samples), np.float32)], [np.zeros(1, np.int64)]
-        clones, values = [np.empty(0, np.uint32)], [np.empty(0, np.float32)]
+        dense, groups, runs = [np.empty((0, samples), np.float32)], [], []
         for dosages in blocks:
-            commonest = np.argmax([(dosages == level).sum(axis=1) for level in range(3)], axis=0)
+            counts = np.array([(dosages == level).sum(axis=1) for level in range(3)])
+            commonest, is_sparse = counts.argmax(axis=0), counts.max(axis=0) >= (1 - _MOST_SPARSE) * samples
             differs = dosages != commonest[:, None].astype(np.float32)
             means, multipliers = unit_rows(dosages, maf)
-            is_sparse = differs.sum(axis=1) <= _MOST_SPARSE * samples
             dense.append(dosages[(multipliers > 0) & ~is_sparse])
-            rows = np.flatnonzero((multipliers > 0) & is_sparse)
-            differs, origins = differs[rows], ((commonest - means) * multipliers)[rows, None]
-            counts.append(np.add.reduceat(differs, np.arange(0, samples, _BAND), 1, np.int64).ravel())
-            clones.append(np.nonzero(differs)[1].astype(np.uint32))
-            values.append((dosages[rows] - origins.astype(np.float32))[differs])
-        starts = np.cumsum(np.concatenate(counts))
-        return cls(np.vstack(dense), starts, np.concatenate(clones), np.concatenate(values))
+            chosen, origins = np.flatnonzero((multipliers > 0) & is_sparse), (commonest - means) * multipliers
+            for rows in (chosen[start : start + _GROUP] for start in range(0, len(chosen), _GROUP)):
+                groups.append(len(rows))
+                runs.append(
+                    _runs(dosages, differs, origins, rows, int((samples - counts.max(axis=0)[rows]).sum()))
+                )
+        empty = np.zeros(1, np.int64), np.empty(0, np.uint32), np.empty(0, np.float32)
+        lengths, clones, values = map(np.concatenate, zip(empty, *runs, strict=True))
+        return cls(np.vstack(dense), np.array(groups, np.int64), np.cumsum(lengths), clones, values)
 
     @property
     def products(self) -> float:
@@ -74,8 +80,26 @@ class MarkerSet:
             for first in range(0, len(self.dense), _TILE):
                 _add_squares(rows[band] @ self.dense[first : first + _TILE].T, total[band], largest[band])
         if len(self.values):
-            _add_sparse(rows, self.starts, self.clones, self.values, _aligned(rows.shape[1]), total, largest)
+            room = _aligned(rows.shape[1]), _aligned(_GROUP)
+            _add_sparse(rows, self.groups, self.starts, self.clones, self.values, *room, total, largest)
         return total, np.minimum(largest, 1)
+
+
+@njit(cache=True, nogil=True)
+def _runs(
+    unit: np.ndarray, differs: np.ndarray, origins: np.ndarray, rows: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One group's lengths of runs, clones and values, for the `count` places where these rows differ."""
+    lengths = np.zeros((-(-unit.shape[1] // _BAND), len(rows)), np.int64)
+    clones, values, place = np.empty(count + 1, np.uint32), np.empty(count + 1, np.float32), 0
+    for band in range(len(lengths)):
+        for number, row in enumerate(rows):
+            first = place
+            for clone in range(band * _BAND, min((band + 1) * _BAND, unit.shape[1])):
+                clones[place], values[place] = clone, unit[row, clone] - origins[row]
+                place += differs[row, clone]
+            lengths[band, number] = place - first
+    return lengths.ravel(), clones[:count], values[:count]
 
 
 def _aligned(samples: int) -> np.ndarray:
@@ -96,33 +120,34 @@ def _add_squares(correlations: np.ndarray, total: np.ndarray, largest: np.ndarra
         largest[i] = max(largest[i], row_largest)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+# It allocates nothing, and counting references to each row would slow the short runs.
+@njit(cache=True, nogil=True, fastmath=True, _nrt=False)
 def _add_sparse(
     rows: np.ndarray,
+    groups: np.ndarray,
     starts: np.ndarray,
     clones: np.ndarray,
     values: np.ndarray,
     turned: np.ndarray,
+    sums: np.ndarray,
     total: np.ndarray,
     largest: np.ndarray,
 ) -> None:
-    bands = -(-len(turned) // _BAND)
-    markers, sums = (len(starts) - 1) // bands, np.empty((_GROUP, LANES), np.float32)
     for first in range(0, len(rows), LANES):
-        snps = min(LANES, len(rows) - first)
+        snps, run, totals, maxima = min(LANES, len(rows) - first), 0, total[first:], largest[first:]
         for clone in range(len(turned)):
             for lane in range(snps):
                 turned[clone, lane] = rows[first + lane, clone]
-        for group in range(0, markers, _GROUP):
-            count = min(_GROUP, markers - group)
-            sums[:] = 0
-            for band in range(bands):
+        for count in groups:
+            for _ in range(0, len(turned), _BAND):
                 for marker in range(count):
-                    place = (group + marker) * bands + band
-                    add_weighted_rows(sums[marker], turned, clones, values, starts[place], starts[place + 1])
+                    add_weighted_rows(sums[marker], turned, clones, values, starts[run], starts[run + 1])
+                    run += 1
             for marker in range(count):
-                own, totals, maxima = sums[marker], total[first:], largest[first:]
+                own = sums[marker]
                 for lane in range(snps):
                     square = own[lane] * own[lane]
                     totals[lane] += square
-                    maxima[lane] = max(maxima[lane], square)
+                    maxima[lane] = square if square > maxima[lane] else maxima[lane]
+                for lane in range(LANES):
+                    own[lane] = 0

@@ -24,7 +24,7 @@ def run(context: Context) -> None:
         raise Skip("there are no clone values: give plots and traits, or clone_values.")
     scans, methods = settings.scans.values(), context.settings.methods
     tables: dict[str, pd.DataFrame] = {
-        name: context.read(name, _COLUMNS.get(name)) for name in settings.tables(methods) if context.has(name)
+        name: _read(context, name) for name in settings.tables(methods) if context.has(name)
     }
     if (
         plots := load_plot_values(context, [how.subset.trait for how in scans if how.subset.trait])
@@ -43,6 +43,12 @@ def run(context: Context) -> None:
         store=context.large_tables,
     )
     context.save(results)
+
+
+def _read(context: Context, name: str) -> pd.DataFrame:
+    if (columns := _COLUMNS.get(name)) == _DOSAGES:  # Millions of rows, in any order.
+        return context.read_arrow(name, columns).to_pandas(strings_to_categorical=True)
+    return context.read(name, columns)
 
 
 if __name__ == "__main__":

@@ -101,11 +101,6 @@ def code_markers(dosages: np.ndarray, method: Method, maf: float = 0.0) -> tuple
     return dosages, used.astype(float)
 
 
-def precision_of(method: Method) -> type:
-    """Single precision is twice as fast, and exact to about 1e-6. The eigenvectors of `gcta` need more."""
-    return np.float64 if method == "gcta" else np.float32
-
-
 class CrossProduct:
     """sum(w w') as a packed lower triangle, row by row."""
 

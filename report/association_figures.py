@@ -65,7 +65,9 @@ def manhattan(scans: pd.DataFrame, windows: pd.DataFrame, points: pd.DataFrame, 
             tests = rows_of(points, layer)
             if layer.markers == "snps":
                 plain = tests[~tests["diagnostic"]]
-                draw(axes, plain, c=genome.alternate(plain["chrom"], _GREYS), **_SNP)
+                shades = genome.alternate(plain["chrom"], _GREYS)
+                for grey in _GREYS:  # Points of one colour are drawn many times faster.
+                    draw(axes, plain[shades == grey], color=grey, **_SNP)
                 draw(axes, tests[tests["diagnostic"]], color=style.DONOR, label="diagnostic marker", **_SNP)
             else:
                 draw(axes, tests, edgecolors=style.BLUE, label="donor window", **_WINDOW)

@@ -12,7 +12,7 @@ from ceara.genome.block import Block
 from ceara.genome.chromosomes import chromosome_key
 from ceara.genome.regions import Region
 from ceara.genome.sites import Sites
-from ceara.models.kinship import CrossProduct, Kinship, KinshipSum, Method, code_markers, precision_of
+from ceara.models.kinship import CrossProduct, Kinship, KinshipSum, Method, code_markers
 from ceara.store.panel import Panel
 
 # Each variant's weight in a group: a mask, or numbers that multiply its w w' and its scale.
@@ -20,8 +20,6 @@ from ceara.store.panel import Panel
 Weights = Callable[[Block], np.ndarray]
 _SCHEMA = "group string, part string, start long, markers long, scale double, values binary"
 _PIECE = 1 << 18  # A triangle travels in pieces of this many numbers, so that many tasks can add them up.
-# Panels with as many samples and variants are summed in integers. In smaller ones the rounding would show.
-_ROUNDED_FROM = (1000, 20_000)
 
 
 def every_marker(block: Block) -> np.ndarray:
@@ -88,25 +86,33 @@ def kinship_pieces(
 ) -> Frame:
     """Each task's sums for each group, as pieces that add up. A site with several ALT alleles counts once."""
     shared, samples = panel.executor.share(dict(groups)), len(panel.samples)
-    rounds = (
-        method == "additive" and samples >= _ROUNDED_FROM[0] and panel.variant_estimate >= _ROUNDED_FROM[1]
-    )
+    rounds, precision = method == "additive" and _is_big(panel), _precision(panel, method)
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         weights = shared.load()
         sums = {name: _GroupSum(samples, rounds) for name in weights}
         for block in map(Block.one_row_per_site, blocks):
-            dosages = block.dosages(precision_of(method))
+            dosages = block.dosages(precision)
             missing = np.isnan(dosages) if method == "gcta" else None
             codes, scales = code_markers(dosages, method, maf)
             for name, weight in weights.items():
                 sums[name].add(codes, scales, np.asarray(weight(block), float), missing)
         for name in weights:
-            yield from sums.pop(name).pieces(name, precision_of(method))
+            yield from sums.pop(name).pieces(name, precision)
 
     read = ("calls",) if hard_calls else ("dosages",)
     tasks = panel.executor.tasks_that_fit(_task_bytes(samples, len(groups), method))
     return panel.scan(kernel, _SCHEMA, read=read, tasks=tasks, joined=True)
+
+
+def _is_big(panel: Panel) -> bool:
+    """Whether its sums take long enough to be worth rounding, and have so many terms that it does not show."""
+    return len(panel.samples) >= 1000 and panel.variant_estimate >= 20_000
+
+
+def _precision(panel: Panel, method: Method) -> type:
+    """Single precision is twice as fast, and exact to about 1e-6. The eigenvectors of a small `gcta` need more."""
+    return np.float64 if method == "gcta" and not _is_big(panel) else np.float32
 
 
 def _task_bytes(samples: int, groups: int, method: Method) -> int:
@@ -162,7 +168,7 @@ def kinship_sums(
     hard_calls: bool = False,
 ) -> dict[str, KinshipSum]:
     """Sum each group's markers, in the executors. Add disjoint groups with ``+`` rather than scanning their union."""
-    samples, precision = len(panel.samples), precision_of(method)
+    samples, precision = len(panel.samples), _precision(panel, method)
     purpose = f"Summing {len(groups)} kinship matrices of {samples:,} clones"
     require_memory(_task_bytes(samples, len(groups), method), purpose, "analyse fewer clones (role: exclude)")
     frame = kinship_pieces(panel, groups, method, maf, hard_calls)

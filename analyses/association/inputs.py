@@ -17,7 +17,7 @@ from ceara.analyses.labels import table_by_clone
 from ceara.analyses.results import Results, Skip
 from ceara.conf.fields import Methods
 from ceara.conf.sections.association import MARKER_TABLES, AssociationSettings, ScanSettings, SubsetSettings
-from ceara.execution.frames import collect
+from ceara.execution.frames import collect_arrow
 from ceara.genome.errors import InputError, some_of
 from ceara.store.panel import Panel
 from ceara.transforms.association.sources import PanelSource, Source, WindowSource
@@ -117,9 +117,8 @@ class ScanInputs:
         """The rows of ``window_dosages``, for windows of ``count`` diagnostic markers."""
         markers = oriented_markers(markers, self.results)
         windows = markers.join(marker_windows(markers, 1, count))
-        return collect(
-            donor_sums(self.panel, windows, [], np.zeros(len(self.clones), int), 2, {}).window_dosages
-        )
+        sums = donor_sums(self.panel, windows, [], np.zeros(len(self.clones), int), 2, {})
+        return collect_arrow(sums.window_dosages).to_pandas(strings_to_categorical=True)
 
     def chosen(self, subset: SubsetSettings) -> np.ndarray:
         """Which clones of the panel are in the subset."""

@@ -19,7 +19,7 @@ from ceara.formats.kinship_table import read_kinship
 from ceara.genome.block import Block
 from ceara.genome.errors import InputError, some_of
 from ceara.models.association.loci import correlations
-from ceara.models.kinship import KinshipSum
+from ceara.models.kinship import KinshipSum, among_triangle
 from ceara.transforms.implicit_kinship import ImplicitKinship
 from ceara.transforms.kinship import InSites, Weights, as_sites, every_marker, kinship_sums
 from ceara.transforms.marker_products import MarkerGroup
@@ -177,7 +177,7 @@ class ScanKinships:
         total = reduce(add, (part for name, part in self._sums[key].items() if name != chrom))
         if not total.markers or not np.ptp(total.triangle):
             raise none_left
-        return _among(total.kinship(self.panel.samples).matrix, clones)
+        return among_triangle(total.divided(), clones)
 
     def _markers(self, scan: ScanSettings) -> Weights:
         if self.given is not None and self._is_background(scan):

@@ -169,8 +169,9 @@ class WindowSource:
             raise InputError("A clone has two dosages in one window. Keep one row for each clone and window.")
         wide = np.full((len(spans), len(found) + 1), np.nan, np.float32)
         wide[rows, codes] = dosages["dosage"].to_numpy(np.float32, na_value=np.nan)
-        windows = spans.to_frame(index=False).eval("pos = (start + end) // 2").astype({"pos": np.int64})
-        values, blocks = wide.take(found.get_indexer(clones), axis=1), []
+        windows = spans.to_frame(index=False).eval("pos = (start + end) // 2")
+        windows = windows.astype({"chrom": object, "pos": np.int64})
+        values, blocks = wide.take(pd.Index(found, object).get_indexer(clones), axis=1), []
         names = np.array([f"{c}:{start}-{end}" for c, start, end in spans], object)
         rows_of, pos = windows.groupby("chrom").indices, windows["pos"].to_numpy()
         for some in filling(sort_chromosomes(rows_of), lambda chrom: len(rows_of[chrom]), _WINDOWS_TOGETHER):
@@ -178,7 +179,7 @@ class WindowSource:
             blank, numbers = [""] * len(rows), np.arange(len(some)).repeat([len(rows_of[c]) for c in some])
             made = Block.of_arrays("", pos[rows], blank, blank, dosages=values[rows], marker=names[rows])
             blocks.append(JoinedBlock(some, numbers, made.sites, made.parts, made.sample_count))
-        return cls(blocks, windows.drop_duplicates(["chrom", "pos"]).set_index(["chrom", "pos"]))
+        return cls(blocks, windows.drop_duplicates(["chrom", "pos"]).set_index(["chrom", "pos"]).sort_index())
 
     def scan(self, kernel: Kernel, schema: Schema) -> pd.DataFrame:
         return _as_frame(kernel(OrientedBlock(block, windows=True) for block in self.blocks), schema)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from benchmarks import data
 from benchmarks.harness import CEARA, Bench, Breakdown, Result, against, agree
@@ -27,7 +28,7 @@ def run(bench: Bench) -> Iterator[Result | Breakdown]:
     checks = [_donor_shares(simulation, study)]
     command, file = _release(bench), bench.study_file("release", **settings)
     released = bench.command([command, "run", file], file.parent)
-    checks.append(_same_predictions(study, Study.open(file, engine="local")))
+    checks.append(_same_fits(study, Study.open(file, engine="local")))
     work = "The whole study as `wolfe2019` runs it, with one repeat of cross-validation on the real partition"
     yield against(work, measure, f"the release, {COMMIT[:7]}", released, 0.45, "; ".join(checks))
     yield _by_stage(times)
@@ -58,11 +59,17 @@ def _donor_shares(simulation: Simulation, study: Study) -> str:
     return agree(fit > 0.95 and whole, f"donor proportions correlate {fit:.3f} with the truth")
 
 
-def _same_predictions(study: Study, other: Study) -> str:
-    key = ["program", "trait"]
-    both = study.table("predictions").merge(other.table("predictions"), on=[*key, "clone"])
-    least = min(rows["gebv_x"].corr(rows["gebv_y"]) for _, rows in both.groupby(key))
-    return agree(least > 0.98, f"each trait's GEBVs correlate at least {least:.4f} with the release's")
+def _same_fits(study: Study, released: Study) -> str:
+    """The models across trials are not compared, since the release's preset curates and blocks them otherwise."""
+
+    def gaps(table: str, key: list[str], column: str) -> pd.Series:
+        both = study.table(table).merge(released.table(table), on=key)
+        return (both[f"{column}_x"] - both[f"{column}_y"]).abs()
+
+    fits = gaps("trial_fits", ["program", "trait", "trial", "model"], "loglik")
+    is_same = fits.max() < 1e-3 and gaps("ldak_weights", ["chrom", "pos"], "weight").max() < 1e-6
+    is_same &= study.table("markers")["kind"].equals(released.table("markers")["kind"])
+    return agree(is_same, f"the release's tags, LDAK weights and log-likelihoods of {len(fits):,} trial fits")
 
 
 def _whole_design(full: Study, single: Study, repeats: int, partitions: int) -> str:

@@ -2,6 +2,7 @@
 
 Most clones lack a diagnostic marker's donor allele. A centred SNP's product with a marker is the same from any
 origin of the marker's dosage, so only the clones that differ from its commonest genotype need be visited.
+Markers in a common segment are visited where they differ from a pattern, whose product counts as one more clone.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import numpy as np
 from numba import njit
 
 from ceara.genome.bits import LANES, add_weighted_rows
+from ceara.models.call_patterns import CONSTANTS, Patterns, shared_patterns
 from ceara.models.kinship import centre, is_common
 
 _MOST_SPARSE = 0.45  # Where more of the clones differ, a dense product is quicker.
@@ -39,9 +41,11 @@ class MarkerSet:
 
     The latter lie in the order in which they are visited: by groups of markers, then bands of clones, then markers.
     `starts` has where each such run begins, and `groups` each group's number of markers.
+    The numbers of the clones go on through the `patterns`.
     """
 
     dense: np.ndarray
+    patterns: np.ndarray
     groups: np.ndarray
     starts: np.ndarray
     clones: np.ndarray
@@ -49,28 +53,36 @@ class MarkerSet:
 
     @classmethod
     def of(cls, blocks: Iterable[np.ndarray], samples: int, maf: float) -> MarkerSet:
-        """From blocks of float32 dosages, markers x samples with NaN missing, which are overwritten."""
-        dense, groups, runs = [np.empty((0, samples), np.float32)], [], []
+        """From blocks of float32 dosages, markers x samples with NaN missing."""
+        dense, shared = ([np.empty((0, samples), np.float32)] for _ in range(2))
+        groups, runs, most = [], [], _MOST_SPARSE * samples
         for dosages in blocks:
-            counts = np.array([(dosages == level).sum(axis=1) for level in range(3)])
-            commonest, is_sparse = counts.argmax(axis=0), counts.max(axis=0) >= (1 - _MOST_SPARSE) * samples
-            differs = dosages != commonest[:, None].astype(np.float32)
-            means, multipliers = unit_rows(dosages, maf)
-            dense.append(dosages[(multipliers > 0) & ~is_sparse])
-            chosen, origins = np.flatnonzero((multipliers > 0) & is_sparse), (commonest - means) * multipliers
+            patterns, unit = shared_patterns(dosages, most), dosages.copy()
+            means, multipliers = unit_rows(unit, maf)
+            dense.append(unit[(multipliers > 0) & (patterns.differing > most)])
+            chosen, first = (
+                np.flatnonzero((multipliers > 0) & (patterns.differing <= most)),
+                sum(map(len, shared)),
+            )
+            shared.append(patterns.calls[CONSTANTS:].astype(np.float32))
             for rows in (chosen[start : start + _GROUP] for start in range(0, len(chosen), _GROUP)):
                 groups.append(len(rows))
-                runs.append(
-                    _runs(dosages, differs, origins, rows, int((samples - counts.max(axis=0)[rows]).sum()))
-                )
+                runs.append(_runs(dosages, rows, means, multipliers, patterns, samples + first))
         empty = np.zeros(1, np.int64), np.empty(0, np.uint32), np.empty(0, np.float32)
         lengths, clones, values = map(np.concatenate, zip(empty, *runs, strict=True))
-        return cls(np.vstack(dense), np.array(groups, np.int64), np.cumsum(lengths), clones, values)
+        return cls(
+            np.vstack(dense),
+            np.vstack(shared),
+            np.array(groups, np.int64),
+            np.cumsum(lengths),
+            clones,
+            values,
+        )
 
     @property
     def products(self) -> float:
         """The work for one SNP, in products of a dense matrix."""
-        return self.dense.size + len(self.values) / _MOST_SPARSE
+        return self.dense.size + self.patterns.size + len(self.values) / _MOST_SPARSE
 
     def squared_correlations(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the sum and the largest of each of these ``unit_rows``' r2 with the markers."""
@@ -80,26 +92,41 @@ class MarkerSet:
             for first in range(0, len(self.dense), _TILE):
                 _add_squares(rows[band] @ self.dense[first : first + _TILE].T, total[band], largest[band])
         if len(self.values):
-            room = _aligned(rows.shape[1]), _aligned(_GROUP)
-            _add_sparse(rows, self.groups, self.starts, self.clones, self.values, *room, total, largest)
+            extended = np.hstack([rows, rows @ self.patterns.T])
+            runs = self.groups, -(-rows.shape[1] // _BAND), self.starts, self.clones, self.values
+            _add_sparse(extended, *runs, _aligned(extended.shape[1]), _aligned(_GROUP), total, largest)
         return total, np.minimum(largest, 1)
 
 
 @njit(cache=True, nogil=True)
 def _runs(
-    unit: np.ndarray, differs: np.ndarray, origins: np.ndarray, rows: np.ndarray, count: int
+    dosages: np.ndarray,
+    rows: np.ndarray,
+    means: np.ndarray,
+    multipliers: np.ndarray,
+    patterns: Patterns,
+    first: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """One group's lengths of runs, clones and values, for the `count` places where these rows differ."""
-    lengths = np.zeros((-(-unit.shape[1] // _BAND), len(rows)), np.int64)
-    clones, values, place = np.empty(count + 1, np.uint32), np.empty(count + 1, np.float32), 0
+    """One group's lengths of runs, clones and values. `first` is the number of the first pattern as a clone."""
+    samples, room, place = dosages.shape[1], patterns.differing[rows].sum() + len(rows) + 1, 0
+    lengths = np.zeros((-(-samples // _BAND), len(rows)), np.int64)
+    clones, values = np.empty(room, np.uint32), np.empty(room, np.float32)
     for band in range(len(lengths)):
         for number, row in enumerate(rows):
-            first = place
-            for clone in range(band * _BAND, min((band + 1) * _BAND, unit.shape[1])):
-                clones[place], values[place] = clone, unit[row, clone] - origins[row]
-                place += differs[row, clone]
-            lengths[band, number] = place - first
-    return lengths.ravel(), clones[:count], values[:count]
+            began, own, sign = place, patterns.own[row], 1 - 2 * patterns.flipped[row]
+            if band == 0 and own >= CONSTANTS:
+                clones[place], values[place], place = (
+                    first + own - CONSTANTS,
+                    sign * multipliers[row],
+                    place + 1,
+                )
+            for clone in range(band * _BAND, min((band + 1) * _BAND, samples)):
+                dosage, call = dosages[row, clone], 1 + sign * (patterns.calls[own, clone] - 1)
+                clones[place] = clone
+                values[place] = ((dosage if dosage == dosage else means[row]) - call) * multipliers[row]
+                place += dosage != call
+            lengths[band, number] = place - began
+    return lengths.ravel(), clones[:place], values[:place]
 
 
 def _aligned(samples: int) -> np.ndarray:
@@ -125,6 +152,7 @@ def _add_squares(correlations: np.ndarray, total: np.ndarray, largest: np.ndarra
 def _add_sparse(
     rows: np.ndarray,
     groups: np.ndarray,
+    bands: int,
     starts: np.ndarray,
     clones: np.ndarray,
     values: np.ndarray,
@@ -139,7 +167,7 @@ def _add_sparse(
             for lane in range(snps):
                 turned[clone, lane] = rows[first + lane, clone]
         for count in groups:
-            for _ in range(0, len(turned), _BAND):
+            for _ in range(bands):
                 for marker in range(count):
                     add_weighted_rows(sums[marker], turned, clones, values, starts[run], starts[run + 1])
                     run += 1

@@ -71,7 +71,7 @@ class WholeKinships:
 
     def _among(self, part: Shared[np.ndarray], rows: np.ndarray) -> np.ndarray:
         if (values := part.load()).ndim == 2:
-            codes = values[:, rows].astype(float)
+            codes = values.take(rows, axis=1)
             return codes.T @ codes
         return among_triangle(values, rows)
 

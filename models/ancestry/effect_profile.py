@@ -15,6 +15,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from numba import njit
 from scipy.special import logsumexp
 
 from ceara.models.ancestry.coverage import mean_copies
@@ -82,32 +83,47 @@ def effect_profile(evidence: Evidence, spread: float) -> tuple[np.ndarray, float
     weights = [np.log1p(-_ANY_EFFECT)]
     means: list[np.ndarray] = [np.zeros(len(evidence.scores))]
     for prior, stretches, covariance in _models(len(evidence.scores)):
-        information = evidence.information[stretches[:, None], stretches[None, :]]
-        scores = evidence.scores[stretches]
         for size in _SIZES:
             scaled = covariance * (size * spread) ** 2
-            effects, volumes = _solve_each(information + np.linalg.inv(scaled)[..., None], scores)
-            factors = (np.sum(scores * effects, axis=0) - volumes - np.linalg.slogdet(scaled)[1]) / 2
-            total = logsumexp(factors)
+            effects, factors = _solve_each(
+                evidence.information, evidence.scores, stretches, np.linalg.inv(scaled)
+            )
+            shares = np.exp(factors - factors.max())
+            total = factors.max() + np.log(shares.sum()) - np.linalg.slogdet(scaled)[1] / 2
             weights.append(total + np.log(_ANY_EFFECT * prior / len(_SIZES) / len(factors)))
-            weighted = np.exp(factors - total) * effects
+            weighted = shares / shares.sum() * effects
             means.append(np.bincount(stretches.ravel(), weighted.ravel(), len(evidence.scores)))
     posterior = np.exp(weights - logsumexp(weights))
     return posterior @ np.array(means), float(1 - posterior[0])
 
 
-def _solve_each(matrices: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Solve positive definite systems, one for each last index, and return their log determinants too.
+@njit(cache=True, nogil=True, error_model="numpy")
+def _solve_each(
+    information: np.ndarray, scores: np.ndarray, stretches: np.ndarray, prior: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each column of ``stretches``, m = (prior + A)^-1 b and (b'm - ln|prior + A|) / 2 among them.
 
-    It eliminates in all of them at once, since LAPACK spends ten times as long on so many tiny ones.
+    LAPACK would spend far longer on so many tiny systems.
     """
-    rows, volumes = np.concatenate([matrices, right[:, None]], axis=1), np.zeros(right.shape[1])
-    for pivot in range(len(rows)):
-        volumes += np.log(rows[pivot, pivot])
-        row = rows[pivot, pivot + 1 :] / rows[pivot, pivot]
-        rows[:, pivot + 1 :] -= rows[:, pivot, None] * row
-        rows[pivot, pivot + 1 :] = row
-    return rows[:, -1], volumes
+    size, count = stretches.shape
+    effects, factors, rows = np.empty((size, count)), np.zeros(count), np.empty((size, size + 1))
+    for model in range(count):
+        for i in range(size):
+            for j in range(i, size):
+                rows[i, j] = prior[i, j] + information[stretches[i, model], stretches[j, model]]
+            rows[i, size] = scores[stretches[i, model]]
+        for pivot in range(size):
+            factors[model] += (rows[pivot, size] ** 2 / rows[pivot, pivot] - np.log(rows[pivot, pivot])) / 2
+            for i in range(pivot + 1, size):
+                share = rows[pivot, i] / rows[pivot, pivot]
+                for j in range(i, size + 1):
+                    rows[i, j] -= share * rows[pivot, j]
+        for i in range(size - 1, -1, -1):
+            left = rows[i, size]
+            for j in range(i + 1, size):
+                left -= rows[i, j] * effects[j, model]
+            effects[i, model] = left / rows[i, i]
+    return effects, factors
 
 
 def _models(count: int) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:

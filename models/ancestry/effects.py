@@ -15,12 +15,13 @@ from scipy import linalg, special
 
 from ceara.models.association.null import independent_columns
 from ceara.models.reml import FitError, Records
-from ceara.models.reml.dense import DenseLikelihood, check_order, cholesky, lower_triangle
+from ceara.models.reml.dense import DenseLikelihood, check_order, lower_triangle
 from ceara.models.reml.fit import even_start
 from ceara.models.reml.optimise import Limits, maximise
 
 FEWEST_CLONES = 3  # With fewer of one copy number, a single odd value would pass for an effect.
 _FEWEST_DEGREES = 8
+_SINGLE_FROM, _LEAST_PIVOT = 1000, 0.01
 _LEAST_INDEPENDENT = 1e-3  # Of the genetic variance. It keeps V positive definite, though K is singular.
 
 
@@ -46,22 +47,36 @@ def clone_variances(
     return float(fitted[0]), np.maximum(independent, _LEAST_INDEPENDENT * fitted[0] * size)
 
 
+def _root_of(covariance: np.ndarray) -> np.ndarray:
+    """The lower Cholesky factor. That of a large matrix is taken in single precision, if no pivot is small."""
+    if len(covariance) >= _SINGLE_FROM:
+        unit = covariance.diagonal().mean()
+        rounded = np.multiply(covariance, 1 / unit, out=np.empty_like(covariance, np.float32))
+        root, failed = linalg.lapack.spotrf(rounded.T, lower=True, overwrite_a=True)
+        if not failed and (root.diagonal() ** 2 > _LEAST_PIVOT / unit * covariance.diagonal()).all():
+            return np.multiply(root, np.sqrt(unit), dtype=float)
+    return linalg.cholesky(covariance.T, lower=True, check_finite=False)
+
+
 class Decorrelated:
     """Clone values made independent with equal variance, and freed of the mean and the covariates."""
 
     def __init__(self, values: np.ndarray, covariance: np.ndarray, covariates: np.ndarray) -> None:
-        self._root = cholesky(covariance.copy())
+        self._root = _root_of(covariance)
+        self._set_up(values, covariates)
+
+    def _set_up(self, values: np.ndarray, covariates: np.ndarray) -> None:
         fixed = np.column_stack([np.ones(len(values)), covariates[:, independent_columns(covariates)]])
-        self._fixed = np.linalg.qr(
-            linalg.solve_triangular(self._root, fixed, lower=True, check_finite=False)
-        )[0]
-        self.degrees = len(values) - fixed.shape[1]
+        self._fixed, self.degrees = np.linalg.qr(self._whiten(fixed))[0], len(values) - fixed.shape[1]
         self.response = self.transform(values - values.mean())
 
     def transform(self, columns: np.ndarray) -> np.ndarray:
         """Return columns with a row for each clone, treated as the values were."""
-        whitened = linalg.solve_triangular(self._root, columns.astype(float), lower=True, check_finite=False)
+        whitened = self._whiten(columns)
         return whitened - self._fixed @ (self._fixed.T @ whitened)
+
+    def _whiten(self, columns: np.ndarray) -> np.ndarray:
+        return linalg.solve_triangular(self._root, columns.astype(float), lower=True, check_finite=False)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from ceara.models.ancestry.effects import Decorrelated
-from ceara.models.association.null import independent_columns
 from ceara.models.kinship_factor import KinshipFactor
 
 
@@ -18,13 +17,7 @@ class FactorDecorrelated(Decorrelated):
         squares, turn = np.linalg.eigh(self._loadings.T @ self._loadings)
         roots = np.sqrt(1 + np.maximum(squares, 0))
         self._inner = turn / (roots * (roots + 1)) @ turn.T
-        fixed = np.c_[np.ones(len(values)), covariates[:, independent_columns(covariates)]]
-        self._fixed, self.degrees = np.linalg.qr(self._whiten(fixed))[0], len(values) - fixed.shape[1]
-        self.response = self.transform(values - values.mean())
-
-    def transform(self, columns: np.ndarray) -> np.ndarray:
-        whitened = self._whiten(columns)
-        return whitened - self._fixed @ (self._fixed.T @ whitened)
+        self._set_up(values, covariates)
 
     def _whiten(self, columns: np.ndarray) -> np.ndarray:
         scaled = (columns.T * self._scales).T

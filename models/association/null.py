@@ -268,11 +268,14 @@ def independent_columns(matrix: np.ndarray, tolerance: float = 1e-3) -> list[int
     The default drops the last column of shares that sum to 1, even when they were rounded to two decimals.
     """
     kept: list[int] = []
-    basis = np.empty((len(matrix), 0))
-    for index, column in enumerate(matrix.T):
-        centred = column - column.mean()
-        rest = centred - basis @ (basis.T @ centred)
-        if rest @ rest > max(tolerance * (centred @ centred), 1e-20 * (column @ column)):
+    columns = np.array(matrix.T, float, order="C")
+    least = 1e-20 * np.einsum("ij,ij->i", columns, columns)
+    columns -= columns.sum(axis=1, keepdims=True) / max(len(matrix), 1)
+    least = np.maximum(least, tolerance * np.einsum("ij,ij->i", columns, columns))
+    for index, column in enumerate(columns):
+        basis = columns[: len(kept)]  # It takes the place of the columns that are done with.
+        rest = column - (basis @ column) @ basis
+        if (square := rest @ rest) > least[index]:
+            columns[len(kept)] = rest / np.sqrt(square)
             kept.append(index)
-            basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
     return kept

@@ -9,6 +9,9 @@ from ceara.models.marker_ld import MarkerSet, unit_rows
 def dosages(random, count, clones):
     """Rare and common alleles on either side, with uncertain and missing calls, and a row that does not vary."""
     values = random.binomial(2, random.beta(0.3, 0.3, (count, 1)), (count, clones)).astype(np.float32)
+    segment = random.binomial(2, 0.3, clones)
+    for row in random.choice(count, count // 3, replace=False):  # Either allele of a common segment.
+        values[row] = np.where(random.random(clones) < 0.01, 1, abs(random.choice([0, 2]) - segment))
     unsure = random.random(values.shape) < random.choice([0, 0.1, 0.9], (count, 1), p=[0.5, 0.4, 0.1])
     values[unsure] = np.clip(values + random.normal(0, 0.2, values.shape), 0, 2)[unsure]
     values[random.random(values.shape) < 0.02] = np.nan
@@ -28,7 +31,7 @@ def test_sparse_and_dense_markers_give_the_whole_matrix(markers, snps, clones):
     others[1] = diagnostic[-1]
     expected = (unit(others) @ unit(diagnostic).T) ** 2
     held = MarkerSet.of(np.array_split(diagnostic, 3), clones, 0)
-    assert len(held.dense) and len(held.values)
+    assert len(held.dense) and len(held.values) and len(held.patterns)
     unit_rows(others, 0)
     total, largest = held.squared_correlations(others)
     np.testing.assert_allclose(total, expected.sum(axis=1), rtol=2e-5, atol=1e-9)

@@ -27,6 +27,7 @@ from ceara.store.tables import declared
 from ceara.transforms.identity import best_markers, calls_at, near_matches
 
 FINGERPRINT_TABLES = ("fingerprint_sites", "fingerprints", "fingerprint_matches")
+_MOST_IN_ONE_PASS = 2000  # Samples whose calls at every task's best markers are few enough for the driver.
 _MOST_SETS = 4  # Of markers: one for each genotyping platform.
 
 
@@ -98,10 +99,11 @@ def _next_fingerprints(
     )
     prints = _fingerprints(panel, sites)
     if _needs_markers(prints[: len(first.samples)], len(sites), settings):
-        ranked = best_markers(first, settings.markers)
+        in_one_pass = not len(sites) and len(first.samples) == len(panel.samples) <= _MOST_IN_ONE_PASS
+        ranked = best_markers(first, settings.markers, with_calls=in_one_pass)
         chosen = ranked[best_class(ranked["rank"].to_numpy(), settings.min_markers)]
         calls, chosen = chosen["calls"], chosen[["chrom", "site"]].reset_index(drop=True)
-        if not len(sites) and len(first.samples) == len(panel.samples):
+        if in_one_pass:
             return chosen, as_bytes(fingerprints_of(dict(enumerate(calls)), len(chosen), len(first.samples)))
         sites = (pd.concat([sites, chosen]) if len(sites) else chosen).drop_duplicates(ignore_index=True)
         prints = _fingerprints(panel, sites)

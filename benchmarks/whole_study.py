@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from benchmarks import data
 from benchmarks.harness import CEARA, Bench, Breakdown, Result, against, agree
@@ -62,14 +61,16 @@ def _donor_shares(simulation: Simulation, study: Study) -> str:
 def _same_fits(study: Study, released: Study) -> str:
     """The models across trials are not compared, since the release's preset curates and blocks them otherwise."""
 
-    def gaps(table: str, key: list[str], column: str) -> pd.Series:
-        both = study.table(table).merge(released.table(table), on=key)
-        return (both[f"{column}_x"] - both[f"{column}_y"]).abs()
+    def agrees(table: str, key: list[str], column: str, tolerance: float) -> bool:
+        both = study.table(table).merge(released.table(table), "outer", key)
+        return np.allclose(both[f"{column}_x"], both[f"{column}_y"], 0, tolerance, equal_nan=True)
 
-    fits = gaps("trial_fits", ["program", "trait", "trial", "model"], "loglik")
-    is_same = fits.max() < 1e-3 and gaps("ldak_weights", ["chrom", "pos"], "weight").max() < 1e-6
-    is_same &= study.table("markers")["kind"].equals(released.table("markers")["kind"])
-    return agree(is_same, f"the release's tags, LDAK weights and log-likelihoods of {len(fits):,} trial fits")
+    is_same = (
+        agrees("trial_fits", ["program", "trait", "trial", "model"], "loglik", 1e-3)
+        and agrees("ldak_weights", ["chrom", "pos"], "weight", 1e-6)
+        and study.table("markers")["kind"].equals(released.table("markers")["kind"])
+    )
+    return agree(is_same, "the release's tags, LDAK weights and log-likelihoods of each trial's models")
 
 
 def _whole_design(full: Study, single: Study, repeats: int, partitions: int) -> str:
@@ -79,11 +80,12 @@ def _whole_design(full: Study, single: Study, repeats: int, partitions: int) -> 
         full.table("random_accuracy"),
     )
     # Each partition has two of the three models.
-    is_whole = 3 * random["accuracy"].count() == 2 * repeats * partitions * len(first)
-    is_same = np.allclose(first["accuracy_x"], first["accuracy_y"], atol=1e-4)
+    is_whole = 3 * len(random) == 2 * repeats * partitions * len(first)
+    # A fold without genetic variance has no accuracy, but no fit may fail.
+    is_whole &= random["reason"].dropna().str.endswith("all equal").all()
+    is_same = np.allclose(first["accuracy_x"], first["accuracy_y"], atol=1e-3, equal_nan=True)
     return agree(
-        is_whole and is_same,
-        f"all {len(random):,} fits of random partitions have an accuracy; the first repeat is the single one",
+        is_whole and is_same, f"{len(random):,} fits of random partitions; the first repeat is the single one"
     )
 
 

@@ -1,7 +1,8 @@
 """Cross-products of centred dosages in 16-bit integers, which x86 multiplies faster than single precision.
 
 In units of 0.0005, a marker's calls and its dosages of up to three decimals differ by whole numbers. So rounding
-only shifts the marker, and centring the sum undoes that. A missing call moves by at most 0.00025 from the mean.
+only shifts the marker, and centring the sum undoes that. Other dosages, and the mean that stands for a missing
+call, move by at most 0.00025. So may a genotype class, where the mean lies half way between two units.
 """
 
 from __future__ import annotations

@@ -39,13 +39,16 @@ def _some_stretches(panel: Panel) -> Panel:
     return panel.within(*regions)
 
 
-def best_markers(panel: Panel, count: int) -> pd.DataFrame:
-    """Return chrom, site, rank (``marker_ranks``) and packed calls of the ``count`` best called variants."""
+def best_markers(panel: Panel, count: int, with_calls: bool = False) -> pd.DataFrame:
+    """Return chrom, site and rank (``marker_ranks``) of the ``count`` best variants that have any call.
+
+    ``with_calls`` fills the column of their packed calls, for which every task sends those of its own best.
+    """
     samples = len(panel.samples)
 
     def kernel(blocks: Iterator[Block]) -> Iterator[Rows]:
         chrom, site, rank = np.empty(0, object), np.empty(0, np.int64), np.empty(0, np.int64)
-        calls = np.empty((0, packed_width(samples)), np.uint8)
+        calls = np.empty((0, packed_width(samples) * with_calls), np.uint8)
         for block in blocks:
             counts = block.genotype_counts()
             ranks = marker_ranks(counts, block.site, samples)
@@ -54,7 +57,7 @@ def best_markers(panel: Panel, count: int) -> pd.DataFrame:
             site, rank = np.append(site, block.site[rows]), np.append(rank, ranks[rows])
             best = np.argsort(rank, kind="stable")[:count]
             chrom, site, rank = chrom[best], site[best], rank[best]
-            calls = np.vstack([calls, block.packed[rows]])[best]
+            calls = np.vstack([calls, block.packed[rows, : calls.shape[1]]])[best]
         yield {"chrom": chrom, "site": site, "rank": rank, "calls": binary_rows(calls)}
 
     frame = _some_stretches(panel).scan(

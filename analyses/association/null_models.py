@@ -201,7 +201,7 @@ def _fit(
             matrix = None if kinship is None else _matrix(kinship)
             if matrix is not None and groups is not None:
                 matrix = compression.compress(matrix, groups)
-            nulls = fit_nulls(design, matrix, traits)
+            nulls = fit_nulls(design, matrix, traits, method.exact)
             variances.append(list(map(_variances, nulls)))
             handles[tuple(range(len(analyses)))][chrom] = executor.share(nulls)
             if chrom is None and len(nulls) == 1 and _repays_triangle(scan, len(clones), kinships):

@@ -53,7 +53,9 @@ class Contrasts:
         inner = fixed.T @ spread - (1 + 2 * np.linalg.norm(kinship)) * np.eye(rank)
         shifted = linalg.blas.dsyr2k(-1, spread - fixed @ inner / 2, fixed, beta=1, c=kinship.T, lower=True)
         values, vectors = linalg.eigh(shifted.astype(precision, copy=False), overwrite_a=True, driver="evd")
-        values = np.maximum(values[rank:].astype(float), 0)
+        # What single precision cannot tell from zero is zero, since a large ratio would magnify it.
+        least = 0 if precision is np.float64 else np.finfo(np.float32).eps * abs(values[0])
+        values = np.where(values > least, values, 0)[rank:].astype(float)
         scale = float(values.mean()) if values.mean() > 1e-10 else 1.0
         return cls(
             fixed, vectors[:, rank:].astype(np.float32, copy=False), values / scale, spread / scale, scale
@@ -240,13 +242,15 @@ class NullModel:
         return float(self.fitted.squares[0] + np.sum((self.values @ self.fixed_part) ** 2))
 
 
-def fit_nulls(design: np.ndarray, kinship: np.ndarray | None, traits: np.ndarray) -> list[NullModel]:
+def fit_nulls(
+    design: np.ndarray, kinship: np.ndarray | None, traits: np.ndarray, is_exact: bool = False
+) -> list[NullModel]:
     """Each trait's null model, in the same contrasts.
 
     A large kinship is first decomposed in single precision. That stands if its rounding of the eigenvalues is far
-    below the residual variance of every trait.
+    below the residual variance of every trait. ``is_exact`` says that each marker will have a ratio of its own.
     """
-    if kinship is not None and len(kinship) >= _SINGLE_FROM:
+    if kinship is not None and len(kinship) >= _SINGLE_FROM and not is_exact:
         contrasts = Contrasts.of(design, kinship, np.float32)
         rounding = np.finfo(np.float32).eps * (1 + 2 * np.linalg.norm(kinship)) / contrasts.scale
         nulls = [NullModel.fit(contrasts, values) for values in traits]

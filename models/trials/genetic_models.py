@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from math import comb
 
 import numpy as np
@@ -153,15 +154,21 @@ def fit_genetic_models(
         ]
         best = max(nested, key=lambda fit: fit.loglik, default=None)
         start = None if best is None else dict.fromkeys(genetic, 0.0) | best.variances
+        # Climbing from a similar model is quick, and from the best nested one it can never end below that.
+        near = start if best is not None and best.share(*genetic) > 0 else None
+        if model in ("donor", "background") and isinstance(whole := fits.get("all"), RemlFit):
+            near = whole.variances | {model: whole.variances["all"]}
+        near = (starts or {}).get(model, near)
+        climb = partial(fit_reml, records, terms, rotation=rotation if genetic else None)
         try:
-            # Climbing from a similar model is quick, and from the best nested one it can never end below that.
-            near = start if best is not None and best.share(*genetic) > 0 else None
-            if model in ("donor", "background") and isinstance(whole := fits.get("all"), RemlFit):
-                near = whole.variances | {model: whole.variances["all"]}
-            shared = rotation if genetic else None
-            fit = fit_reml(records, terms, start=(starts or {}).get(model, near), rotation=shared)
+            fit = None
+            # A likelihood may have a lesser maximum where the genetic variances are all zero.
+            if near is not None and any(near[term] for term in genetic):
+                with suppress(FitError):
+                    fit = climb(start=near)
+            fit = fit or climb()
             if best is not None and fit.loglik < best.loglik - 1e-6:
-                fit = fit_reml(records, terms, start=start, rotation=shared)
+                fit = climb(start=start)
             fits[model] = fit
         except FitError as error:
             fits[model] = str(error)

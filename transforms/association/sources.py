@@ -165,6 +165,10 @@ class WindowSource:
         grouped = dosages.groupby(["chrom", "start", "end"], observed=True)
         spans, rows = grouped.size().index, grouped.ngroup().to_numpy()
         codes, found = pd.factorize(dosages["clone"])
+        if min(rows.min(initial=0), codes.min(initial=0)) < 0 or np.isnan(rows).any():
+            raise InputError(
+                "A row of window dosages lacks its clone, chrom, start or end. Fill it in, or drop it."
+            )
         if np.bincount(rows * len(found) + codes).max(initial=0) > 1:
             raise InputError("A clone has two dosages in one window. Keep one row for each clone and window.")
         wide = np.full((len(spans), len(found) + 1), np.nan, np.float32)

@@ -6,11 +6,13 @@ import pytest
 from scipy import integrate, optimize, stats
 from scipy.cluster import hierarchy
 
+from ceara import InputError
 from ceara.models.association import compression, loci
 from ceara.models.association.null import Contrasts, NullModel, fit_nulls, independent_columns
 from ceara.models.association.pvalues import chi_square_tail, f_tail, p_of
 from ceara.models.association.scan import Method, RotatedMarkers, associate, class_indicators, heterozygotes
 from ceara.models.association.summary import ScanSummary, thin
+from ceara.transforms.association.sources import WindowSource
 from tests.association_support import polygenic, structured_genotypes, vanraden
 
 
@@ -291,3 +293,15 @@ def test_a_large_kinship_gives_the_tests_of_double_precision(noise):
         for null in (found, expected)
     ]
     np.testing.assert_allclose(*heights, atol=1e-3)
+
+
+def test_window_dosages_that_are_ambiguous_are_refused():
+    rows = pd.DataFrame({"clone": ["b", "a"], "chrom": "1", "start": 1, "end": 9, "dosage": [1.0, 2.0]})
+    np.testing.assert_array_equal(WindowSource.of(rows, ["a", "c", "b"]).dosages["1"], [[2, np.nan, 1]])
+    for change, cause in (
+        ({"clone": "a"}, "two dosages"),
+        ({"clone": ["a", None]}, "lacks"),
+        ({"end": [9, None]}, "lacks"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            WindowSource.of(rows.assign(**change), ["a"])

@@ -61,7 +61,16 @@ def _read_events(log: Path) -> tuple[list[tuple[float, float]], list[tuple[float
             jobs.append((began[event["Job ID"]] / 1000, event["Completion Time"] / 1000))
         elif event["Event"] == "SparkListenerTaskEnd":
             tasks.append((event["Task Info"]["Launch Time"] / 1000, event["Task Info"]["Finish Time"] / 1000))
-    return jobs, tasks
+    return _without_overlaps(jobs), tasks
+
+
+def _without_overlaps(spans: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    """The report runs several jobs at once, so each begins here where those before it have ended."""
+    apart, latest = [], 0.0
+    for start, end in sorted(spans):
+        apart.append((max(start, latest), max(end, latest)))
+        latest = apart[-1][1]
+    return apart
 
 
 def _run(path: str, *stages: str) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import yaml
 from threadpoolctl import threadpool_info
 
 from benchmarks.harness import Bench, Measure, Result, against, agree
@@ -66,9 +67,9 @@ def run(bench: Bench) -> Iterator[Result]:
 
     def scan(model: str, traits: list[str]) -> tuple[Measure, pd.Series]:
         settings = {"traits": traits, "scans": {model: {"model": model, "loci": False}}}
-        study = Study.open(
-            bench.study_file("scan", association=settings, **inputs), warm.lake.location, bench.spark
-        )
+        file = warm.folder / "study.yaml"  # The same file, since a lake belongs to one.
+        file.write_text(yaml.safe_dump({"association": settings, **inputs}))
+        study = Study.open(file, spark=bench.spark)
         measure = bench.call(lambda: study.run("association", force=True))
         tests = study.snapshot().read("associations", ["marker", "minus_log10_p"], {"trait": TRAITS[0]})
         return measure, tests.set_index("marker")["minus_log10_p"]

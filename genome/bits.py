@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -11,6 +12,13 @@ from numba.extending import intrinsic
 
 WINDOW = 32  # Bytes or words that the `matching` functions look at.
 LANES = 64  # Single-precision numbers in a row of `add_weighted_rows`.
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Zeros that start on a line of the cache. A vector that straddles two lines takes twice as long to load."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    room = np.zeros(size + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 def _pointer(context: Any, builder: Any, signature: Any, args: Any, kind: Any, size: int) -> Any:

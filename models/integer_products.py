@@ -15,6 +15,8 @@ from numba import njit, types
 from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic
 
+from ceara.genome.bits import aligned_zeros
+
 _UNITS = 2000
 _PAIRS_IN_SUM = 64  # Of markers. More products of two dosages of 2 would overflow 32 bits.
 _PAIRS_IN_PASS = 4 * _PAIRS_IN_SUM
@@ -77,8 +79,7 @@ class CentredProducts:
         panels = -(-samples // _SIDE)
         self._samples = samples
         self._tiles = np.zeros((panels * (panels + 1) // 2, _SIDE, _SIDE), np.float32)
-        room = np.zeros(panels * _PAIRS_IN_PASS * _SIDE + 16, np.int32)  # To start on a line of the cache.
-        self._words = room[-room.ctypes.data % 64 // 4 :][: len(room) - 16].reshape(panels, -1, _SIDE)
+        self._words = aligned_zeros((panels, _PAIRS_IN_PASS, _SIDE), np.int32)
 
     def add(self, codes: np.ndarray) -> None:
         """``codes`` is markers x samples, in single precision."""

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
-from ceara.genome.bits import LANES, add_weighted_rows
+from ceara.genome.bits import LANES, add_weighted_rows, aligned_zeros
 from ceara.models.call_patterns import CONSTANTS, Patterns, shared_patterns
 from ceara.models.kinship import centre, is_common
 
@@ -94,7 +94,10 @@ class MarkerSet:
         if len(self.values):
             extended = np.hstack([rows, rows @ self.patterns.T])
             runs = self.groups, -(-rows.shape[1] // _BAND), self.starts, self.clones, self.values
-            _add_sparse(extended, *runs, _aligned(extended.shape[1]), _aligned(_GROUP), total, largest)
+            turned, sums = (
+                aligned_zeros((count, LANES), np.float32) for count in (extended.shape[1], _GROUP)
+            )
+            _add_sparse(extended, *runs, turned, sums, total, largest)
         return total, np.minimum(largest, 1)
 
 
@@ -127,12 +130,6 @@ def _runs(
                 place += dosage != call
             lengths[band, number] = place - began
     return lengths.ravel(), clones[:place], values[:place]
-
-
-def _aligned(samples: int) -> np.ndarray:
-    """Room for samples x ``LANES`` numbers. A row that straddles cache lines takes twice as long to load."""
-    room = np.zeros(samples * LANES + 16, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][: samples * LANES].reshape(samples, LANES)
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -184,16 +184,15 @@ def _fit_across_trials(
         for number, (item, (_, own, _)) in enumerate(zip(items, work, strict=True))
         if number % count
     ]
-    fits = {True: iter(firsts), False: iter(executor.map(fit_all, later, memory))}
+    first_fits, later_fits = iter(firsts), iter(executor.map(fit_all, later, memory))
     main = FitRows("model_fits", "variance_components")
     others = FitRows("comparison_fits", "comparison_variances")
     for key, kinships, plots in work:
-        fit = next(fits[kinships is kinship_sets[0]])
         if kinships is kinship_sets[0]:
-            main.add(key, plots, fit)
+            main.add(key, plots, next(first_fits))
         else:
             labels = {"weighting": kinships.weighting, "partition": kinships.partition}
-            others.add(key | labels, plots, fit, hidden="null")
+            others.add(key | labels, plots, next(later_fits), hidden="null")
     warn_of_failures(results, "model_fits", main.fits)
     main.add_to(results)
     others.add_to(results)

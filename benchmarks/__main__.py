@@ -16,7 +16,7 @@ from benchmarks.harness import Bench, Breakdown, Result
 AREAS = (
     "ingest", "markers", "kinship", "whole_study", "engines", "catalog", "scaling", "incremental",
     "trials", "programme", "later_trials", "mixed_models", "population", "association", "ancestry", "selection",
-    "cycles", "large", "scaffolds",
+    "cycles", "large", "one_trait", "scaffolds",
 )  # fmt: skip
 _PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 _HEADER = ("Work", "Ceara", "Peer", "Result", "Target", "Met", "Answers")

@@ -1,6 +1,6 @@
-"""A national programme's size: the whole study, one trait beside JanusX, and the large route beside the dense one.
+"""A national programme's size: the whole study, and the large route beside the dense one.
 
-JanusX is on PyPI, and its command is ``jx``. The quick size lowers the number of clones at which the route changes.
+The quick size lowers the number of clones at which the route changes.
 """
 
 from __future__ import annotations
@@ -12,22 +12,27 @@ from pathlib import Path
 import pandas as pd
 
 import ceara
-from benchmarks.harness import Bench, Breakdown, Measure, Result, against, agree, growth
+from benchmarks.harness import Bench, Breakdown, Measure, Result, agree, growth
 from benchmarks.large_data import CYCLES, TRAITS, programme
 from ceara.analyses import route
 
-_TRAIT = TRAITS[0]
+TRAIT = TRAITS[0]
 
 
-def _in_process(bench: Bench, most_dense: int, *arguments: str | Path) -> Measure:
+def sizes(bench: Bench) -> tuple[int, int, int]:
+    """The clones, the markers, and the most clones that take the dense route."""
+    return bench.sized((1_000, 1_500, 500), (50_000, 60_000, route.MOST_DENSE_CLONES))
+
+
+def in_process(bench: Bench, most_dense: int, *arguments: str | Path) -> Measure:
     return bench.command(
         [sys.executable, "-m", "benchmarks.large", most_dense, *arguments], Path(__file__).parents[1]
     )
 
 
-def _seedlings_accuracy(folder: Path, gebvs: pd.Series) -> float:
+def seedlings_accuracy(folder: Path, gebvs: pd.Series) -> float:
     truth = pd.read_csv(folder / "truth.csv", index_col="clone")
-    return truth.loc[truth["cycle"] == CYCLES - 1, _TRAIT].corr(gebvs)
+    return truth.loc[truth["cycle"] == CYCLES - 1, TRAIT].corr(gebvs)
 
 
 def _whole_study(
@@ -44,10 +49,10 @@ def _whole_study(
         prediction={},
         selection={"weights": dict.fromkeys(TRAITS, 1), "advance": 40, "crossing": {"crosses": 20}},
     )
-    measure = _in_process(bench, most_dense, "run", file, *bench.sized(["--engine", "local"], []))
+    measure = in_process(bench, most_dense, "run", file, *bench.sized(["--engine", "local"], []))
     study = ceara.Study.open(file, engine="local")
-    gebvs = study.table("predictions", where={"trait": _TRAIT}).set_index("clone")["gebv"]
-    accuracy = _seedlings_accuracy(folder, gebvs)
+    gebvs = study.table("predictions", where={"trait": TRAIT}).set_index("clone")["gebv"]
+    accuracy = seedlings_accuracy(folder, gebvs)
     is_whole = all(len(study.table(name)) for name in ("rankings", "associations", "crosses", "validation"))
     return (
         measure,
@@ -80,23 +85,10 @@ def _whole_studies(bench: Bench, clones: int, markers: int, most_dense: int) -> 
     )
 
 
-def _one_trait(bench: Bench, clones: int, markers: int, most_dense: int) -> Result:
-    folder, out = programme(bench, clones, markers), bench.folder / "janusx"
-    ours = _in_process(bench, most_dense, "predict", folder)
-    files: list[str | Path] = ["-bfile", folder / "calls", "-p", folder / "values.tsv", "-o", out]
-    theirs = bench.command([bench.program("jx"), "gs", *files, "-BLUP", "-t", bench.cores])
-    peer = pd.read_csv(out / f"calls.{_TRAIT}.gebv.tsv", sep="\t", index_col=0)["BLUP"]
-    own = pd.read_pickle(folder / "predictions.pkl")["gebv"]
-    found, wanted = _seedlings_accuracy(folder, own), _seedlings_accuracy(folder, peer)
-    check = agree(found > wanted - 0.005, f"seedlings' accuracy {found:.3f}, against {wanted:.3f}")
-    work = f"One trait of {clones:,} x {markers:,}: variances, GEBVs and reliabilities, from the .bed file"
-    return against(work, ours, "`jx gs -BLUP`, without reliabilities", theirs, 0.7, check)
-
-
 def _both_routes(bench: Bench, clones: int, markers: int) -> Result:
     folder, measures, tables = programme(bench, clones, markers), [], []
     for most_dense in (clones, 1):
-        measures.append(_in_process(bench, most_dense, "compare", folder))
+        measures.append(in_process(bench, most_dense, "compare", folder))
         tables.append([pd.read_pickle(folder / f"{name}.pkl") for name in ("predictions", "associations")])
     (dense, dense_scan), (large, large_scan) = tables
     gebvs, scans = (
@@ -116,9 +108,8 @@ def _both_routes(bench: Bench, clones: int, markers: int) -> Result:
 
 
 def run(bench: Bench) -> Iterator[Result | Breakdown]:
-    clones, markers, most_dense = bench.sized((1_000, 1_500, 500), (50_000, 60_000, route.MOST_DENSE_CLONES))
+    clones, markers, most_dense = sizes(bench)
     yield from _whole_studies(bench, clones, markers, most_dense)
-    yield _one_trait(bench, clones, markers, most_dense)
     yield _both_routes(bench, bench.sized(clones, 8_000), markers)
 
 
@@ -135,9 +126,9 @@ def _work(most_dense: str, task: str, *arguments: str) -> None:
     folder = Path(arguments[0])
     genotypes = ceara.read_genotypes(folder / "calls.bed")
     if task == "predict":
-        values = pd.read_csv(folder / "values.tsv", sep="\t", index_col="clone")[_TRAIT]
+        values = pd.read_csv(folder / "values.tsv", sep="\t", index_col="clone")[TRAIT]
     else:
-        values = ceara.clone_values(pd.read_csv(folder / "plots.csv"), traits=_TRAIT)
+        values = ceara.clone_values(pd.read_csv(folder / "plots.csv"), traits=TRAIT)
         ceara.scan(genotypes, values)["associations"].set_index("marker").to_pickle(
             folder / "associations.pkl"
         )

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from scipy.interpolate import make_interp_spline
 
 from ceara.models.ancestry.ends import sharpen_ends
+from ceara.models.ancestry.hmm_fitting import fit_marker_hmm
 from ceara.models.ancestry.kernels import encode_dosages
-from ceara.models.ancestry.marker_hmm import Chain, HmmOptions, Loci, MarkerHmm, MarkerPriors, fit_marker_hmm
+from ceara.models.ancestry.marker_hmm import Chain, HmmOptions, Loci, MarkerHmm, MarkerPriors
 from ceara.models.ancestry.segments import call_segments
 
 _SHORTEST, _LONGEST = 300_000, 4_000_000

@@ -1,12 +1,11 @@
-"""One Delta table as files: Parquet written by pyarrow, commits made by delta-rs. No JVM."""
+"""One Delta table in a folder, read by pyarrow and committed by delta-rs. No JVM."""
 
 from __future__ import annotations
 
 import json
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
@@ -15,113 +14,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from ceara.formats.files import FileStamp, create_file, exists, locate, open_binary, stamp
+from ceara.formats.files import FileStamp, exists, locate, open_binary, stamp
 from ceara.formats.object_storage import delta_options
 from ceara.genome.errors import CearaError, InputError
 from ceara.store.commits import RUN_LABEL, TABLE_PROPERTIES, entry_changes_rows
-from ceara.store.row_filters import Where, matching, may_match
+from ceara.store.parquet_files import DataFile, has_rows_like, open_stored, read_group
+from ceara.store.row_filters import Where
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
 
 Guard = Callable[[], None]  # Called between reading a table's version and committing the next. It may refuse.
-_ROW_GROUP = 1 << 18
 _ASKED_ONE_BY_ONE = 4  # For more files, one listing is quicker.
-_NEVER_A_RANGE = ("ref", "alt", "marker", "kind", "donor_allele")
-
-
-@dataclass(frozen=True)
-class DataFile:
-    """A Parquet file of a table, by its path inside the table's folder."""
-
-    path: str
-    size: int
-    rows: int
-    lowest: Mapping[str, Any] = field(default_factory=dict)
-    highest: Mapping[str, Any] = field(default_factory=dict)
-    partition: Mapping[str, str] = field(default_factory=dict)
-
-
-class ParquetFileWriter:
-    """Writes one file of a table, with zstd for each column that ``codecs`` does not name."""
-
-    def __init__(
-        self,
-        folder: str,
-        path: str,
-        schema: pa.Schema,
-        codecs: Mapping[str, str] | None = None,
-        **options: Any,
-    ) -> None:
-        self._sink = create_file(f"{folder}/{path}")
-        options.update(compression="zstd", compression_level=1)
-        if codecs:
-            options["compression"] = {name: codecs.get(name, "zstd") for name in schema.names}
-            options["compression_level"] = {name: 1 for name in schema.names if name not in codecs}
-        self._writer = pq.ParquetWriter(self._sink, schema, **options)
-        self.path = path
-        self.rows = 0
-
-    def write(self, rows: pa.Table, one_group: bool = False) -> None:
-        self._writer.write_table(rows, row_group_size=len(rows) if one_group else _ROW_GROUP)
-        self.rows += len(rows)
-
-    def close(self) -> DataFile:
-        self._writer.close()
-        size = self._sink.tell()
-        self._sink.close()
-        return DataFile(self.path, size, self.rows)
-
-
-def result_options(schema: pa.Schema) -> dict[str, Any]:
-    """A table of variants may have millions of rows, and their positions and names seldom repeat."""
-    if "pos" not in schema.names:
-        # Nor do the numbers of a matrix, and a dictionary of them is slow to give up on.
-        flat = [field.name for field in schema if not pa.types.is_list(field.type)]
-        return {"use_dictionary": flat, "write_statistics": flat}
-    return {
-        "use_dictionary": [name for name in schema.names if name not in ("pos", "marker")],
-        "column_encoding": {"pos": "DELTA_BINARY_PACKED"},
-        "write_statistics": [name for name in schema.names if name not in _NEVER_A_RANGE],
-    }
-
-
-def write_file(
-    folder: str, path: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
-) -> DataFile | None:
-    """Write the batches, in row groups of a useful size. No rows, no file."""
-    writer = None
-    for rows in gathered(batches):
-        writer = writer or ParquetFileWriter(folder, path, schema, **result_options(schema))
-        writer.write(rows.select(schema.names).cast(schema))
-    return writer.close() if writer else None
-
-
-def open_stored(folder: str, path: str, size: int) -> pa.NativeFile:
-    """Open a table's file, which must be whole."""
-    whole = f"{folder}/{path}"
-    try:
-        if (raw := open_binary(whole)).size() == size:
-            return raw
-        raw.close()
-    except InputError:
-        if exists(whole):
-            raise
-    mend = "" if folder.endswith("/ledger") else ", or run the study again to mend the latest run's tables"
-    raise InputError(f"The lake's file {whole} is missing or incomplete. Restore it from a backup{mend}.")
-
-
-def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """The batches, as tables large enough for a row group."""
-    held, size = [], 0
-    for batch in batches:
-        held.append(batch)
-        size += batch.nbytes
-        if size > 16 << 20:
-            yield pa.Table.from_batches(held)
-            held, size = [], 0
-    if held:
-        yield pa.Table.from_batches(held)
 
 
 class DeltaFolder:
@@ -206,7 +110,7 @@ class DeltaFolder:
                 stored = pq.ParquetFile(raw)
                 present = [name for name in schema.names if name in stored.schema_arrow.names]
                 for group in range(stored.num_row_groups):
-                    if where and not _has_rows_like(stored, group, where):
+                    if where and not has_rows_like(stored, group, where):
                         continue
                     rows = stored.read_row_group(group, present)
                     # A partition's value is not in its files, and an older version may lack a newer column.
@@ -226,7 +130,7 @@ class DeltaFolder:
         for file in self.files(version):
             path = f"{self.folder}/{file.path}"
             with open_stored(self.folder, file.path, file.size) as raw:
-                groups += [partial(_read_group, path, n) for n in range(pq.ParquetFile(raw).num_row_groups)]
+                groups += [partial(read_group, path, n) for n in range(pq.ParquetFile(raw).num_row_groups)]
         return groups
 
     def last_change(self, since: int) -> int:
@@ -387,19 +291,6 @@ def _files_of(folder: str, version: int, log_entry: FileStamp) -> list[DataFile]
         path = unquote(action["path"])
         files.append(DataFile(path, action["size_bytes"], action["num_records"], lowest, highest, partition))
     return sorted(files, key=lambda file: file.path)
-
-
-def _has_rows_like(file: pq.ParquetFile, group: int, where: Where) -> bool:
-    """It looks at the group's statistics, and then at the filter's own columns, which are quick to read."""
-    filters = {name: wanted for name, wanted in where.items() if name in file.schema_arrow.names}
-    if not may_match(file.metadata.row_group(group), filters):
-        return False
-    return not filters or len(matching(file.read_row_group(group, list(filters)), filters)) > 0
-
-
-def _read_group(path: str, group: int, columns: Sequence[str]) -> pa.Table:
-    with open_binary(path) as raw:
-        return pq.ParquetFile(raw).read_row_group(group, list(columns), use_threads=False)
 
 
 def _add_action(file: DataFile, now: int) -> Any:

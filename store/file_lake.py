@@ -21,11 +21,12 @@ from ceara.execution.local import LocalExecutor
 from ceara.execution.spark import SparkExecutor
 from ceara.formats.files import locate
 from ceara.genome.locations import is_uri, plain_location
-from ceara.store.delta_files import DataFile, DeltaFolder, write_file
+from ceara.store.delta_files import DeltaFolder
 from ceara.store.file_claims import FileClaims
 from ceara.store.lake import Lake, Partitions, RowSink, UnalignedRows
 from ceara.store.layout import Layout, StoredPiece, TaskSpan
 from ceara.store.ledger import LEDGER_SCHEMA
+from ceara.store.parquet_files import DataFile, write_file
 from ceara.store.piece_files import data_files, pieces_in, read_slabs, write_pieces
 from ceara.store.row_filters import Where, matching
 from ceara.store.site_table import TablePart

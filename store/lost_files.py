@@ -12,10 +12,11 @@ from pyarrow import fs
 
 from ceara.formats.files import locate
 from ceara.genome.errors import InputError
-from ceara.store.delta_files import DataFile, DeltaFolder
+from ceara.store.delta_files import DeltaFolder
 from ceara.store.file_lake import REQUESTS_AT_ONCE, FileLake
 from ceara.store.lake import Lake
 from ceara.store.ledger import Ledger, StageRecord
+from ceara.store.parquet_files import DataFile
 
 
 @dataclass(frozen=True)

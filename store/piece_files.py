@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 
 from ceara.genome.columns import concatenate, numbers_of
 from ceara.genome.limits import MAX_POSITION
-from ceara.store.delta_files import DataFile, ParquetFileWriter, open_stored
 from ceara.store.lake import UnalignedRows
 from ceara.store.layout import FILE_SHIFT, Layout, StoredPiece, TaskSpan
+from ceara.store.parquet_files import DataFile, ParquetFileWriter, open_stored
 from ceara.store.scaffold_files import ScaffoldReader, ScaffoldWriter, listed_pieces, new_path
 
 _OPEN_FILES = 64

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ceara.genome.columns import concatenate
-from ceara.store.delta_files import ParquetFileWriter, open_stored
 from ceara.store.layout import StoredPiece
+from ceara.store.parquet_files import ParquetFileWriter, open_stored
 
 _INDEX = b"ceara.pieces"
 _GROUP_BYTES = 1 << 20  # Small, since a file may have its scaffolds in any order, and a group is read whole.

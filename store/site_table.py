@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ceara.genome.chromosomes import chromosome_key, sort_chromosomes
-from ceara.store.delta_files import gathered, result_options
+from ceara.store.parquet_files import gathered, result_options
 
 if TYPE_CHECKING:  # A run with nothing to do imports this, and should not wait for numba.
     from ceara.execution.executor import Executor

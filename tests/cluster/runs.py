@@ -25,11 +25,12 @@ from ceara import CearaError
 from ceara.store import lease
 from ceara.store.catalog_claims import CatalogClaims
 from ceara.store.catalog_lake import CatalogLake
-from ceara.store.delta_files import DeltaFolder, ParquetFileWriter
+from ceara.store.delta_files import DeltaFolder
 from ceara.store.file_claims import FileClaims
 from ceara.store.file_lake import FileLake
 from ceara.store.lease_holder import Holder
 from ceara.store.ledger import Ledger
+from ceara.store.parquet_files import ParquetFileWriter
 
 PATIENCE = 900  # Seconds. Only a run that hangs needs them.
 _CLAIMS, _LAKES = (FileClaims, CatalogClaims), (FileLake, CatalogLake)

@@ -7,8 +7,9 @@ from scipy.linalg import expm
 from benchmarks.known_segments import KnownSegments, copies_on_grid
 from ceara.genome.places import chromosome_of, places_at, position_of
 from ceara.models.ancestry.ends import _median_changes, sharpen_ends
+from ceara.models.ancestry.hmm_fitting import fit_marker_hmm
 from ceara.models.ancestry.kernels import encode_dosages
-from ceara.models.ancestry.marker_hmm import Chain, HmmOptions, Loci, MarkerHmm, MarkerPriors, fit_marker_hmm
+from ceara.models.ancestry.marker_hmm import Chain, HmmOptions, Loci, MarkerHmm, MarkerPriors
 from ceara.models.ancestry.segments import PLACE_COLUMNS, call_segments, segments_from_posterior
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ceara.store import delta_files
+from ceara.store import parquet_files
 from ceara.store.site_table import SiteTable
 from tests.support import assert_same_tables, open_study, write_vcf
 
@@ -27,7 +27,7 @@ def discovered(folder, spark):
 @pytest.fixture
 def small_pieces(monkeypatch):
     def shrink():
-        monkeypatch.setattr(delta_files, "_ROW_GROUP", 7)
+        monkeypatch.setattr(parquet_files, "_ROW_GROUP", 7)
         monkeypatch.setattr("ceara.store.assembler.BLOCK_CALLS", 16 * 23)
         monkeypatch.setattr("ceara.analyses.markers.diagnostic._ROWS_THROUGH_DRIVER", 0)
 

@@ -22,8 +22,9 @@ from ceara.genome.regions import Region
 from ceara.genome.single_alleles import is_invariant
 from ceara.models.ancestry.coverage import merged_spans
 from ceara.models.ancestry.ends import sharpen_ends, snp_training
+from ceara.models.ancestry.hmm_fitting import fit_marker_hmm
 from ceara.models.ancestry.kernels import encode_dosages
-from ceara.models.ancestry.marker_hmm import HmmOptions, MarkerPriors, fit_marker_hmm
+from ceara.models.ancestry.marker_hmm import HmmOptions, MarkerPriors
 from ceara.models.ancestry.painting import PaintedChromosome, Painting
 from ceara.models.ancestry.segments import (
     PLACE_COLUMNS,

@@ -25,7 +25,7 @@ from numba import njit
 from scipy.linalg.blas import get_blas_funcs
 
 from ceara.genome.bits import popcount
-from ceara.models import integer_products
+from ceara.models import integer_products, integer_tiles
 
 Method = Literal["additive", "gcta", "scaled", "dominance"]
 _SINGLE_PRECISION_MARKERS = 16_384  # Sums move to double precision this often.
@@ -48,15 +48,20 @@ class Kinship:
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _called_mean(row: np.ndarray) -> float:
+    total, called = 0.0, 0
+    for j in range(len(row)):
+        total += row[j] if row[j] == row[j] else 0.0
+        called += row[j] == row[j]
+    return total / max(called, 1)
+
+
+@njit(cache=True, nogil=True)
 def row_means(values: np.ndarray) -> np.ndarray:
     """Each row's mean without NaN, or 0."""
     means = np.empty(len(values))
-    for i, row in enumerate(values):
-        total, called = 0.0, 0
-        for j in range(len(row)):
-            total += row[j] if row[j] == row[j] else 0.0
-            called += row[j] == row[j]
-        means[i] = total / max(called, 1)
+    for i in range(len(values)):
+        means[i] = _called_mean(values[i])
     return means
 
 
@@ -65,7 +70,7 @@ def centre(dosages: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Subtract each row's mean in place, with 0 for NaN. Returns the means and the sums of squares."""
     means, squares = np.zeros(len(dosages)), np.zeros(len(dosages))
     for i in range(len(dosages)):
-        row, mean, square = dosages[i], row_means(dosages[i : i + 1])[0], 0.0
+        row, mean, square = dosages[i], _called_mean(dosages[i]), 0.0
         for j in range(len(row)):
             centred = row[j] - mean if row[j] == row[j] else 0.0
             row[j] = centred
@@ -124,7 +129,7 @@ class CrossProduct:
 
     def add_centred_dosages(self, codes: np.ndarray) -> None:
         """The same for `additive` codes, which are rounded (``models.integer_products``) where that is quicker."""
-        if not integer_products.IS_FASTER:
+        if not integer_tiles.IS_FASTER:
             return self.add(codes)
         self._in_integers = self._in_integers or integer_products.CentredProducts(self._samples)
         self._in_integers.add(codes)

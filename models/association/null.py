@@ -14,6 +14,8 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
+from ceara.models import integer_tiles
+from ceara.models.association.rounded_rotation import RoundedRotation
 from ceara.models.pca import principal_components
 from ceara.models.reml.optimise import Limits, maximise
 from ceara.models.reml.spectral import SpectralLikelihood
@@ -38,6 +40,7 @@ class Contrasts:
     kinship_fixed: np.ndarray  # KQ, on the same scale.
     scale: float = 1.0  # What K was divided by.
     is_triangular: bool = False  # Whether `vectors` is square and lower triangular.
+    may_round: bool = False  # Whether a scan may rotate its markers in integers.
 
     @classmethod
     def of(
@@ -75,6 +78,13 @@ class Contrasts:
             return (rows.astype(np.float32, copy=False) @ self.vectors).astype(rows.dtype, copy=False)
         fixed = self.fixed.astype(rows.dtype)
         return rows - (rows @ fixed) @ fixed.T
+
+    @cached_property
+    def rounded(self) -> RoundedRotation | None:
+        """The same rotation for blocks of markers, if it is allowed and this processor does it faster."""
+        if self.vectors is None or not (self.may_round and integer_tiles.IS_FASTER):
+            return None
+        return RoundedRotation(self.vectors, self.is_triangular)
 
     def restore(self, columns: np.ndarray) -> np.ndarray:
         """Columns of contrasts, as columns of values for the clones."""
@@ -175,12 +185,12 @@ class NullModel:
         count = len(self.values)
         root, scales = (
             np.zeros((count, count), np.float32),
-            np.sqrt(weights / weights.min()).astype(np.float32),
+            np.sqrt(weights / weights.max()).astype(np.float32),
         )
         np.multiply(space.vectors, scales, out=root[:, : len(weights)])
         lower = linalg.lapack.sgeqrf(root.T, lwork=64 * count, overwrite_a=True)[0].T
         lower *= np.tri(count, dtype=bool)
-        even = np.full(count, space.eigenvalues.max())  # So that each weight is the least of the old ones.
+        even = np.full(count, space.eigenvalues.min())  # So that each weight is the largest of the old ones.
         space = replace(space, vectors=lower, eigenvalues=even, is_triangular=True)
         response = space.rotate(self.values[None])[0]
         return replace(self, contrasts=space, response=response, cofactors=np.empty((0, count)))
@@ -194,6 +204,11 @@ class NullModel:
         return RemlProjection.at(
             np.array([self.ratio]), self.contrasts.eigenvalues, self.response, self.cofactors
         )
+
+    @cached_property
+    def projected(self) -> np.ndarray:
+        """Py, with a value for each clone."""
+        return self.contrasts.restore(self.fitted.residuals[0]).astype(np.float32)
 
     @cached_property
     def grid(self) -> RemlProjection:
@@ -248,10 +263,11 @@ def fit_nulls(
     """Each trait's null model, in the same contrasts.
 
     A large kinship is first decomposed in single precision. That stands if its rounding of the eigenvalues is far
-    below the residual variance of every trait. ``is_exact`` says that each marker will have a ratio of its own.
+    below the residual variance of every trait, and markers may then be rotated in integers.
+    ``is_exact`` says that each marker will have a ratio of its own.
     """
     if kinship is not None and len(kinship) >= _SINGLE_FROM and not is_exact:
-        contrasts = Contrasts.of(design, kinship, np.float32)
+        contrasts = replace(Contrasts.of(design, kinship, np.float32), may_round=True)
         rounding = np.finfo(np.float32).eps * (1 + 2 * np.linalg.norm(kinship)) / contrasts.scale
         nulls = [NullModel.fit(contrasts, values) for values in traits]
         if rounding * max(1, *(null.ratio for null in nulls)) < _MOST_ROUNDING:

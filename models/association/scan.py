@@ -45,14 +45,20 @@ class RotatedMarkers:
     called: np.ndarray
     means: np.ndarray  # Of the first term, over called clones.
     offsets: np.ndarray  # What GCTA's centring leaves of that mean.
+    is_rounded: bool
 
     @classmethod
     def of(
-        cls, contrasts: Contrasts, terms: Sequence[np.ndarray], centres: np.ndarray | None = None
+        cls,
+        contrasts: Contrasts,
+        terms: Sequence[np.ndarray],
+        centres: np.ndarray | None = None,
+        may_round: bool = False,
     ) -> RotatedMarkers:
         """Each term is markers x clones, with NaN in the same places for missing calls.
 
         ``centres`` are the first term's means in a wider set of clones, which GCTA uses instead of their own.
+        ``may_round`` suits a scan's many blocks, which repay the rounding of the contrasts.
         """
         absent = np.isnan(terms[0])
         missing = absent if absent.any() else None
@@ -64,11 +70,14 @@ class RotatedMarkers:
             offsets = (means[0] - centres) * called / absent.shape[1]
             centred[0] += (means[0] - centres - offsets).astype(np.float32)[:, None]
             np.copyto(centred[0], -offsets.astype(np.float32)[:, None], where=absent)
-        rotated = [contrasts.rotate(term) for term in centred]
+        rounded = contrasts.rounded if may_round else None
+        rotated = list(map(rounded.times if rounded else contrasts.rotate, centred))
         products = {(i, j): rotated[i] * rotated[j] for i in range(len(terms)) for j in range(i + 1)}
         ones = np.ones(rotated[0].shape[1], np.float32)
         varies = [products[i, i] @ ones > np.maximum(1e-6 * own, 1e-8) for i, own in enumerate(squares)]
-        return cls(centred, rotated, products, np.array(varies), missing, called, means[0], offsets)
+        return cls(
+            centred, rotated, products, np.array(varies), missing, called, means[0], offsets, bool(rounded)
+        )
 
 
 @dataclass(frozen=True)
@@ -106,6 +115,8 @@ def associate(null: NullModel, markers: RotatedMarkers, method: Method) -> Assoc
     moments = _Moments(
         moments.gram[..., 0], moments.score[..., 0], moments.raw[..., 0], moments.squares[..., 0]
     )
+    if markers.is_rounded:  # The rounding averages out of x'Px, but not of x'Py.
+        moments.score = np.array([term @ null.projected for term in markers.terms], float)
     degrees = np.full(len(markers.called), null.degrees)
     variance = moments.squares / null.degrees
     unexplained = moments.squares / null.total_squares

@@ -1,5 +1,7 @@
 """The rotated, float32 scan against dense least squares, and against GEMMA."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from scipy import integrate, optimize, stats
 from scipy.cluster import hierarchy
 
 from ceara import InputError
+from ceara.models import integer_tiles
 from ceara.models.association import compression, loci
 from ceara.models.association.null import Contrasts, NullModel, fit_nulls, independent_columns
 from ceara.models.association.pvalues import chi_square_tail, f_tail, p_of
@@ -293,6 +296,57 @@ def test_a_large_kinship_gives_the_tests_of_double_precision(noise):
         for null in (found, expected)
     ]
     np.testing.assert_allclose(*heights, atol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def many_clones():
+    rng = np.random.default_rng(9)
+    genotypes = structured_genotypes(rng, 1003, 1500)
+    design = np.column_stack([np.ones(1003), genotypes[1]])
+    y = polygenic(rng, genotypes) + 1.3 * genotypes[0] + 0.5 * genotypes[2]
+    markers = genotypes[:60].astype(np.float32)
+    markers[10:30][rng.random((20, 1003)) < 0.1] = np.nan
+    markers[30], markers[31], markers[32] = 1, np.nan, np.arange(1003) == 5
+    markers[33] = (rng.random(1003) * 0.002).round(4)  # An imputed allele that hardly anyone has.
+    return y, design, vanraden(genotypes), markers
+
+
+@pytest.mark.parametrize("form", ["plain", "triangular", "conditioned"])
+@pytest.mark.parametrize("method", [Method(), Method(statistic="gcta"), Method(drop_missing=True)], ids=repr)
+@pytest.mark.parametrize("classes", [False, True])
+def test_rotating_in_integers_changes_no_test(many_clones, monkeypatch, form, method, classes):
+    monkeypatch.setattr(integer_tiles, "IS_FASTER", True)
+    y, design, kinship, markers = many_clones
+    (null,) = fit_nulls(design, kinship, y[None])
+    if form != "plain":
+        null = null.with_triangular_rotation() if form == "triangular" else loci.given(null, [markers[2:3]])
+    terms = [np.rint(markers), heterozygotes(np.rint(markers))] if classes else [markers]
+    rounded, plain = (RotatedMarkers.of(null.contrasts, terms, may_round=rounds) for rounds in (True, False))
+    assert rounded.is_rounded and not plain.is_rounded
+    found, wanted = associate(null, rounded, method), associate(null, plain, method)
+    assert wanted.minus_log10_p[0] > 20 and list(wanted.df[[1, 30, 31]]) == [classes, 0, 0]
+    np.testing.assert_array_equal(found.df, wanted.df)
+    np.testing.assert_allclose(found.minus_log10_p, wanted.minus_log10_p, rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(found.se, wanted.se, rtol=1e-4)
+
+
+def test_a_covariate_stays_untested_in_integers_when_the_weights_lie_far_apart(many_clones, monkeypatch):
+    monkeypatch.setattr(integer_tiles, "IS_FASTER", True)
+    y, design, kinship, markers = many_clones
+    (null,) = fit_nulls(design, kinship, y[None])
+    null = replace(null, ratio=9000 / null.contrasts.eigenvalues.max()).with_triangular_rotation()
+    assert null.contrasts.is_triangular
+    tests = associate(null, RotatedMarkers.of(null.contrasts, [markers[:10]], may_round=True), Method())
+    assert list(tests.df) == [1, 0, *[1] * 8]
+
+
+def test_an_exact_scan_is_neither_rounded_nor_decomposed_in_single_precision(many_clones):
+    y, design, kinship, _ = many_clones
+    (null,) = fit_nulls(design, kinship, y[None], is_exact=True)
+    assert null.contrasts.rounded is None
+    np.testing.assert_allclose(
+        null.contrasts.eigenvalues, Contrasts.of(design, kinship).eigenvalues, atol=1e-11
+    )
 
 
 def test_window_dosages_that_are_ambiguous_are_refused():

@@ -1,8 +1,9 @@
-"""The quick ways to sum a kinship, against products in double precision."""
+"""The quick ways to sum a kinship and to rotate markers, against products in double precision."""
 
 import numpy as np
 import pytest
 
+from ceara.models.association.rounded_rotation import RoundedRotation
 from ceara.models.integer_products import CentredProducts
 from ceara.models.kinship import CrossProduct, among_triangle, centre, from_triangle
 
@@ -34,6 +35,24 @@ def test_the_largest_codes_do_not_overflow():
     codes[:, :2] = 2
     centre(codes)
     assert summed(codes, 1)[0, 1] == pytest.approx(1024 * float(codes[0, 0]) ** 2, rel=1e-6)
+
+
+@pytest.mark.parametrize("is_triangular", [False, True])
+@pytest.mark.parametrize(("markers", "clones"), [(0, 5), (1, 2), (17, 129), (70, 1101)])
+def test_markers_are_rotated_as_in_double_precision(markers, clones, is_triangular):
+    random = np.random.default_rng(clones)
+    rows = random.binomial(2, random.beta(0.5, 0.5, (markers, 1)), (markers, clones)).astype(np.float32)
+    centre(rows)
+    vectors = random.normal(size=(clones, clones - (not is_triangular))).astype(np.float32)
+    vectors = np.tril(vectors) + 50 * np.eye(clones, dtype=np.float32) if is_triangular else vectors
+    found = RoundedRotation(vectors, is_triangular).times(rows)
+    lengths = np.outer(np.linalg.norm(rows, axis=1), np.linalg.norm(vectors, axis=0))
+    assert (abs(found - rows.astype(float) @ vectors) <= 1e-4 * lengths).all()
+
+
+def test_a_marker_along_a_vector_does_not_overflow():
+    rows = np.tile(np.float32([1, -1]), (1, 500))
+    assert RoundedRotation(rows.T, False).times(rows)[0, 0] == pytest.approx(1000, rel=1e-6)
 
 
 def test_bits_count_what_products_would():

@@ -93,7 +93,7 @@ class CohortMarkers:
         self.terms = [values, heterozygotes(values)] if cohort.classes else [values]
         if cohort.spares_rare_classes:
             self.terms = class_terms(values)
-        self.markers = RotatedMarkers.of(null.contrasts, self.terms, centres)
+        self.markers = RotatedMarkers.of(null.contrasts, self.terms, centres, may_round=True)
         self.several: dict[int, tuple[list[np.ndarray], RotatedMarkers]] = {}
         if cohort.classes and not cohort.method.last_term_only:
             for index in np.flatnonzero(np.isin(self.rows, list(block.allele_calls))).tolist():

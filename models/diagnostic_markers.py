@@ -11,6 +11,8 @@ from numba import njit
 from ceara.genome.bits import WINDOW, lowest_bit, matching_bytes, popcount
 from ceara.genome.packing import LOW_BITS, pack_calls
 
+_SITES_IN_A_BYTE = 127
+
 
 class DonorDistance:
     """Hamming distances from every sample to the donors, added up over sites, as PLINK 1.9's ``--distance``.
@@ -44,14 +46,12 @@ def _add_distances(
 ) -> float:
     total, samples = 0.0, calls.shape[1]
     row, absent = np.zeros(samples + WINDOW, np.int8), np.empty(samples, np.int64)
-    apart = np.empty((3, samples), np.int32)  # From a donor with each call.
-    for site in calls:
+    recent, lacking = np.zeros((len(donors), len(row)), np.uint8), np.zeros(samples)
+    for number, site in enumerate(calls):
         missing, alt = 0, np.int32(0)
         for sample in range(samples):
-            call = row[sample] = site[sample]
-            alt = np.int32(alt + max(call, np.int8(0)))
-            for other in range(3):
-                apart[other, sample] = 0 if call < 0 else abs(np.int32(call - other))
+            row[sample] = site[sample]
+            alt = np.int32(alt + max(site[sample], np.int8(0)))
         for start in range(0, samples, WINDOW):
             found = matching_bytes(row, start, 0x80, 0x80)
             while found:
@@ -59,16 +59,25 @@ def _add_distances(
         p = alt / max(2 * (samples - missing), 1)
         weight = p * (1 - p) * (1 - p * (1 - p)) if 0 < p < 1 else 1.0
         total += weight
+        for k in range(missing):
+            lacking[absent[k]] += weight
         for index in range(len(donors)):
             donor = row[donors[index]]
-            if donor < 0:
-                for sample in range(samples):
-                    unshared[index, sample] += weight
+            if donor < 0:  # The sites that both lack are counted for each.
+                for k in range(missing):
+                    unshared[index, absent[k]] -= weight
                 continue
-            for sample in range(samples):
-                differences[index, sample] += apart[np.uint8(donor), sample]
-            for k in range(missing):
-                unshared[index, absent[k]] += weight
+            for sample in range(-(-samples // WINDOW) * WINDOW):
+                apart = np.int8(max(row[sample], donor) - min(row[sample], donor))
+                recent[index, sample] += np.uint8(0) if row[sample] < 0 else np.uint8(apart)
+        if (number + 1) % _SITES_IN_A_BYTE == 0 or number + 1 == len(calls):
+            for index in range(len(donors)):
+                for sample in range(samples):
+                    differences[index, sample] += recent[index, sample]
+            recent[:] = 0
+    for index in range(len(donors)):
+        for sample in range(samples):
+            unshared[index, sample] += lacking[sample] + lacking[donors[index]]
     return total
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from ceara.execution.frames import collect
-from ceara.models.diagnostic_markers import choose_panels
+from ceara.models.diagnostic_markers import DonorDistance, choose_panels
 from ceara.transforms.discovery import window_distances
 from ceara.transforms.pruning import pruned_sites
 from tests.support import linked_calls, open_study, write_vcf
@@ -85,6 +85,20 @@ def test_distances_are_plinks(program, tmp_path, local):
         np.testing.assert_allclose(
             window.distances, np.loadtxt(tmp_path / "d.dist")[:3, 3:].mean(axis=0), rtol=2e-5
         )
+
+
+def test_distances_over_many_sites_are_those_of_a_loop_over_pairs():
+    random = np.random.default_rng(2)
+    calls = np.where(random.random((700, 37)) < 0.1, -1, random.integers(0, 3, (700, 37))).astype(np.int8)
+    calls[:400, 0], calls[:400, 5] = 0, 2  # As far apart as two samples can be.
+    distance = DonorDistance(37, np.array([0, 36]))
+    distance.add(calls[:300])
+    distance.add(calls[300:])
+    dosages = np.where(calls < 0, np.nan, calls)
+    pq = np.nanmean(dosages, axis=1) / 2 * (1 - np.nanmean(dosages, axis=1) / 2)
+    weights, apart = pq * (1 - pq), [abs(dosages - dosages[:, [donor]]) for donor in (0, 36)]
+    expected = [np.nansum(own, axis=0) * weights.sum() / (weights @ ~np.isnan(own)) for own in apart]
+    np.testing.assert_allclose(distance.mean(), np.mean(expected, axis=0))
 
 
 def test_an_outlier_window_borrows_the_nearest_panel():

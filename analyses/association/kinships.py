@@ -20,6 +20,7 @@ from ceara.genome.block import Block
 from ceara.genome.errors import InputError, some_of
 from ceara.models.association.loci import correlations
 from ceara.models.kinship import KinshipSum, among_triangle
+from ceara.models.reml.dense import submatrix
 from ceara.transforms.implicit_kinship import ImplicitKinship
 from ceara.transforms.kinship import InSites, Weights, as_sites, every_marker, kinship_sums
 from ceara.transforms.marker_products import MarkerGroup
@@ -59,7 +60,7 @@ class _UnlinkedToSegments:
 def _among(kinship: ScanKinship, clones: np.ndarray) -> ScanKinship:
     if isinstance(kinship, ImplicitKinship):
         return replace(kinship, rows=kinship.rows[clones])
-    return kinship.take(clones, axis=0).take(clones, axis=1)
+    return submatrix(kinship, clones)
 
 
 class ScanKinships:

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from ceara.analyses.kinships import Kinships
 from ceara.analyses.results import Results
@@ -81,7 +82,7 @@ class KinshipSource:
         if not count or "donor" not in self.kinships.names:
             return []
         given, panel = self.given, self._genotypes_for("random_partitions")
-        markers = collect(kinship_sites(panel, self.maf))
+        markers = self._markers
         everything, total = given.matrices.load()["all"], given.scales["all"]
         partitions = []
         for first in range(1, count + 1, _PER_PASS):
@@ -103,7 +104,7 @@ class KinshipSource:
         given, panel, maf = self.given, self._genotypes_for("ldak"), self.maf
         weights = collect_arrow(ldak_weights(panel, window=settings.ldak_window, maf=maf))
         results.add("ldak_weights", weights)
-        markers = keyed(weights).merge(collect(kinship_sites(panel, maf)), on=["chrom", "site"])
+        markers = keyed(weights).merge(self._markers, on=["chrom", "site"])
         weighted = InSites(
             Sites(markers), (markers["weight"] * markers["variance"] ** settings.ldak_power).to_numpy()
         )
@@ -122,6 +123,12 @@ class KinshipSource:
         )
         scales = {name: summed.scale for name, summed in sums.items()}
         return KinshipSet("real", "ldak", given.clones, shared, scales, given.donor_markers)
+
+    @cached_property
+    def _markers(self) -> pd.DataFrame:
+        """Those that count in a kinship, found in one pass for all the sets."""
+        assert self.genotypes is not None
+        return collect(kinship_sites(self.genotypes, self.maf))
 
     def _genotypes_for(self, setting: str) -> Panel:
         if self.genotypes is None:

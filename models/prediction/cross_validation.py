@@ -10,7 +10,7 @@ from scipy.linalg import eigh
 
 from ceara.models.prediction.gblup import mean_diagonals, weighted_kernel
 from ceara.models.reml import FitError, Records
-from ceara.models.reml.dense import DenseLikelihood, check_order, lower_triangle
+from ceara.models.reml.dense import DenseLikelihood, check_order, lower_triangle, submatrix
 from ceara.models.reml.fit import even_start
 from ceara.models.reml.optimise import Limits, maximise
 from ceara.models.reml.spectral import SpectralLikelihood
@@ -61,7 +61,7 @@ def fit_folds(
             records = Records.of(values[training], weights=weights[training])
             cold = even_start(records, mean_diagonals(kernels, training))
             if spectrum is None:
-                parts = [lower_triangle(m.take(training, axis=0).take(training, axis=1)) for m in matrices]
+                parts = [lower_triangle(submatrix(m, training)) for m in matrices]
                 evaluate = DenseLikelihood(records.response, records.fixed, parts, 0.0).evaluate
             else:
                 padded = np.zeros((2, len(values)))

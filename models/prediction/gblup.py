@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ceara.models.reml import FitError, Records
-from ceara.models.reml.dense import DenseLikelihood, check_order, lower_triangle
+from ceara.models.reml.dense import DenseLikelihood, check_order, lower_triangle, submatrix
 from ceara.models.reml.fit import even_start
 from ceara.models.reml.optimise import RESIDUAL_FLOOR, Limits, maximise
 
 
 def weighted_kernel(kernel: np.ndarray, rows: np.ndarray, root_weights: np.ndarray) -> np.ndarray:
     """W^1/2 K[rows, rows] W^1/2, as a new array."""
-    part = np.asarray(kernel.take(rows, axis=0).take(rows, axis=1), dtype=float)
+    part = np.asarray(submatrix(kernel, rows), dtype=float)
     part *= root_weights
     part *= root_weights[:, None]
     return part

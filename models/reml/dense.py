@@ -43,6 +43,11 @@ def log_determinant(factor: np.ndarray) -> float:
     return 2 * float(np.log(np.diag(factor)).sum())
 
 
+def submatrix(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """These rows and the same columns. Two takes are quicker than ``np.ix_``."""
+    return matrix.take(rows, axis=0).take(rows, axis=1)
+
+
 def lower_triangle(matrix: np.ndarray) -> np.ndarray:
     """A symmetric matrix as LAPACK packs it: the lower triangle, column by column, in double precision."""
     return lapack.dtrttp(matrix.T, uplo="L")[0]
@@ -221,7 +226,7 @@ def _rotated_kernel(term: Term, loading: np.ndarray | None, roots: np.ndarray, o
     """R_k K_k R_k'. No `loading` means the lead term's levels, where R_k is diag(roots)."""
     kernel = term.kernel
     if kernel is not None and len(kernel) != len(term.observed):
-        kernel = kernel.take(term.observed, axis=0).take(term.observed, axis=1)
+        kernel = submatrix(kernel, term.observed)
     if loading is not None:
         return loading @ (loading.T if kernel is None else kernel @ loading.T)
     matrix = np.zeros((order, order))

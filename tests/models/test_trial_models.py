@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.stats import chi2
@@ -129,6 +131,16 @@ def test_small_trials_converge_and_no_model_ends_below_one_nested_in_it():
         singles = [fits[model].loglik for model in ("all", "donor", "background")]
         assert fits["null"].loglik - 1e-6 <= min(singles)
         assert max(singles[1:]) <= fits["partitioned"].loglik + 1e-6
+
+
+@pytest.mark.parametrize("start", [1e-9, 1e6, NAN])
+def test_a_poor_start_gives_the_fit_of_a_cold_one(start):
+    markers = centred_markers(np.random.default_rng(4), 60, 200)
+    fit = partial(
+        fit_genetic_models, replicated(3), {"all": markers @ markers.T}, ["all"], methods="published"
+    )
+    found = fit(starts={"all": {"all": start, "residual": 1.0}})["all"]
+    assert found.loglik == pytest.approx(fit()["all"].loglik, abs=1e-6)
 
 
 def replicated(seed, clones=60, spread=1.0):

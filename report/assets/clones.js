@@ -78,9 +78,18 @@ function lookUp(typed) {
   showCard(typed);
 }
 
-const followHistory = () => (history.state?.clone ? showCard(history.state.clone) : dialog.close());
+// Close events come late, so two may arrive before one step back. A second step would leave the report.
+let isGoingBack = false;
+function followHistory() {
+  isGoingBack = false;
+  history.state?.clone ? showCard(history.state.clone) : dialog.close();
+}
 addEventListener("popstate", followHistory);
-dialog.onclose = () => { if (!dialog.open && history.state?.clone) history.back(); };
+dialog.onclose = () => {
+  if (dialog.open || !history.state?.clone || isGoingBack) return;
+  isGoingBack = true;
+  history.back();
+};
 followHistory();
 
 const form = document.getElementById("lookup"), field = document.getElementById("lookup-name");

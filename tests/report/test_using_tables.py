@@ -196,6 +196,12 @@ def test_names_and_headings_stay_in_view(phone):
     assert phone.box("tbody .name")["left"] == pytest.approx(frame["left"], abs=1)
 
 
+def test_two_close_events_take_one_step_back(phone):
+    phone.click("#table-advance td button")
+    count = "let steps = 0; history.back = () => steps++; dialog.close(); dialog.onclose(); dialog.onclose(); steps"
+    assert phone.evaluate(count) == 1
+
+
 def test_back_closes_a_card_and_closing_leaves_no_step_behind(phone):
     address = phone.evaluate("location.href")
     phone.click("#table-advance td button")

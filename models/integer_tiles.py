@@ -1,6 +1,7 @@
 """Tiles of a matrix product in 16-bit integers, which x86 multiplies faster than single precision.
 
 An operand is a stack of panels, each of pairs x ``SIDE`` words. A word holds two neighbours along the sum.
+After a change here, delete the `__pycache__` folders: numba does not see that its callers are out of date.
 """
 
 from __future__ import annotations

@@ -189,7 +189,7 @@ def _fit(
         handles: dict[tuple[int, ...], dict[str | None, Shared[list[NullModel]]]] = defaultdict(dict)
         probed: list[dict[str | None, ProbedTrait]] = [{} for _ in analyses]
         variances: list[list[tuple[float, float, float]]] = []
-        triangular = None
+        triangular, is_long = None, _is_long_p3d(scan, len(clones), kinships)
         for chrom, kinship in kinships.each(scan, clones):
             if isinstance(kinship, ImplicitKinship) and may_probe:
                 variances.append([])
@@ -204,15 +204,18 @@ def _fit(
             nulls = fit_nulls(design, matrix, traits, method.exact)
             variances.append(list(map(_variances, nulls)))
             handles[tuple(range(len(analyses)))][chrom] = executor.share(nulls)
-            if chrom is None and len(nulls) == 1 and _repays_triangle(scan, len(clones), kinships):
+            if chrom is None and len(nulls) == 1 and is_long:
                 triangular = executor.share([nulls[0].with_triangular_rotation()])
         basis = chosen if scan.statistic == "gcta" else None
         classes = scan.coding != "additive"
         spares = classes and kinships.inputs.counts_segments(scan)
+        may_round = is_long and not method.drop_missing
         places = []
         for numbers, shared in handles.items():
             own = [analyses[number] for number in numbers]
-            cohort = ScanCohort(own, clones, shared, method, classes, scan.maf, basis, spares, triangular)
+            cohort = ScanCohort(
+                own, clones, shared, method, classes, scan.maf, basis, spares, triangular, may_round
+            )
             places += [(cohort, index) for index in range(len(own))]
         for number, (genetic, residual, heritability) in enumerate(np.mean(variances, axis=0)):
             summary = {
@@ -229,8 +232,8 @@ def _fit(
             yield FittedAnalysis(*places[number], traits[number], summary, probed[number])
 
 
-def _repays_triangle(scan: ScanSettings, clones: int, kinships: ScanKinships) -> bool:
-    """The driver's factorisation costs as much as a few markers for each clone."""
+def _is_long_p3d(scan: ScanSettings, clones: int, kinships: ScanKinships) -> bool:
+    """Whether it repays a quicker rotation, which costs as much to make as a few markers for each clone."""
     is_p3d = scan.mixed and scan.model != "exact_mlm"
     return is_p3d and scan.markers == "snps" and kinships.panel.variant_estimate > 8 * clones
 

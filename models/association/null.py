@@ -14,8 +14,6 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from ceara.models import integer_tiles
-from ceara.models.association.rounded_rotation import RoundedRotation
 from ceara.models.pca import principal_components
 from ceara.models.reml.optimise import Limits, maximise
 from ceara.models.reml.spectral import SpectralLikelihood
@@ -78,13 +76,6 @@ class Contrasts:
             return (rows.astype(np.float32, copy=False) @ self.vectors).astype(rows.dtype, copy=False)
         fixed = self.fixed.astype(rows.dtype)
         return rows - (rows @ fixed) @ fixed.T
-
-    @cached_property
-    def rounded(self) -> RoundedRotation | None:
-        """The same rotation for blocks of markers, if it is allowed and this processor does it faster."""
-        if self.vectors is None or not (self.may_round and integer_tiles.IS_FASTER):
-            return None
-        return RoundedRotation(self.vectors, self.is_triangular)
 
     def restore(self, columns: np.ndarray) -> np.ndarray:
         """Columns of contrasts, as columns of values for the clones."""

@@ -12,6 +12,7 @@ from numba import njit
 from ceara.genome.bits import aligned_zeros
 from ceara.models.integer_tiles import PAIRS_IN_PASS, PAIRS_IN_SUM, PANELS_HELD, SIDE, add_to_tile
 
+_BAND = 4 * SIDE  # Of columns, which are copied to be rounded.
 _LARGEST = 32_000
 _LONGEST = (
     46_000  # Of the numbers in one sum. By Cauchy and Schwarz, the product of two such fits in 32 bits.
@@ -19,29 +20,34 @@ _LONGEST = (
 
 
 class RoundedRotation:
-    """Multiplication by clones x contrasts ``vectors``. Of lower triangular ones, the large diagonal is not rounded."""
+    """Multiplication by clones x contrasts ``vectors``. Of lower triangular ones, the large diagonal is not rounded.
+
+    Its layout suits one kind of processor, so each task makes its own.
+    """
 
     def __init__(self, vectors: np.ndarray, is_triangular: bool) -> None:
         self._diagonal = vectors.diagonal().copy() if is_triangular else np.empty(0, np.float32)
-        columns = np.array(vectors.T, np.float32, order="C")
-        if is_triangular:
-            np.fill_diagonal(columns, 0)
-        self._words, self._steps = _rounded(columns, are_markers=False)
+        self._words, steps = _panels_for(vectors.T), []
+        for first in range(0, vectors.shape[1], _BAND):
+            columns = np.array(vectors[:, first : first + _BAND].T, np.float32, order="C")
+            if is_triangular:
+                np.fill_diagonal(columns[:, first:], 0)
+            steps.append(_fill(columns, False, self._words[first // SIDE :]))
+        self._steps = np.concatenate(steps)
 
     def times(self, rows: np.ndarray) -> np.ndarray:
         """``rows`` is markers x clones of centred dosages, in single precision and C order."""
-        words, steps = _rounded(rows, are_markers=True)
-        return _product(rows, words, steps, self._words, self._steps, self._diagonal)
+        words = _panels_for(rows)
+        return _product(rows, words, _fill(rows, True, words), self._words, self._steps, self._diagonal)
 
 
-def _rounded(rows: np.ndarray, are_markers: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The rows as panels, and what a step of 1 stands for in each row."""
-    words = aligned_zeros((-(-len(rows) // SIDE), (rows.shape[1] + 1) // 2, SIDE), np.int32)
-    return words, _fill(rows, are_markers, words)
+def _panels_for(rows: np.ndarray) -> np.ndarray:
+    return aligned_zeros((-(-len(rows) // SIDE), (rows.shape[1] + 1) // 2, SIDE), np.int32)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _fill(rows: np.ndarray, are_markers: bool, words: np.ndarray) -> np.ndarray:
+    """Round the rows into these panels, and return what a step of 1 stands for in each."""
     steps, lines = np.empty(len(rows), np.float32), np.zeros((SIDE, 2 * words.shape[1]), np.int16)
     paired, bits = lines.view(np.int32), rows.view(np.int32)
     for first in range(0, len(rows), SIDE):

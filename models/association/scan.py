@@ -14,6 +14,7 @@ import numpy as np
 
 from ceara.models.association.null import GRID_MARGIN, Contrasts, NullModel, RemlProjection
 from ceara.models.association.pvalues import chi_square_tail, f_tail
+from ceara.models.association.rounded_rotation import RoundedRotation
 from ceara.models.kinship import centre
 
 # A term that keeps less than this share of its sum of squares is rounding error in float32.
@@ -53,12 +54,12 @@ class RotatedMarkers:
         contrasts: Contrasts,
         terms: Sequence[np.ndarray],
         centres: np.ndarray | None = None,
-        may_round: bool = False,
+        rounded: RoundedRotation | None = None,
     ) -> RotatedMarkers:
         """Each term is markers x clones, with NaN in the same places for missing calls.
 
         ``centres`` are the first term's means in a wider set of clones, which GCTA uses instead of their own.
-        ``may_round`` suits a scan's many blocks, which repay the rounding of the contrasts.
+        ``rounded`` stands in for the contrasts' own rotation. It is too rough to drop missing calls with.
         """
         absent = np.isnan(terms[0])
         missing = absent if absent.any() else None
@@ -70,7 +71,6 @@ class RotatedMarkers:
             offsets = (means[0] - centres) * called / absent.shape[1]
             centred[0] += (means[0] - centres - offsets).astype(np.float32)[:, None]
             np.copyto(centred[0], -offsets.astype(np.float32)[:, None], where=absent)
-        rounded = contrasts.rounded if may_round else None
         rotated = list(map(rounded.times if rounded else contrasts.rotate, centred))
         products = {(i, j): rotated[i] * rotated[j] for i in range(len(terms)) for j in range(i + 1)}
         ones = np.ones(rotated[0].shape[1], np.float32)

@@ -9,10 +9,10 @@ from scipy import integrate, optimize, stats
 from scipy.cluster import hierarchy
 
 from ceara import InputError
-from ceara.models import integer_tiles
 from ceara.models.association import compression, loci
 from ceara.models.association.null import Contrasts, NullModel, fit_nulls, independent_columns
 from ceara.models.association.pvalues import chi_square_tail, f_tail, p_of
+from ceara.models.association.rounded_rotation import RoundedRotation
 from ceara.models.association.scan import Method, RotatedMarkers, associate, class_indicators, heterozygotes
 from ceara.models.association.summary import ScanSummary, thin
 from ceara.transforms.association.sources import WindowSource
@@ -311,18 +311,22 @@ def many_clones():
     return y, design, vanraden(genotypes), markers
 
 
+def in_integers(null, terms):
+    space = null.contrasts
+    assert space.may_round
+    return RotatedMarkers.of(space, terms, rounded=RoundedRotation(space.vectors, space.is_triangular))
+
+
 @pytest.mark.parametrize("form", ["plain", "triangular", "conditioned"])
-@pytest.mark.parametrize("method", [Method(), Method(statistic="gcta"), Method(drop_missing=True)], ids=repr)
+@pytest.mark.parametrize("method", [Method(), Method(statistic="gcta")], ids=repr)
 @pytest.mark.parametrize("classes", [False, True])
-def test_rotating_in_integers_changes_no_test(many_clones, monkeypatch, form, method, classes):
-    monkeypatch.setattr(integer_tiles, "IS_FASTER", True)
+def test_rotating_in_integers_changes_no_test(many_clones, form, method, classes):
     y, design, kinship, markers = many_clones
     (null,) = fit_nulls(design, kinship, y[None])
     if form != "plain":
         null = null.with_triangular_rotation() if form == "triangular" else loci.given(null, [markers[2:3]])
     terms = [np.rint(markers), heterozygotes(np.rint(markers))] if classes else [markers]
-    rounded, plain = (RotatedMarkers.of(null.contrasts, terms, may_round=rounds) for rounds in (True, False))
-    assert rounded.is_rounded and not plain.is_rounded
+    rounded, plain = in_integers(null, terms), RotatedMarkers.of(null.contrasts, terms)
     found, wanted = associate(null, rounded, method), associate(null, plain, method)
     assert wanted.minus_log10_p[0] > 20 and list(wanted.df[[1, 30, 31]]) == [classes, 0, 0]
     np.testing.assert_array_equal(found.df, wanted.df)
@@ -330,20 +334,19 @@ def test_rotating_in_integers_changes_no_test(many_clones, monkeypatch, form, me
     np.testing.assert_allclose(found.se, wanted.se, rtol=1e-4)
 
 
-def test_a_covariate_stays_untested_in_integers_when_the_weights_lie_far_apart(many_clones, monkeypatch):
-    monkeypatch.setattr(integer_tiles, "IS_FASTER", True)
+def test_a_covariate_stays_untested_in_integers_when_the_weights_lie_far_apart(many_clones):
     y, design, kinship, markers = many_clones
     (null,) = fit_nulls(design, kinship, y[None])
     null = replace(null, ratio=9000 / null.contrasts.eigenvalues.max()).with_triangular_rotation()
     assert null.contrasts.is_triangular
-    tests = associate(null, RotatedMarkers.of(null.contrasts, [markers[:10]], may_round=True), Method())
+    tests = associate(null, in_integers(null, [markers[:10]]), Method())
     assert list(tests.df) == [1, 0, *[1] * 8]
 
 
 def test_an_exact_scan_is_neither_rounded_nor_decomposed_in_single_precision(many_clones):
     y, design, kinship, _ = many_clones
     (null,) = fit_nulls(design, kinship, y[None], is_exact=True)
-    assert null.contrasts.rounded is None
+    assert not null.contrasts.may_round
     np.testing.assert_allclose(
         null.contrasts.eigenvalues, Contrasts.of(design, kinship).eigenvalues, atol=1e-11
     )

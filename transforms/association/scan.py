@@ -13,6 +13,7 @@ from ceara.execution.frames import Rows
 from ceara.execution.operands import Shared
 from ceara.models.association.null import NullModel
 from ceara.models.association.pvalues import p_of
+from ceara.models.association.rounded_rotation import RoundedRotation
 from ceara.models.association.scan import (
     Associations,
     Method,
@@ -23,8 +24,11 @@ from ceara.models.association.scan import (
 )
 from ceara.models.association.segments import class_terms
 from ceara.models.association.summary import ScanSummary
+from ceara.models.integer_tiles import IS_FASTER
 from ceara.models.kinship import row_means
 from ceara.transforms.association.sources import Kernel, OrientedBlock
+
+_ROUNDED_BYTES = 256 << 20  # In one task. Tasks share the other rotations, which are mapped from files.
 
 
 class Analysis(NamedTuple):
@@ -48,6 +52,7 @@ class ScanCohort:
     triangular: Shared[list[NullModel]] | None = (
         None  # `nulls[None]`, in a form that is quicker to scan with.
     )
+    may_round: bool = False  # Whether it has markers enough to repay a ``RoundedRotation``, and can use one.
 
     def for_scan(self) -> ScanCohort:
         return replace(self, nulls={**self.nulls, None: self.triangular}) if self.triangular else self
@@ -64,19 +69,33 @@ class NullCache:
 
     def __init__(self) -> None:
         self._loaded: dict[int, tuple[Shared[list[NullModel]], list[NullModel]]] = {}
+        self._rounded: dict[int, RoundedRotation] = {}
 
     def get(self, cohort: ScanCohort, chrom: str) -> list[NullModel]:
         handle, held = cohort.null_models(chrom), self._loaded.get(id(cohort))
         if held is None or held[0] is not handle:
             held = self._loaded[id(cohort)] = handle, handle.load()
+            self._rounded.pop(id(cohort), None)
         return held[1]
+
+    def rounded(self, cohort: ScanCohort, chrom: str) -> RoundedRotation | None:
+        """Their rotation in integers, if that is allowed and this processor does it faster."""
+        space = self.get(cohort, chrom)[0].contrasts
+        if id(cohort) not in self._rounded and space.vectors is not None and space.may_round and IS_FASTER:
+            self._rounded[id(cohort)] = RoundedRotation(space.vectors, space.is_triangular)
+        return self._rounded.get(id(cohort))
 
 
 class CohortMarkers:
     """The markers of a block that pass a cohort's frequency filter, ready for any of its null models."""
 
     def __init__(
-        self, block: OrientedBlock, cohort: ScanCohort, null: NullModel, wanted: np.ndarray | None = None
+        self,
+        block: OrientedBlock,
+        cohort: ScanCohort,
+        null: NullModel,
+        wanted: np.ndarray | None = None,
+        rounded: RoundedRotation | None = None,
     ) -> None:
         self.block, self.cohort = block, cohort
         self.rows = np.arange(len(block.pos)) if wanted is None else np.flatnonzero(wanted)
@@ -93,7 +112,7 @@ class CohortMarkers:
         self.terms = [values, heterozygotes(values)] if cohort.classes else [values]
         if cohort.spares_rare_classes:
             self.terms = class_terms(values)
-        self.markers = RotatedMarkers.of(null.contrasts, self.terms, centres, may_round=True)
+        self.markers = RotatedMarkers.of(null.contrasts, self.terms, centres, rounded)
         self.several: dict[int, tuple[list[np.ndarray], RotatedMarkers]] = {}
         if cohort.classes and not cohort.method.last_term_only:
             for index in np.flatnonzero(np.isin(self.rows, list(block.allele_calls))).tolist():
@@ -144,10 +163,15 @@ def scan_kernel(shared: Shared[list[ScanCohort]]) -> Kernel:
     def kernel(blocks: Iterator[OrientedBlock]) -> Iterator[Rows]:
         cohorts, cache = [cohort.for_scan() for cohort in shared.load()], NullCache()
         left_out = {chrom for cohort in cohorts for chrom in cohort.nulls if chrom is not None}
+        may_round = np.array([cohort.may_round for cohort in cohorts])
+        may_round &= (
+            np.cumsum(may_round * [2 * len(cohort.clones) ** 2 for cohort in cohorts]) <= _ROUNDED_BYTES
+        )
         for block in (own for joined in blocks for own in joined.apart(left_out)):
-            for cohort in cohorts:
+            for cohort, rounds in zip(cohorts, may_round, strict=True):
                 nulls = cache.get(cohort, block.chrom)
-                prepared = CohortMarkers(block, cohort, nulls[0])
+                rounded = cache.rounded(cohort, block.chrom) if rounds else None
+                prepared = CohortMarkers(block, cohort, nulls[0], rounded=rounded)
                 if len(prepared.rows):
                     labels = {"chrom": block.block.chrom_column().take(prepared.rows), **prepared.labels()}
                     for analysis, null in zip(cohort.analyses, nulls, strict=True):

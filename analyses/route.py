@@ -16,7 +16,7 @@ _MOST_CELLS = 400_000_000  # Tested clones times all clones.
 def is_large(clones: int, methods: str = "default") -> bool:
     """Return whether so many genotyped clones take the large route, which works on the packed genotypes.
 
-    The rule does not look at the machine, so a study gives the same results on any. The published methods are
+    The rule does not look at the machine, so a study takes the same route on any. The published methods are
     defined on whole matrices, and always form them.
     """
     return clones > MOST_DENSE_CLONES and methods != "published"

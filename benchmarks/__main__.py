@@ -1,4 +1,4 @@
-"""Run the benchmarks, and write their table into docs/performance.md."""
+"""Run the benchmarks, and write their tables into docs/performance.md and docs/accuracy.md."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ AREAS = (
     "trials", "programme", "later_trials", "mixed_models", "population", "association", "ancestry", "selection",
     "cycles", "large", "one_trait", "scaffolds",
 )  # fmt: skip
-_PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+_PAGES = [Path(__file__).parents[1] / "docs" / name for name in ("performance.md", "accuracy.md")]
 _HEADER = ("Work", "Ceara", "Peer", "Result", "Target", "Met", "Answers")
 
 
@@ -49,10 +49,10 @@ def _run_area(area: str, bench: Bench) -> None:
 def _write_section(section: str, table: str) -> None:
     """Replace the table between the section's two marks, and leave the others as they are."""
     marks = re.compile(rf"(<!-- {section} -->\n).*?(<!-- end -->)", re.DOTALL)
-    page, count = marks.subn(lambda found: found[1] + table + found[2], _PAGE.read_text())
-    if count != 1:
-        raise SystemExit(f"{_PAGE} needs one <!-- {section} --> mark, with <!-- end --> after it.")
-    _PAGE.write_text(page)
+    pages = [page for page in _PAGES for _ in marks.finditer(page.read_text())]
+    if len(pages) != 1:
+        raise SystemExit(f"The docs need one <!-- {section} --> mark, with <!-- end --> after it.")
+    pages[0].write_text(marks.sub(lambda found: found[1] + table + found[2], pages[0].read_text()))
 
 
 def main() -> None:

@@ -19,6 +19,11 @@ def listing(name: str, frame: pd.DataFrame, caption: str, source: str | None = N
     return [Listing(name, frame, caption, source=source or name)]
 
 
+def by_estimate(frame: pd.DataFrame, column: str, ascending: bool = True) -> pd.DataFrame:
+    """Sort by four decimals. Estimates at a bound tie, and their last digits differ between machines."""
+    return frame.sort_values(column, key=lambda values: values.round(4), ascending=ascending, kind="stable")
+
+
 def side_by_side(frame: pd.DataFrame, index: list[str], column: str, value: str) -> pd.DataFrame:
     """A column for each level of `column`, in order of appearance."""
     wide = frame.pivot(index=index, columns=column, values=value)

@@ -12,7 +12,7 @@ from ceara.report.sections.trials_trend import stability_section, trend_section
 from ceara.report.sections.trials_values import values_section
 from ceara.report.trait_names import TraitNames
 from ceara.report.trial_figures import analysis_names
-from ceara.report.trial_parts import KEY, listing, side_by_side
+from ceara.report.trial_parts import KEY, by_estimate, listing, side_by_side
 
 
 def sections(results: StudyResults) -> list[Section]:
@@ -160,7 +160,7 @@ def _partition(results: StudyResults, fits: pd.DataFrame) -> Section | None:
 
 
 def _partition_finding(split: pd.DataFrame) -> str:
-    clear = split[split["partition_p"] < 0.05].sort_values("donor_share", ascending=False)
+    clear = by_estimate(split[split["partition_p"] < 0.05], "donor_share", ascending=False)
     if clear.empty:
         return "No trait has significant genetic variance in the donor regions."
     shares = ", ".join(f"{row.donor_share:.0%} for {row.name}" for row in clear.head(3).itertuples())

@@ -8,7 +8,7 @@ from ceara.report import prediction_figures
 from ceara.report.page import Chart, Part, Section, StudyResults
 from ceara.report.selection_parts import first_few
 from ceara.report.trait_names import TraitNames
-from ceara.report.trial_parts import KEY, listing, side_by_side
+from ceara.report.trial_parts import KEY, by_estimate, listing, side_by_side
 
 
 def trend_section(results: StudyResults) -> Section | None:
@@ -58,7 +58,7 @@ def stability_section(results: StudyResults) -> Section | None:
     parts = [
         *listing(
             "location_correlations",
-            correlations.sort_values("correlation"),
+            by_estimate(correlations, "correlation"),
             "Genetic correlations between locations, the lowest first. Near 1, clones rank alike at both.",
         ),
         *listing(
@@ -73,8 +73,14 @@ def stability_section(results: StudyResults) -> Section | None:
 def _least_alike(correlations: pd.DataFrame, names: TraitNames) -> list[str]:
     """Only locations that share clones: the others' correlation is the model's guess."""
     seen = correlations[correlations["clones"] >= 10].dropna(subset="correlation")
+    shown = seen["correlation"].round(2)
+    lowest = seen[shown == shown.min()].sort_values("clones", ascending=False, kind="stable")
+    others = [
+        f"{names[row.trait]} at {row.location_a} and {row.location_b}" for row in lowest[1:].itertuples()
+    ]
+    as_low = f" It is as low for {first_few(others, 2)}." if others else ""
     return [
         f"The lowest genetic correlation between locations is {row.correlation:.2f}: for {names[row.trait]} at "
-        f"{row.location_a} and {row.location_b}, which share {row.clones:,} clones."
-        for row in seen.nsmallest(1, "correlation").itertuples()
+        f"{row.location_a} and {row.location_b}, which share {row.clones:,} clones.{as_low}"
+        for row in lowest[:1].itertuples()
     ]

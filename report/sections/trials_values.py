@@ -8,7 +8,7 @@ from ceara.report import trial_figures
 from ceara.report.cautions import beside_table, stage_warnings
 from ceara.report.page import Chart, Part, Section, StudyResults, Text
 from ceara.report.trait_names import TraitNames
-from ceara.report.trial_parts import KEY, listing, side_by_side
+from ceara.report.trial_parts import KEY, by_estimate, listing, side_by_side
 
 
 def values_section(results: StudyResults, summaries: pd.DataFrame) -> Section:
@@ -47,7 +47,7 @@ def values_section(results: StudyResults, summaries: pd.DataFrame) -> Section:
         parts += listing("trait_correlations", correlations, "Correlations between the traits' BLUPs.")
     if len(fitted := summaries.dropna(subset="heritability")):
         where = (" in " + fitted["program"]) if fitted["program"].nunique() > 1 else ""
-        best = fitted.assign(name=fitted["trait"].map(names.__getitem__) + where).sort_values("heritability")
+        best = by_estimate(fitted.assign(name=fitted["trait"].map(names.__getitem__) + where), "heritability")
         ends = best.iloc[[0, -1]].drop_duplicates()
         levels = " to ".join(f"{row.heritability:.2f} for {row.name}" for row in ends.itertuples())
         findings.append(

@@ -7,6 +7,8 @@ on a warm session: the null fit, the scan, and its tables and thresholds. Like G
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,7 @@ import pandas as pd
 import yaml
 from threadpoolctl import threadpool_info
 
-from benchmarks.harness import Bench, Measure, Result, against, agree
+from benchmarks.harness import Bench, Measure, Result, against, agree, medians
 from ceara import Study
 from ceara.analyses.kinships import Kinships
 
@@ -65,17 +67,22 @@ def run(bench: Bench) -> Iterator[Result]:
     warm.run("association")
     np.savetxt(data / "kinship.txt", Kinships(warm.snapshot().read_arrow).load().matrix, "%.8g")
 
-    def scan(model: str, traits: list[str]) -> tuple[Measure, pd.Series]:
+    def scan(model: str, traits: list[str]) -> Measure:
         settings = {"traits": traits, "scans": {model: {"model": model, "loci": False}}}
         file = warm.folder / "study.yaml"  # The same file, since a lake belongs to one.
         file.write_text(yaml.safe_dump({"association": settings, **inputs}))
         study = Study.open(file, spark=bench.spark)
         measure = bench.call(lambda: study.run("association", force=True))
         tests = study.snapshot().read("associations", ["marker", "minus_log10_p"], {"trait": TRAITS[0]})
-        return measure, tests.set_index("marker")["minus_log10_p"]
+        return replace(measure, value=tests.set_index("marker")["minus_log10_p"])
 
-    (one, p3d), (nine, first_of_nine) = scan("mlm", TRAITS[:1]), scan("mlm", TRAITS)
-    exact, exact_tests = scan("exact_mlm", TRAITS[:1])
+    scans = (
+        partial(scan, "mlm", TRAITS[:1]),
+        partial(scan, "mlm", TRAITS),
+        partial(scan, "exact_mlm", TRAITS[:1]),
+    )
+    one, nine, exact = medians(bench.sized(1, 3), *scans)
+    p3d, first_of_nine, exact_tests = one.value, nine.value, exact.value
     words = ["-bfile", "panel", "-k", "kinship.txt", "-lmm", "1", "-maf", "0", "-o", "gemma"]
     gemma = bench.command([bench.program("gemma"), *words], data, _blas_settings(bench.cores))
     theirs = -np.log10(pd.read_csv(data / "output/gemma.assoc.txt", sep="\t", index_col="rs")["p_wald"])
